@@ -1,0 +1,1 @@
+"""Reads a shell line as the commands that it would run."""

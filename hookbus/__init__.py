@@ -1,0 +1,108 @@
+"""One hook bus for all of a team's AI agents."""
+
+# Names load on first use, so that `hookbus hook` and the in-process chain import nothing they do not need.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hookbus.chain.errors import (
+        AccessError,
+        BlockedError,
+        ConfigError,
+        HandlerError,
+        HandlerTimeoutError,
+        HookbusError,
+        InvalidEventError,
+        UnavailableError,
+    )
+    from hookbus.chain.event import Event
+    from hookbus.chain.explain import Explanation
+    from hookbus.chain.handler import Handler
+    from hookbus.chain.manager import HookManager
+    from hookbus.chain.matchers import (
+        AllMatchMatcher,
+        AnyMatchMatcher,
+        AttributeMatcher,
+        BaseMatcher,
+        CallableMatcher,
+        EventNameMatcher,
+        EventNamePatternMatcher,
+        NotMatcher,
+    )
+    from hookbus.chain.result import Result, Step
+    from hookbus.handlers.context import Context
+    from hookbus.policy.loader import load_policy
+    from hookbus.producer.async_producer import AsyncProducer
+    from hookbus.producer.producer import Producer
+    from hookbus.producer.reader import ResultReader
+
+__all__ = [
+    "AccessError",
+    "AllMatchMatcher",
+    "AnyMatchMatcher",
+    "AsyncProducer",
+    "AttributeMatcher",
+    "BaseMatcher",
+    "BlockedError",
+    "CallableMatcher",
+    "ConfigError",
+    "Context",
+    "Event",
+    "EventNameMatcher",
+    "EventNamePatternMatcher",
+    "Explanation",
+    "Handler",
+    "HandlerError",
+    "HandlerTimeoutError",
+    "HookManager",
+    "HookbusError",
+    "InvalidEventError",
+    "NotMatcher",
+    "Producer",
+    "Result",
+    "ResultReader",
+    "Step",
+    "UnavailableError",
+    "load_policy",
+]
+
+_HOMES = {
+    "AccessError": "chain.errors",
+    "AllMatchMatcher": "chain.matchers",
+    "AnyMatchMatcher": "chain.matchers",
+    "AsyncProducer": "producer.async_producer",
+    "AttributeMatcher": "chain.matchers",
+    "BaseMatcher": "chain.matchers",
+    "BlockedError": "chain.errors",
+    "CallableMatcher": "chain.matchers",
+    "ConfigError": "chain.errors",
+    "Context": "handlers.context",
+    "Event": "chain.event",
+    "EventNameMatcher": "chain.matchers",
+    "EventNamePatternMatcher": "chain.matchers",
+    "Explanation": "chain.explain",
+    "Handler": "chain.handler",
+    "HandlerError": "chain.errors",
+    "HandlerTimeoutError": "chain.errors",
+    "HookManager": "chain.manager",
+    "HookbusError": "chain.errors",
+    "InvalidEventError": "chain.errors",
+    "NotMatcher": "chain.matchers",
+    "Producer": "producer.producer",
+    "Result": "chain.result",
+    "ResultReader": "producer.reader",
+    "Step": "chain.result",
+    "UnavailableError": "chain.errors",
+    "load_policy": "policy.loader",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hookbus' has no attribute {name!r}")
+    from importlib import import_module
+
+    value = globals()[name] = getattr(import_module(f"hookbus.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

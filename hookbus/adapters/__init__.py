@@ -1,0 +1,1 @@
+"""Guards for agent frameworks and coding agents."""

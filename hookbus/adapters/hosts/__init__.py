@@ -1,0 +1,1 @@
+"""Coding agents, one dialect to a file."""

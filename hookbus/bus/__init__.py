@@ -1,0 +1,1 @@
+"""What lives in Redis: keys, wire format, scripts and connections."""

@@ -1,0 +1,1 @@
+"""Events, matchers, handlers and the rule that runs them. Standard library only."""

@@ -1,0 +1,200 @@
+"""The event: something that an agent is about to do, or did."""
+
+from __future__ import annotations
+
+import copy
+import os
+import time
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from hookbus.chain.errors import InvalidEventError
+
+if TYPE_CHECKING:
+    from hookbus.chain.result import Result
+
+_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def copy_data(value: Any) -> Any:
+    """A deep copy that is quick for plain data, and shares what cannot be copied (a lock, a socket)."""
+    kind = type(value)
+    if kind is dict:
+        return {key: item if type(item) in _IMMUTABLE else copy_data(item) for key, item in value.items()}
+    if kind is list:
+        return [item if type(item) in _IMMUTABLE else copy_data(item) for item in value]
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value
+
+
+class Event:
+    """A name and a dict of data. Handlers read it, change its data, or stop it."""
+
+    # Ids and the datetime are made on first read: most in-process events never need them.
+    __slots__ = (
+        "_batch_id",
+        "_blocked_by_bus",
+        "_created",
+        "_given_id",
+        "_id",
+        "_occurrence",
+        "_published",
+        "_trace_id",
+        "blocked",
+        "blocked_by",
+        "data",
+        "labels",
+        "name",
+        "reason",
+        "retries",
+        "retry_after",
+        "session",
+        "source",
+    )
+
+    def __init__(
+        self,
+        name: str,
+        data: dict[str, Any] | None = None,
+        created_at: datetime | None = None,
+        blocked: bool = False,
+        *,
+        id: str | None = None,
+        trace_id: str | None = None,
+        source: str | None = None,
+        session: str | None = None,
+        batch_id: str | None = None,
+        labels: dict[str, str] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise InvalidEventError(f"An event's name must be text, such as 'agent_start', not {name!r}.")
+        if data is None:
+            data = {}
+        elif not isinstance(data, dict):
+            raise InvalidEventError(f"An event's data must be a dict, not {type(data).__name__}.")
+        if created_at is not None and not isinstance(created_at, datetime):
+            raise InvalidEventError(f"created_at must be a datetime, not {type(created_at).__name__}.")
+        self.name = name
+        self.data = data
+        self.blocked = blocked
+        self.blocked_by: str | None = None
+        self.reason: str | None = None
+        self.retry_after: float | None = None
+        self.retries = 0
+        self.source = source
+        self.session = session
+        self.labels = {} if labels is None else labels
+        self._created: datetime | float = created_at or time.time()
+        self._id = self._given_id = id
+        self._trace_id = trace_id
+        self._batch_id = batch_id
+        self._occurrence: str | None = None
+        self._published = self._blocked_by_bus = False
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.data.get(key, default)
+
+    def set(self, key: str, value: Any) -> None:
+        self.data[key] = value
+
+    def stop(self, reason: str | None = None, *, retry_after: float | None = None) -> None:
+        """Block the event. `retry_after` tells the caller in how many seconds to try again."""
+        self.blocked = True
+        self.reason = None if reason is None else str(reason)
+        self.retry_after = None if retry_after is None else float(retry_after)
+        self._blocked_by_bus = False
+
+    @property
+    def id(self) -> str:
+        if self._id is None:
+            self._id = new_id()
+        return self._id
+
+    @id.setter
+    def id(self, value: str) -> None:
+        self._id = self._given_id = value
+
+    @property
+    def trace_id(self) -> str:
+        if self._trace_id is None:
+            self._trace_id = str(self.data.get("trace_id") or new_id())
+        return self._trace_id
+
+    @trace_id.setter
+    def trace_id(self, value: str) -> None:
+        self._trace_id = value
+
+    @property
+    def batch_id(self) -> str | None:
+        if self._batch_id is None and (in_data := self.data.get("batch_id")) is not None:
+            return str(in_data)
+        return self._batch_id
+
+    @batch_id.setter
+    def batch_id(self, value: str | None) -> None:
+        self._batch_id = value
+
+    @property
+    def created_at(self) -> datetime:
+        if not isinstance(self._created, datetime):
+            self._created = datetime.fromtimestamp(self._created, UTC)
+        return self._created
+
+    @created_at.setter
+    def created_at(self, value: datetime) -> None:
+        self._created = value
+
+    @property
+    def occurrence(self) -> str:
+        """The key to count this event by: equal across its retries, new if its id is used again later."""
+        return self._occurrence or f"{self.source!r}:{self.id}"
+
+    def __repr__(self) -> str:
+        return f"Event({self.name!r}, {self.data!r}{', blocked=True' if self.blocked else ''})"
+
+    def _timestamp(self) -> float:
+        return self._created.timestamp() if isinstance(self._created, datetime) else self._created
+
+    def _begin_publishing(self) -> None:
+        """An event that is published again is a new event, unless its id was given."""
+        if self._published:
+            self._id = self._given_id
+        self._published = True
+
+    def _lift_block(self) -> None:
+        self.blocked = self._blocked_by_bus = False
+        self.blocked_by = self.reason = self.retry_after = None
+
+    def _take_verdict(self, result: Result) -> None:
+        self.blocked = self._blocked_by_bus = result.blocked
+        self.blocked_by, self.reason = result.blocked_by, result.reason
+        self.retry_after, self.data = result.retry_after, result.data
+
+    def _draft(self) -> Event:
+        """A copy for a handler whose changes may have to be dropped."""
+        draft = Event(
+            self.name,
+            copy_data(self.data),
+            None,
+            self.blocked,
+            id=self.id,
+            trace_id=self.trace_id,
+            source=self.source,
+            session=self.session,
+            batch_id=self._batch_id,
+            labels=dict(self.labels),
+        )
+        draft._created, draft._occurrence, draft.retries = self._created, self._occurrence, self.retries
+        return draft
+
+    def _adopt(self, draft: Event) -> None:
+        """Make a draft's changes count. The dict stays the same object, as its owner may hold it."""
+        self.data.clear()
+        self.data.update(draft.data)
+        self.blocked, self.reason, self.retry_after = draft.blocked, draft.reason, draft.retry_after

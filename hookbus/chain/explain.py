@@ -1,0 +1,110 @@
+"""Says, for each handler, what it did with an event or why it did not run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from hookbus.chain.drivers import drive
+from hookbus.chain.errors import describe
+from hookbus.chain.event import Event, copy_data
+from hookbus.chain.handler import Handler
+from hookbus.chain.index import Chain, Link
+from hookbus.chain.result import Status
+from hookbus.chain.run import Run, Turn
+
+explaining: ContextVar[bool] = ContextVar("explaining", default=False)
+
+
+class Change(NamedTuple):
+    """One field that differs. `before` is None for an added field, and `after` for a removed one."""
+
+    field: str
+    before: Any
+    after: Any
+
+
+@dataclass(slots=True)
+class HandlerReport:
+    """One handler's part. `outcome` is a step's outcome, `no match` or `not reached`."""
+
+    name: str
+    priority: float
+    mode: str
+    matched: bool = False
+    outcome: str = "not reached"
+    why: str | None = None
+    changes: list[Change] = field(default_factory=list)
+    milliseconds: float = 0.0
+
+
+@dataclass(slots=True)
+class Explanation:
+    """What `HookManager.explain` found. `event` is a copy, as the handlers left it."""
+
+    event: Event
+    status: Status
+    blocked_by: str | None
+    reason: str | None
+    handlers: list[HandlerReport]
+
+    @property
+    def blocked(self) -> bool:
+        return self.status != "allowed"
+
+    def __str__(self) -> str:
+        lines = []
+        for report in self.handlers:
+            lines.append(f"{report.name}: {report.outcome}" + (f" ({report.why})" if report.why else ""))
+            lines += [f"  {name}: {before!r} -> {after!r}" for name, before, after in report.changes]
+        return "\n".join([*lines, self.status + (f" by {self.blocked_by}" if self.blocked_by else "")])
+
+
+def changes_between(before: Any, after: Any, path: str = "data") -> Iterator[Change]:
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        if before is not after and (type(before) is not type(after) or before != after):
+            yield Change(path, before, after)
+        return
+    for key in before | after:
+        if key in before and key in after:
+            yield from changes_between(before[key], after[key], f"{path}.{key}")
+        else:
+            yield Change(f"{path}.{key}", before.get(key), after.get(key))
+
+
+def explain(handlers: list[Handler], event: Event) -> Explanation:
+    run = Run(Chain([Link(handler, handler.matcher) for handler in handlers], []), event._draft())
+    reports = {h.name: HandlerReport(h.name, h.priority, h.mode) for h in handlers}
+    token = explaining.set(True)
+    try:
+        drive(run, _reporting(run, reports))
+    finally:
+        explaining.reset(token)
+    run.block_for_lack_of_reviewer()
+    blocked_by = run.failure[0].name if run.failure else run.event.blocked_by
+    return Explanation(run.event, run.status, blocked_by, run.error or run.event.reason, [*reports.values()])
+
+
+def _reporting(run: Run, reports: dict[str, HandlerReport]) -> Iterator[Turn]:
+    before = copy_data(run.event.data)
+    for turn in run.turns():
+        steps_before = len(run.steps)
+        yield turn
+        report = reports[turn.handler.name]
+        report.matched = turn.event is not None
+        if len(run.steps) == steps_before:
+            report.outcome, report.why = "no match", _why_not(turn.handler, run.event)
+            continue
+        _, report.outcome, report.milliseconds = run.steps[-1]
+        report.why = run.notes.get(report.name) or run.error or run.event.reason
+        after = copy_data(run.event.data)
+        report.changes, before = list(changes_between(before, after)), after
+
+
+def _why_not(handler: Handler, event: Event) -> str:
+    try:
+        return handler.matcher.why_not(event)
+    except Exception as error:
+        return describe(error)

@@ -1,0 +1,89 @@
+"""A handler: a named function with a matcher and a priority."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, get_args
+
+from hookbus.chain.errors import ConfigError, HandlerError
+from hookbus.chain.event import Event
+from hookbus.chain.matchers import BaseMatcher, as_matcher, ask
+
+OnError = Literal["raise", "block", "continue"]
+Mode = Literal["enforce", "review", "shadow"]
+HandlerFunction = Callable[[Event], Any]
+
+
+class Handler:
+    """Runs `func(event)` for the events that `matcher` matches, lowest `priority` first.
+
+    When `func` is an object that keeps state, it may also have:
+
+    - `settle(event, status)`: called once an event that it may have counted has ended. With
+      `settles_allowed = False` it is spared the call for allowed events, which saves a round trip.
+    - `watches`, a matcher, and `watch(event, status)`: called once such an event has ended, whether
+      or not the handler's own matcher matched it.
+    - `close()`: called by `HookManager.close()`.
+
+    `settle` and `watch` run before the verdict is sent. After a crash they can run again, and `settle`
+    can meet an event that it never counted, so key what they do on `event.occurrence`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        matcher: BaseMatcher | str,
+        func: HandlerFunction,
+        priority: float = 0,
+        *,
+        on_error: OnError = "raise",
+        timeout: float | None = None,
+        mode: Mode = "enforce",
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise ConfigError(f"A handler's name must be text, not {name!r}.")
+        self.name = name
+        self.matcher = as_matcher(matcher)
+        self.func = func
+        self.priority = priority
+        self.on_error = on_error
+        self.timeout = timeout
+        self.mode = mode
+        if mistake := self._mistake():
+            raise ConfigError(f"Handler {name!r}: {mistake}.")
+
+    def should_handle(self, event: Event) -> bool:
+        return ask(self.matcher, event)
+
+    def handle(self, event: Event) -> None:
+        """Call the function, and wait for it if it is async. Matcher, mode and `on_error` play no part."""
+        self._complete(self.func(event))
+
+    def __repr__(self) -> str:
+        return f"Handler({self.name!r}, priority={self.priority})"
+
+    def _complete(self, returned: Any, timeout: float | None = None) -> None:
+        """Deal with what the function returned."""
+        if hasattr(returned, "__await__"):
+            from hookbus.chain.awaiting import wait_for  # asyncio is slow to import
+
+            self._complete(wait_for(returned, timeout), timeout)
+        elif returned is False:
+            raise HandlerError(
+                f"Handler {self.name!r} returned False, which blocks nothing. Call event.stop() to block."
+            )
+
+    def _mistake(self) -> str | None:
+        if not callable(self.func):
+            return f"func must be a function of the event, not {self.func!r}"
+        if inspect.isgeneratorfunction(self.func) or inspect.isasyncgenfunction(self.func):
+            return "func is a generator, so its body would never run; remove the yield"
+        if not isinstance(self.priority, (int, float)) or self.priority != self.priority:
+            return f"priority must be a number, not {self.priority!r}"
+        if self.timeout is not None and not (isinstance(self.timeout, (int, float)) and self.timeout > 0):
+            return f"timeout must be a number of seconds above 0, not {self.timeout!r}"
+        for option, choices in (("on_error", get_args(OnError)), ("mode", get_args(Mode))):
+            if getattr(self, option) not in choices:
+                return f"{option} must be one of {', '.join(choices)}, not {getattr(self, option)!r}"
+        return None

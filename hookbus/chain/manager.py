@@ -1,0 +1,201 @@
+"""The HookManager: holds handlers and runs events through them, in this process."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from time import perf_counter
+from typing import Self, TypeVar
+
+from hookbus.chain.drivers import adrive, drive
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.event import Event, new_id
+from hookbus.chain.explain import Explanation, explain
+from hookbus.chain.handler import Handler, HandlerFunction, Mode, OnError
+from hookbus.chain.index import HandlerIndex
+from hookbus.chain.matchers import BaseMatcher, EventNameMatcher
+from hookbus.chain.result import Result, Step, result_of
+from hookbus.chain.run import Run, Turn
+
+Function = TypeVar("Function", bound=HandlerFunction)
+
+
+class HookManager:
+    """A set of handlers. Safe across threads.
+
+    `policy` is the digest that results name. `keep` lists fields, such as `data.params.email`, that
+    records leave unmasked.
+    """
+
+    def __init__(self, *, policy: str | None = None, keep: Iterable[str] = ()) -> None:
+        self.policy = policy
+        self.keep = tuple(keep)
+        self._index = HandlerIndex()
+        self._unnamed: dict[object, list[Handler]] = {}  # by what they were registered for
+        self._suffixes = itertools.count(2)
+
+    @property
+    def handler_count(self) -> int:
+        return len(self._index.by_name)
+
+    @property
+    def handlers(self) -> list[Handler]:
+        """All handlers, in the order in which they run."""
+        return self._index.in_order()
+
+    def register(self, handler: Handler) -> Handler:
+        if not isinstance(handler, Handler):
+            raise ConfigError(f"register takes a Handler, not {handler!r}. For a function, use on().")
+        with self._index.lock:
+            if handler.name in self._index.by_name:
+                raise ConfigError(
+                    f"A handler named {handler.name!r} is already registered. "
+                    "Choose another name, or deregister it first."
+                )
+            self._index.add(handler)
+        return handler
+
+    def register_simple(
+        self, event_name: str, func: HandlerFunction, priority: float = 0, name: str | None = None
+    ) -> Handler:
+        """Register `func` for one event name."""
+        with self._index.lock:
+            handler = Handler(name or self._name_for(func), EventNameMatcher(event_name), func, priority)
+            return self.register(handler) if name else self._register_unnamed(handler, event_name)
+
+    def on(
+        self,
+        event: str | BaseMatcher,
+        priority: float = 0,
+        *,
+        name: str | None = None,
+        on_error: OnError = "raise",
+        timeout: float | None = None,
+        mode: Mode = "enforce",
+    ) -> Callable[[Function], Function]:
+        """A decorator that registers a function for an event name, a glob or a matcher."""
+        if not isinstance(event, (str, BaseMatcher)):
+            raise ConfigError('on() needs an event name, a glob or a matcher: @hooks.on("agent_start").')
+
+        def decorate(func: Function) -> Function:
+            with self._index.lock:
+                chosen = name or self._name_for(func)
+                handler = Handler(
+                    chosen, event, func, priority, on_error=on_error, timeout=timeout, mode=mode
+                )
+                if name:
+                    self.register(handler)
+                else:
+                    self._register_unnamed(handler, event)
+            return func
+
+        return decorate
+
+    def deregister(self, name: str) -> bool:
+        with self._index.lock:
+            for event, handlers in list(self._unnamed.items()):
+                handlers[:] = [handler for handler in handlers if handler.name != name]
+                if not handlers:
+                    del self._unnamed[event]
+            return self._index.remove(name)
+
+    def publish(self, event: Event) -> Event:
+        """Run the chain, and return the same event as the handlers left it."""
+        event._begin_publishing()
+        chain = self._index.chain_for(event.name)
+        if chain.plain_calls is None or event.blocked:
+            run = Run(chain, event)
+            drive(run, _to_the_end(run))
+            return _event_or_error(run)
+        # With only default options in play, the whole rule comes down to this loop.
+        for call, handler in chain.plain_calls:
+            if (returned := call(event)) is not None:
+                handler._complete(returned)
+            if event.blocked:
+                event.blocked_by = handler.name
+                break
+        return event
+
+    async def apublish(self, event: Event) -> Event:
+        """Like `publish`, with async handlers awaited on the caller's loop."""
+        run = self._start(event)
+        await adrive(run, _to_the_end(run))
+        return _event_or_error(run)
+
+    def publish_batch(self, events: Iterable[Event]) -> list[Result]:
+        """Run events in order under one `batch_id`. An error fails its own event only."""
+        batch_id, results = new_id(), []
+        for event in events:
+            event.batch_id = event.batch_id or batch_id
+            results.append(self._result_for(event))
+        return results
+
+    def explain(self, event: Event) -> Explanation:
+        """Run a copy of the event, and report on every handler. Built-ins count nothing meanwhile."""
+        return explain(self.handlers, event)
+
+    def close(self) -> None:
+        """Close the handlers that have a `close` method."""
+        with ExitStack() as closing:
+            for handler in {id(handler.func): handler for handler in self.handlers}.values():
+                if close := getattr(handler.func, "close", None):
+                    closing.callback(lambda h, close: h._complete(close() or None), handler, close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _start(self, event: Event) -> Run:
+        event._begin_publishing()
+        return Run(self._index.chain_for(event.name), event)
+
+    def _result_for(self, event: Event) -> Result:
+        started, run = perf_counter(), self._start(event)
+        drive(run, _to_the_end(run))
+        if run.failure:
+            event.stop(run.error)
+            event.blocked_by = run.failure[0].name
+        return result_of(
+            event,
+            run.status,
+            blocked_by=event.blocked_by,
+            reason=event.reason,
+            retry_after=event.retry_after,
+            error=run.error,
+            steps=[Step(*step) for step in run.steps],
+            shadowed=run.shadowed,
+            notes=run.notes,
+            duration_ms=round((perf_counter() - started) * 1e3, 3),
+            policy=self.policy,
+        )
+
+    def _name_for(self, func: HandlerFunction) -> str:
+        name = stem = getattr(func, "__name__", type(func).__name__)
+        while name in self._index.by_name:
+            name = f"{stem}-{next(self._suffixes)}"
+        return name
+
+    def _register_unnamed(self, handler: Handler, event: object) -> Handler:
+        siblings = self._unnamed.setdefault(event if isinstance(event, str) else id(event), [])
+        if any(sibling.func == handler.func for sibling in siblings):
+            raise ConfigError(
+                f"{getattr(handler.func, '__name__', handler.func)} is already registered for {event!r}. "
+                "Give it a name= if it should run twice."
+            )
+        siblings.append(handler)
+        return self.register(handler)
+
+
+def _to_the_end(run: Run) -> Iterator[Turn]:
+    yield from run.turns()
+    run.block_for_lack_of_reviewer()
+    yield from run.settling_turns(run.status)
+
+
+def _event_or_error(run: Run) -> Event:
+    if run.failure:
+        raise run.failure[1]
+    return run.event

@@ -1,0 +1,1 @@
+"""The commands. Each is thin: it parses, calls the library and prints."""

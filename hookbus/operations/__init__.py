@@ -1,0 +1,1 @@
+"""Watching over a bus: search, metrics, alerts and the archive."""

@@ -1,0 +1,1 @@
+"""The processes that take events from the bus and run the chain."""
