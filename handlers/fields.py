@@ -1,0 +1,85 @@
+"""A field of an event, as policies name it: `name`, `source`, `session`, `labels.…` or `data.…`."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from difflib import get_close_matches
+from typing import Any
+
+from hookbus.chain.errors import ConfigError, HandlerError
+from hookbus.chain.event import Event
+from hookbus.chain.fields import look_up
+
+ROOTS = ("name", "source", "session", "labels", "data")
+_NESTED_ROOTS = ("labels", "data")
+
+
+class Field:
+    """A checked path. `data` alone means all of the data."""
+
+    __slots__ = ("path", "rest", "root")
+
+    def __init__(self, path: str) -> None:
+        if mistake := _mistake(path):
+            raise ConfigError(f"{path!r} is not a field. {mistake}")
+        self.path = path
+        self.root, _, self.rest = path.partition(".")
+
+    def get(self, event: Event) -> Any:
+        """The value, or `None` when the event has none."""
+        value = getattr(event, self.root)
+        return look_up(value, self.rest) if self.rest else value
+
+    def set(self, event: Event, value: Any) -> None:
+        """Write where `get` reads, making dicts on the way. Only the data can be changed."""
+        if self.root != "data":
+            raise HandlerError(f"{self.path} cannot be changed. Only fields under data can.")
+        if self.rest:
+            self._put(event.data, self.rest, value)
+        elif not isinstance(value, dict):
+            raise HandlerError(f"data must stay a dict, so it cannot be set to a {type(value).__name__}.")
+        elif value is not event.data:
+            event.data.clear()  # the dict stays the same object, as its owner may hold it
+            event.data.update(value)
+
+    def __str__(self) -> str:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"Field({self.path!r})"
+
+    def _put(self, holder: Any, path: str, value: Any) -> None:
+        head, _, rest = path.partition(".")
+        place: str | int = head
+        if isinstance(holder, MutableMapping):
+            if path in holder:
+                place, rest = path, ""
+            elif rest and holder.get(head) is None:
+                holder[head] = {}
+        elif isinstance(holder, list) and head.isdecimal() and int(head) < len(holder):
+            place = int(head)
+        else:
+            parent = self.path.removesuffix(f".{path}")
+            raise HandlerError(
+                f"Cannot set {self.path}: {parent} is a {type(holder).__name__} with no place for {head!r}."
+            )
+        if rest:
+            self._put(holder[place], rest, value)
+        else:
+            holder[place] = value  # type: ignore[index]
+
+
+def _mistake(path: object) -> str | None:
+    rule = "A field is name, source, session, labels.… or data.…"
+    if not isinstance(path, str) or not all(path.split(".")):
+        return rule
+    root, dot, rest = path.partition(".")
+    if root not in ROOTS:
+        near = get_close_matches(root, ROOTS, n=1, cutoff=0.7)
+        meant = f"{near[0]}{dot}{rest}" if near else f"data.{path}"
+        return f"Did you mean {meant!r}? {rule}"
+    if rest and root not in _NESTED_ROOTS:
+        return f"{root} has no parts. Did you mean {root!r} or {'data.' + path!r}?"
+    if path == "labels":
+        return "Name one label, such as 'labels.team'."
+    return None
