@@ -1,0 +1,171 @@
+"""Compiles a hook's `event`, `match`, `unless` and `when` into the chain's own matchers."""
+
+from __future__ import annotations
+
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import re2
+
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.event import Event
+from hookbus.chain.globs import compile_glob, is_glob
+from hookbus.chain.matchers import AllMatchMatcher, AnyMatchMatcher, BaseMatcher, NotMatcher, as_matcher
+from hookbus.handlers.cel import CelMatcher
+from hookbus.handlers.fields import Field
+
+_COLLECTIONS = (list, tuple, set, frozenset)
+_SHAPE = "Give a value, a glob, {regex: …} or a list of these."
+
+_brief = reprlib.Repr()
+_brief.maxstring = 80
+
+
+def compile_matcher(
+    event: object = None, match: object = None, unless: object = None, when: object = None
+) -> BaseMatcher:
+    """One matcher for all the parts that are given. `when` comes last, so `match` can guard what it reads."""
+    parts: list[BaseMatcher] = []
+    if event is not None:
+        parts.append(name_matcher(event))
+    if match is not None:
+        parts += _field_matchers("match", match)
+    if unless is not None and (exemptions := _field_matchers("unless", unless)):
+        parts.append(Unless(exemptions))
+    if when is not None:
+        parts.append(CelMatcher(when))
+    return parts[0] if len(parts) == 1 else AllMatchMatcher(parts)
+
+
+def name_matcher(event: object) -> BaseMatcher:
+    """A matcher for a name, a glob, or a list of them."""
+    names = event if isinstance(event, (list, tuple)) else [event]
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise ConfigError(f"event must be a name, a glob or a list of them, not {event!r}.")
+    return as_matcher(names[0]) if len(names) == 1 else AnyName(names)
+
+
+class AnyName(AnyMatchMatcher):
+    """Matches any of several names and globs."""
+
+    def __init__(self, names: list[str] | tuple[str, ...]) -> None:
+        super().__init__(map(as_matcher, names))
+        self.names = names
+
+    def why_not(self, event: Event) -> str:
+        return f"the name is {event.name!r}, not {' or '.join(map(repr, self.names))}"
+
+
+class Unless(NotMatcher):
+    """Matches unless all of its fields do. A missing field matches nothing, so it never exempts."""
+
+    def __init__(self, exemptions: list[FieldMatcher]) -> None:
+        super().__init__(AllMatchMatcher(exemptions))
+        self.exemptions = exemptions
+
+    def match(self, event: Event) -> bool:
+        for exemption in self.exemptions:  # noqa: SIM110 - a generator would double the cost
+            if not exemption.match(event):
+                return True
+        return False
+
+    def why_not(self, event: Event) -> str:
+        return "exempt, as " + " and ".join(exemption.found(event) for exemption in self.exemptions)
+
+
+class FieldMatcher(BaseMatcher):
+    """Matches when a field, or any item of a list in it, fits any of the wanted values."""
+
+    def __init__(self, path: str, wanted: object) -> None:
+        self.field = Field(path)
+        self.wanted = list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
+        self._texts: set[str] = set()
+        self._others: set[tuple[bool, object]] = set()  # tagged, because Python takes True for 1
+        self._patterns: list[Callable[[str], object]] = []
+        if not self.wanted:
+            raise ConfigError(f"{path} has an empty list, which nothing matches. {_SHAPE}")
+        for choice in self.wanted:
+            self._accept(choice)
+
+    def match(self, event: Event) -> bool:
+        return self.fits(self.field.get(event))
+
+    def fits(self, value: Any) -> bool:
+        if isinstance(value, str):
+            if value in self._texts:
+                return True
+        elif value is None:
+            return False
+        elif isinstance(value, _COLLECTIONS):
+            return any(map(self.fits, value))
+        elif isinstance(value, (int, float)) and (isinstance(value, bool), value) in self._others:
+            return True
+        elif self._patterns:
+            value = _as_text(value)
+        for pattern in self._patterns:  # noqa: SIM110
+            if pattern(value):
+                return True
+        return False
+
+    def found(self, event: Event) -> str:
+        value = self.field.get(event)
+        return f"{self.field} is {'missing' if value is None else _brief.repr(value)}"
+
+    def why_not(self, event: Event) -> str:
+        if self.field.get(event) is None:
+            return self.found(event)
+        return f"{self.found(event)}, not {' or '.join(map(_brief.repr, self.wanted))}"
+
+    def _accept(self, choice: object) -> None:
+        if isinstance(choice, str) and is_glob(choice):
+            self._patterns.append(compile_glob(choice))
+        elif isinstance(choice, str):
+            self._texts.add(choice)
+        elif isinstance(choice, (int, float)):
+            self._others.add((isinstance(choice, bool), choice))
+            if self.field.root != "data":  # labels and the like are always text: `labels.tier: 1` means "1"
+                self._texts.add(_as_text(choice))
+        elif isinstance(choice, Mapping) and list(choice) == ["regex"]:
+            self._patterns.append(_compile_regex(choice["regex"]))
+        else:
+            raise ConfigError(f"{self.field} {_why_refused(choice, self.field.path)}")
+
+
+def _field_matchers(key: str, fields: object) -> list[FieldMatcher]:
+    if not isinstance(fields, Mapping):
+        raise ConfigError(f"{key} must map fields to values, such as {{data.tool: pay_*}}, not {fields!r}.")
+    return [FieldMatcher(path, wanted) for path, wanted in fields.items()]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _compile_regex(pattern: object) -> Callable[[str], object]:
+    if not isinstance(pattern, str):
+        raise ConfigError(f"A regex must be text, not {pattern!r}. Put it in single quotes.")
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        search = re2.compile(pattern.encode(errors="replace"), options).search
+    except re2.error as error:
+        cause = _as_text(error.args[0])
+        raise ConfigError(
+            f"{pattern!r} is not a valid regex: {cause}. "
+            "The syntax is RE2's, which has no lookaround and no backreferences."
+        ) from None
+    return lambda text: search(text.encode(errors="replace"))  # RE2 refuses lone surrogates
+
+
+def _why_refused(choice: object, path: str) -> str:
+    if choice is None:
+        return (
+            f"has no value, and a missing field never matches. To test for that, write when: '!has({path})'."
+        )
+    if isinstance(choice, Mapping) and choice:
+        key = next((key for key in choice if key != "regex"), "")
+        return f"has the unknown key {key!r}. Did you mean {{regex: …}}, or the field '{path}.{key}'?"
+    return f"cannot be matched against {choice!r}. {_SHAPE}"
