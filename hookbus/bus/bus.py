@@ -1,0 +1,173 @@
+"""A bus: one namespace on one Redis, Sentinel group or Cluster."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Self
+
+from hookbus.bus.address import default_url, parse_address
+from hookbus.bus.clients import make_client
+from hookbus.bus.dialer import Dialer
+from hookbus.bus.errors import RefusalError
+from hookbus.bus.keys import Keys, Scope, Shard, default_namespace, shard_of
+from hookbus.bus.limits import Limits
+from hookbus.bus.link import Link, as_dict
+from hookbus.bus.scripts import Argument, Command, Script
+from hookbus.chain.errors import ConfigError
+
+if TYPE_CHECKING:
+    import redis
+    import redis.asyncio
+
+FORMAT_VERSION = 1
+CALL_SECONDS = 5.0
+_CLUSTER_SHARDS = 16
+_IDLE_LINKS = 8
+
+
+class Bus:
+    """Connects on first use, and makes the bus if it does not exist yet. Safe across threads."""
+
+    def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
+        self.url = default_url(url)
+        self.address = parse_address(self.url)
+        self.namespace = default_namespace(namespace)
+        self.keys = Keys(self.namespace)
+        self.dialer = Dialer(self.address)
+        self.known_shards: list[Shard] = []  # empty until the record has been read
+        self.known_limits = Limits()
+        self._idle: defaultdict[tuple[int, str], list[Link]] = defaultdict(list)
+
+    @property
+    def shards(self) -> list[Shard]:
+        if not self.known_shards:
+            self.load()
+        return self.known_shards
+
+    @property
+    def limits(self) -> Limits:
+        """The limits as last read. `load` reads them again."""
+        if not self.known_shards:
+            self.load()
+        return self.known_limits
+
+    @cached_property
+    def mask_key(self) -> bytes:
+        if (key := self.call(self.keys, "GET", self.keys.secret)) is None:
+            ours = os.urandom(32)
+            key = self.call(self.keys, "SET", self.keys.secret, ours, "NX", "GET") or ours
+        return bytes(key)
+
+    @cached_property
+    def redis(self) -> redis.Redis:
+        """A redis-py client. It answers in bytes, and `errors.translated` makes its errors ours."""
+        client: redis.Redis = make_client(self.address)
+        return client
+
+    def aredis(self) -> redis.asyncio.Redis:
+        """A new asyncio client, for one event loop."""
+        client: redis.asyncio.Redis = make_client(self.address, asynchronous=True)
+        return client
+
+    def shard_for(self, source: str | None, event_id: str) -> Shard:
+        shards = self.shards
+        return shards[shard_of(source, event_id, len(shards))]
+
+    def now(self) -> float:
+        """The server's clock, in seconds."""
+        seconds, microseconds = self.call(self.keys, "TIME")
+        return int(seconds) + int(microseconds) / 1e6
+
+    def call(self, scope: Scope, *command: Argument, deadline: float | None = None) -> Any:
+        """One command on a scope's keys. The reply is as the server sent it."""
+        return self._exchange(scope, lambda link: command, deadline)
+
+    def run(self, script: Script, scope: Scope, *arguments: Argument, deadline: float | None = None) -> Any:
+        return self._exchange(scope, lambda link: link.scripts.call(script, scope, arguments), deadline)
+
+    def load(self, deadline: float | None = None) -> None:
+        """Read the bus's record, after making it if there is none."""
+        key = self.keys.record
+        record = as_dict(self.call(self.keys, "HGETALL", key, deadline=deadline))
+        if b"shards" not in record or b"v" not in record:
+            usual = _CLUSTER_SHARDS if self.address.kind == "cluster" else 1
+            count = len(self.known_shards) or self.address.shards or usual
+            for name, value in (("v", FORMAT_VERSION), ("shards", count)):
+                self.call(self.keys, "HSETNX", key, name, value, deadline=deadline)
+            record = as_dict(self.call(self.keys, "HGETALL", key, deadline=deadline))
+        self.adopt(record)
+
+    def adopt(self, record: Mapping[bytes, bytes]) -> None:
+        """Take the shard count and the limits from the record."""
+        if (version := int(record[b"v"])) > FORMAT_VERSION:
+            raise ConfigError(f"The bus at {self.address} has format {version}. Upgrade hookbus to use it.")
+        count = int(record[b"shards"])
+        if self.address.shards not in (None, count):
+            raise ConfigError(
+                f"The bus has {count} shard(s), and that is fixed. Take shards={self.address.shards} "
+                "out of the URL, or use a new namespace."
+            )
+        self.known_limits = Limits.from_record(record)
+        if count != len(self.known_shards):
+            self.known_shards = [Shard(self.namespace, number) for number in range(count)]
+
+    def set_limits(self, **changes: int) -> Limits:
+        dataclasses.replace(self.limits, **changes)  # refuses a bad value before anything is written
+        for name, value in changes.items():
+            self.call(self.keys, "HSET", self.keys.record, name, value)
+        self.load()
+        for shard in self.shards:
+            self.share_limits(shard)
+        return self.limits
+
+    def share_limits(self, shard: Shard, deadline: float | None = None) -> None:
+        """Copy the limits to a shard, as on a Cluster its scripts cannot read the record."""
+        share = self.known_limits.for_meter(len(self.known_shards))
+        self.call(shard, "HSET", shard.meter, *share, deadline=deadline)
+
+    def close(self) -> None:
+        idle, self._idle = self._idle, defaultdict(list)
+        for links in idle.values():
+            for link in links:
+                link.close()
+        if client := self.__dict__.pop("redis", None):
+            client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Bus({str(self.address)!r}, {self.namespace!r})"
+
+    def _exchange(self, scope: Scope, command_for: Callable[[Link], Command], deadline: float | None) -> Any:
+        deadline = deadline or monotonic() + CALL_SECONDS
+        idle = self._idle[os.getpid(), scope.tag if self.address.kind == "cluster" else ""]
+        while True:
+            link = _usable(idle) or self.dialer.open(scope, deadline)
+            try:
+                reply = link.call(deadline, *command_for(link))
+            except RefusalError as error:
+                if not error.is_safe_to_repeat or monotonic() + 0.1 > deadline:
+                    raise
+                time.sleep(0.05 if error.code in ("ASK", "TRYAGAIN") else 0)
+            else:
+                idle.append(link) if len(idle) < _IDLE_LINKS else link.close()
+                return reply
+
+
+def _usable(idle: list[Link]) -> Link | None:
+    with suppress(IndexError):
+        while not (link := idle.pop()).is_usable():
+            pass
+        return link
+    return None

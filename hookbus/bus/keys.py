@@ -1,0 +1,110 @@
+"""Every Redis key of a bus. The Lua scripts add the same names to a scope's prefix."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import lru_cache
+from urllib.parse import quote
+from zlib import crc32
+
+from hookbus.chain.errors import ConfigError
+
+GROUP = "workers"
+WAITING, EMITTED = LANES = ("waiting", "emitted")
+
+
+def default_namespace(namespace: str | None = None) -> str:
+    namespace = namespace or os.environ.get("HOOKBUS_NAMESPACE") or "default"
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", namespace):
+        raise ConfigError(f"A namespace is up to 64 letters, digits, '.', '_' and '-', not {namespace!r}.")
+    return namespace
+
+
+@lru_cache(4096)
+def quoted(text: str | None) -> str:
+    """Users' text as one part of a key: it holds no colon, brace or glob character."""
+    return quote(text or "", safe="", errors="surrogatepass")
+
+
+def shard_of(source: str | None, event_id: str, shard_count: int) -> int:
+    return crc32(f"{source or ''}:{event_id}".encode()) % shard_count if shard_count > 1 else 0
+
+
+class Scope:
+    """Keys that share a hash tag, so that one script may use them together on a Cluster."""
+
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+        self.prefix = f"hookbus:{{{tag}}}:"
+
+
+class Keys(Scope):
+    """The keys of the bus as a whole."""
+
+    def __init__(self, namespace: str) -> None:
+        super().__init__(namespace)
+        self.namespace = namespace
+        self.record = self.prefix + "bus"  # hash: format version, shard count, limits that were set
+        self.secret = self.prefix + "secret"  # the key that makes masking tags stable
+        self.workers = self.prefix + "workers"  # hash: consumer name -> its latest heartbeat
+        self.hooks_name = self.prefix + "hooks-name"  # the name of the HOOKS that live workers run
+        self.registered = self.prefix + "registered"  # hash: name -> a hook added over HTTP
+        self.frozen = self.prefix + "frozen"  # hash: "all" or "source:NAME" -> who froze it, and why
+        self.tokens = self.prefix + "tokens"  # hash: digest of a token -> its name, role and labels
+        self.acts = self.prefix + "acts"  # stream: admin acts
+        self.metrics = self.prefix + "metrics"  # hash: the fleet's counters
+        self.reviews = self.prefix + "reviews"  # sorted set: waiting reviews, by when they lapse
+        self.reviews_kept = self.prefix + "reviews-kept"  # sorted set: "ID:BYTES", by when it is forgotten
+        self.reviews_bytes = self.prefix + "reviews-bytes"  # the sum of those bytes
+        self.reviews_to_run = self.prefix + "reviews-to-run"  # set: approved reviews of emitted events
+
+    def minute(self, minute: int) -> str:
+        """Hash: the fleet's counters for one minute since 1970."""
+        return f"{self.prefix}minute:{minute}"
+
+    def review(self, review_id: str) -> str:
+        """Hash: a review's state and decision, which agents may read."""
+        return f"{self.prefix}review:{review_id}"
+
+    def review_call(self, review_id: str) -> str:
+        """Hash: the call that a review is about."""
+        return f"{self.prefix}review-call:{review_id}"
+
+    def review_of(self, call_digest: str) -> str:
+        """The id of a call's latest review."""
+        return f"{self.prefix}review-of:{call_digest}"
+
+    def state(self, hook: str) -> Scope:
+        """Where one hook keeps its state."""
+        return Scope(f"{self.namespace}:state:{quoted(hook)}")
+
+
+class Shard(Scope):
+    """The keys of one shard. An event stays on one shard from its publishing to its result."""
+
+    def __init__(self, namespace: str, number: int) -> None:
+        super().__init__(f"{namespace}:{number}")
+        self.number = number
+        self.waiting = self.prefix + WAITING  # stream: events that a caller waits for
+        self.emitted = self.prefix + EMITTED  # stream: events that nobody waits for
+        self.retries = self.prefix + "retries"  # sorted set: "LANE:ENTRY", by when it is due
+        self.progress = self.prefix + "progress"  # hash: "LANE:ENTRY" -> its failed attempts and its ending
+        self.results = self.prefix + "results"  # stream: one record for each event
+        self.result_marks = self.prefix + "result-marks"  # list: "ENTRY BYTES", to trim the results by size
+        self.dead = self.prefix + "dead"  # stream: what is known of each dead letter
+        self.dead_bodies = self.prefix + "dead-bodies"  # hash: entry in `dead` -> the event as published
+        self.meter = self.prefix + "meter"  # hash: bytes in use, and this shard's share of the limits
+        self.served = self.prefix + "served"  # exists while a worker serves the shard
+
+    def recent(self, minute: int) -> str:
+        """The bytes of verdicts that were stored for replies and deduplication in one minute."""
+        return f"{self.prefix}recent:{minute}"
+
+    def seen(self, source: str | None, event_id: str) -> str:
+        """An event's fingerprint and, once it has one, its verdict."""
+        return f"{self.prefix}seen:{quoted(source)}:{event_id}"
+
+    def reply(self, source: str | None, token: str) -> str:
+        """Stream: the verdicts for one producer's connection."""
+        return f"{self.prefix}reply:{quoted(source)}:{token}"

@@ -1,0 +1,46 @@
+"""The Lua scripts, which live in files beside the code that runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from hashlib import sha1
+from pathlib import Path
+
+from hookbus.bus.keys import Scope
+
+Argument = bytes | str | int | float
+Command = tuple[Argument, ...]
+
+_SHARED = Path(__file__).with_name("lua") / "shared.lua"
+
+
+class Script:
+    """`lua/NAME.lua` beside a module, with `bus/lua/shared.lua` put in after its first line."""
+
+    def __init__(self, module_file: str, name: str) -> None:
+        self._path = Path(module_file).with_name("lua") / f"{name}.lua"
+
+    @cached_property
+    def source(self) -> str:
+        flags, _, body = self._path.read_text("utf-8").partition("\n")
+        return f"{flags}\n{_SHARED.read_text('utf-8')}{body}"
+
+    @cached_property
+    def digest(self) -> str:
+        return sha1(self.source.encode(), usedforsecurity=False).hexdigest()
+
+
+class ScriptCache:
+    """Builds script calls for one connection: the source the first time, and its digest from then on."""
+
+    def __init__(self) -> None:
+        self._sent: set[Script] = set()
+
+    def call(self, script: Script, scope: Scope, arguments: Sequence[Argument]) -> Command:
+        # The one declared key never exists. So while a Cluster moves the slot, the script is turned
+        # away before it starts, where it would otherwise fail halfway at a key that has moved.
+        if script in self._sent:
+            return ("EVALSHA", script.digest, 1, scope.prefix, *arguments)
+        self._sent.add(script)
+        return ("EVAL", script.source, 1, scope.prefix, *arguments)

@@ -1,0 +1,40 @@
+"""Users' values in forms that are safe to show: text that no terminal obeys, and strict JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from base64 import b64encode
+from typing import Any
+
+# Control characters, line and paragraph separators, changes of direction, and halves of a surrogate pair.
+_OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(value: object) -> str:
+    """The value as one line of text, with whatever a terminal would act on written as an escape."""
+    return _OBEYED.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
+
+
+def to_json(value: Any) -> str:
+    """One line of JSON. Bytes become base64, and NaN and the infinities become text."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
+    except (ValueError, TypeError):
+        text = json.dumps(_strict(value), ensure_ascii=False, default=_as_text)
+    return _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else _as_text(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_strict(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
