@@ -9,6 +9,7 @@ from concurrent.futures import Future, wait
 from time import perf_counter
 from typing import Any
 
+from hookbus.chain.errors import HandlerError
 from hookbus.chain.event import Event
 from hookbus.chain.run import Run, Turn
 
@@ -37,7 +38,7 @@ def _take(turn: Turn, event: Event) -> None:
     handler, timeout = turn.handler, turn.handler.timeout
     if timeout is None:
         return handler._complete(turn.call(event))
-    done = _in_thread(lambda: handler._complete(turn.call(event), timeout))
+    done = in_thread(lambda: handler._complete(turn.call(event), timeout))
     if not wait([done], timeout).done or perf_counter() - turn.started >= timeout:
         raise turn.timed_out(timeout)
     done.result()
@@ -53,9 +54,14 @@ async def _atake(turn: Turn, event: Event) -> None:
             if timeout is None:
                 returned = turn.call(event)
             else:
-                returned = await asyncio.wrap_future(_in_thread(lambda: turn.call(event)))
+                returned = await asyncio.wrap_future(in_thread(lambda: turn.call(event)))
             while hasattr(returned, "__await__"):
                 returned = await returned
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        # Nobody cancelled the caller, so this is the handler's own failure, and `on_error` decides.
+        raise HandlerError(f"Handler {turn.handler.name!r} awaited something that was cancelled.") from error
     finally:
         # Also catches a handler that swallowed its cancellation, or held the loop past its time.
         if timeout is not None and perf_counter() - turn.started >= timeout:
@@ -63,7 +69,7 @@ async def _atake(turn: Turn, event: Event) -> None:
     turn.handler._complete(returned)
 
 
-def _in_thread(work: Callable[[], Any]) -> Future[Any]:
+def in_thread(work: Callable[[], Any]) -> Future[Any]:
     """Plain code cannot be interrupted, so it gets a thread that can be left behind."""
     done: Future[Any] = Future()
     done.set_running_or_notify_cancel()

@@ -64,7 +64,7 @@ class Explanation:
 
 def changes_between(before: Any, after: Any, path: str = "data") -> Iterator[Change]:
     if not (isinstance(before, dict) and isinstance(after, dict)):
-        if before is not after and (type(before) is not type(after) or before != after):
+        if not _same(before, after):
             yield Change(path, before, after)
         return
     for key in before | after:
@@ -72,6 +72,22 @@ def changes_between(before: Any, after: Any, path: str = "data") -> Iterator[Cha
             yield from changes_between(before[key], after[key], f"{path}.{key}")
         else:
             yield Change(f"{path}.{key}", before.get(key), after.get(key))
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Whether a value equals its copy, also where `==` cannot say: plain objects, arrays."""
+    if one is other or type(one) is not type(other):
+        return one is other
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, (list, tuple)):
+        return len(one) == len(other) and all(map(_same, one, other))
+    try:
+        if (equal := one.__eq__(other)) is NotImplemented:
+            return _same(one.__getstate__(), other.__getstate__())
+        return bool(equal)
+    except Exception:
+        return repr(one) == repr(other)
 
 
 def explain(handlers: list[Handler], event: Event) -> Explanation:

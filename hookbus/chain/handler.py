@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
-from hookbus.chain.matchers import BaseMatcher, as_matcher, ask
+from hookbus.chain.matchers import BaseMatcher, CallableMatcher, as_matcher, ask
 
 OnError = Literal["raise", "block", "continue"]
 Mode = Literal["enforce", "review", "shadow"]
@@ -28,6 +28,9 @@ class Handler:
 
     `settle` and `watch` run before the verdict is sent. After a crash they can run again, and `settle`
     can meet an event that it never counted, so key what they do on `event.occurrence`.
+
+    A subclass may override `should_handle` and `handle`. Its own `should_handle` is asked about every
+    event, whatever its matcher says.
     """
 
     def __init__(
@@ -56,12 +59,30 @@ class Handler:
     def should_handle(self, event: Event) -> bool:
         return ask(self.matcher, event)
 
-    def handle(self, event: Event) -> None:
+    def handle(self, event: Event) -> Any:
         """Call the function, and wait for it if it is async. Matcher, mode and `on_error` play no part."""
         self._complete(self.func(event))
 
     def __repr__(self) -> str:
         return f"Handler({self.name!r}, priority={self.priority})"
+
+    def _as_it_runs(self) -> Handler:
+        """Chains use `matcher` and `func` directly, for speed, so overrides must stand in those places."""
+        asks, handles = self._overrides("should_handle"), self._overrides("handle")
+        if not (asks or handles):
+            return self
+        return Handler(
+            self.name,
+            CallableMatcher(self.should_handle) if asks else self.matcher,
+            _OwnHandle(self) if handles else self.func,
+            self.priority,
+            on_error=self.on_error,
+            timeout=self.timeout,
+            mode=self.mode,
+        )
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(Handler, method)
 
     def _complete(self, returned: Any, timeout: float | None = None) -> None:
         """Deal with what the function returned."""
@@ -77,8 +98,9 @@ class Handler:
     def _mistake(self) -> str | None:
         if not callable(self.func):
             return f"func must be a function of the event, not {self.func!r}"
-        if inspect.isgeneratorfunction(self.func) or inspect.isasyncgenfunction(self.func):
-            return "func is a generator, so its body would never run; remove the yield"
+        for body in (self.func, type(self.func).__call__, self.handle):
+            if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+                return "it is a generator, so its body would never run; remove the yield"
         if not isinstance(self.priority, (int, float)) or self.priority != self.priority:
             return f"priority must be a number, not {self.priority!r}"
         if self.timeout is not None and not (isinstance(self.timeout, (int, float)) and self.timeout > 0):
@@ -87,3 +109,16 @@ class Handler:
             if getattr(self, option) not in choices:
                 return f"{option} must be one of {', '.join(choices)}, not {getattr(self, option)!r}"
         return None
+
+
+class _OwnHandle:
+    """A subclass's `handle` in the place of `func`, whose `settle`, `watch` and the like still count."""
+
+    def __init__(self, handler: Handler) -> None:
+        self._handler = handler
+
+    def __call__(self, event: Event) -> Any:
+        return self._handler.handle(event)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._handler.func, name)

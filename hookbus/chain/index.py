@@ -63,6 +63,15 @@ def _links(matchers: list[tuple[Handler, BaseMatcher | None]], name: str) -> lis
     return [Link(handler, None if rest is True else rest) for handler, rest in rests if rest is not False]
 
 
+class _Entry(NamedTuple):
+    """A handler as it was when it was registered. Entries sort in the order in which they run."""
+
+    priority: float
+    arrival: int
+    handler: Handler
+    prefixes: frozenset[str]
+
+
 class HandlerIndex:
     """Handlers by the start of the names that they can match. Safe across threads."""
 
@@ -70,26 +79,27 @@ class HandlerIndex:
         self.lock = threading.RLock()
         self.by_name: dict[str, Handler] = {}
         self.chains: dict[str, Chain] = {}
-        self._rank: dict[str, tuple[float, int]] = {}
+        self._entries: dict[str, _Entry] = {}
         self._arrivals = itertools.count()
         self._by_prefix: dict[str, set[str]] = {}
         self._prefix_lengths: Counter[int] = Counter()
 
     def add(self, handler: Handler) -> None:
+        running = handler._as_it_runs()
+        prefixes = _name_prefixes(running)
         with self.lock:
             self.by_name[handler.name] = handler
-            self._rank[handler.name] = (handler.priority, next(self._arrivals))
-            for prefix in _name_prefixes(handler):
+            self._entries[handler.name] = _Entry(handler.priority, next(self._arrivals), running, prefixes)
+            for prefix in prefixes:
                 self._by_prefix.setdefault(prefix, set()).add(handler.name)
                 self._prefix_lengths[len(prefix)] += 1
             self.chains.clear()
 
     def remove(self, name: str) -> bool:
         with self.lock:
-            if (handler := self.by_name.pop(name, None)) is None:
+            if self.by_name.pop(name, None) is None:
                 return False
-            del self._rank[name]
-            for prefix in _name_prefixes(handler):
+            for prefix in self._entries.pop(name).prefixes:
                 self._by_prefix[prefix].discard(name)
                 if not self._by_prefix[prefix]:
                     del self._by_prefix[prefix]
@@ -99,7 +109,7 @@ class HandlerIndex:
 
     def in_order(self) -> list[Handler]:
         with self.lock:
-            return [self.by_name[name] for name in sorted(self.by_name, key=self._rank.__getitem__)]
+            return [self.by_name[name] for name in sorted(self.by_name, key=self._entries.__getitem__)]
 
     def chain_for(self, event_name: str) -> Chain:
         return self.chains.get(event_name) or self._build(event_name)
@@ -108,7 +118,7 @@ class HandlerIndex:
         with self.lock:
             prefixes = (event_name[:length] for length in self._prefix_lengths)
             names = {name for prefix in prefixes for name in self._by_prefix.get(prefix, ())}
-            handlers = [self.by_name[name] for name in sorted(names, key=self._rank.__getitem__)]
+            handlers = [entry.handler for entry in sorted(self._entries[name] for name in names)]
             chain = Chain(
                 _links([(handler, handler.matcher) for handler in handlers], event_name),
                 _links([(handler, _watched(handler)) for handler in handlers], event_name),

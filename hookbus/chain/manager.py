@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Self, TypeVar
 
 from hookbus.chain.drivers import adrive, drive
-from hookbus.chain.errors import ConfigError
+from hookbus.chain.errors import ConfigError, InvalidEventError
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.explain import Explanation, explain
 from hookbus.chain.handler import Handler, HandlerFunction, Mode, OnError
@@ -32,7 +32,8 @@ class HookManager:
         self.policy = policy
         self.keep = tuple(keep)
         self._index = HandlerIndex()
-        self._unnamed: dict[object, list[Handler]] = {}  # by what they were registered for
+        self._unnamed: dict[object, dict[str, HandlerFunction]] = {}  # by what they were registered for
+        self._registered_for: dict[str, object] = {}
         self._suffixes = itertools.count(2)
 
     @property
@@ -94,14 +95,16 @@ class HookManager:
 
     def deregister(self, name: str) -> bool:
         with self._index.lock:
-            for event, handlers in list(self._unnamed.items()):
-                handlers[:] = [handler for handler in handlers if handler.name != name]
-                if not handlers:
-                    del self._unnamed[event]
+            if (key := self._registered_for.pop(name, None)) is not None:
+                del self._unnamed[key][name]
+                if not self._unnamed[key]:
+                    del self._unnamed[key]
             return self._index.remove(name)
 
     def publish(self, event: Event) -> Event:
         """Run the chain, and return the same event as the handlers left it."""
+        if type(event) is not Event:
+            _checked(event)
         event._begin_publishing()
         chain = self._index.chain_for(event.name)
         if chain.plain_calls is None or event.blocked:
@@ -126,14 +129,14 @@ class HookManager:
     def publish_batch(self, events: Iterable[Event]) -> list[Result]:
         """Run events in order under one `batch_id`. An error fails its own event only."""
         batch_id, results = new_id(), []
-        for event in events:
+        for event in [*map(_checked, events)]:
             event.batch_id = event.batch_id or batch_id
             results.append(self._result_for(event))
         return results
 
     def explain(self, event: Event) -> Explanation:
         """Run a copy of the event, and report on every handler. Built-ins count nothing meanwhile."""
-        return explain(self.handlers, event)
+        return explain([handler._as_it_runs() for handler in self.handlers], _checked(event))
 
     def close(self) -> None:
         """Close the handlers that have a `close` method."""
@@ -149,7 +152,7 @@ class HookManager:
         self.close()
 
     def _start(self, event: Event) -> Run:
-        event._begin_publishing()
+        _checked(event)._begin_publishing()
         return Run(self._index.chain_for(event.name), event)
 
     def _result_for(self, event: Event) -> Result:
@@ -179,14 +182,21 @@ class HookManager:
         return name
 
     def _register_unnamed(self, handler: Handler, event: object) -> Handler:
-        siblings = self._unnamed.setdefault(event if isinstance(event, str) else id(event), [])
-        if any(sibling.func == handler.func for sibling in siblings):
+        key = event if isinstance(event, str) else id(event)
+        siblings = self._unnamed.setdefault(key, {})
+        if handler.func in siblings.values():
             raise ConfigError(
                 f"{getattr(handler.func, '__name__', handler.func)} is already registered for {event!r}. "
                 "Give it a name= if it should run twice."
             )
-        siblings.append(handler)
+        siblings[handler.name], self._registered_for[handler.name] = handler.func, key
         return self.register(handler)
+
+
+def _checked(event: object) -> Event:
+    if not isinstance(event, Event):
+        raise InvalidEventError(f"This takes an Event, not a {type(event).__name__}: Event(name, data).")
+    return event
 
 
 def _to_the_end(run: Run) -> Iterator[Turn]:

@@ -21,10 +21,10 @@ class BaseMatcher(ABC):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         # A subclass with a `match` of its own must not inherit its parent's shortcuts around it.
-        if "match" in vars(cls):
-            for shortcut in ("_name_prefixes", "_given_name", "why_not"):
-                if shortcut not in vars(cls):
-                    setattr(cls, shortcut, getattr(BaseMatcher, shortcut))
+        for shortcut in ("_name_prefixes", "_given_name", "why_not"):
+            nearest = next(vars(base) for base in cls.__mro__ if {"match", shortcut} & vars(base).keys())
+            if shortcut not in nearest:
+                setattr(cls, shortcut, getattr(BaseMatcher, shortcut))
 
     @abstractmethod
     def match(self, event: Event) -> bool: ...
@@ -98,6 +98,8 @@ class EventNamePatternMatcher(BaseMatcher):
     """Matches event names by a case-sensitive glob with `*` and `?`."""
 
     def __init__(self, pattern: str) -> None:
+        if not isinstance(pattern, str) or not pattern:
+            raise ConfigError(f"A pattern must be text, such as 'stage_*', not {pattern!r}.")
         self.pattern = pattern
         self._fits = compile_glob(pattern)
 
@@ -118,6 +120,8 @@ class AttributeMatcher(BaseMatcher):
     """Matches a value in the data, by key or dotted path. A missing or `None` value never matches."""
 
     def __init__(self, key: str, expected: Any, use_regex: bool = False) -> None:
+        if not isinstance(key, str):
+            raise ConfigError(f"A key must be text, such as 'params.amount', not {key!r}.")
         self.key, self.expected, self.use_regex = key, expected, use_regex
         try:
             self._regex = re.compile(expected) if use_regex else None
