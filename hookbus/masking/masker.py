@@ -1,22 +1,37 @@
-"""Replaces secrets and personal data by tags such as `[email:3f9a1c20]`."""
+"""Replaces secrets and personal data, anywhere in an event's data, by tags such as `[email:3f9a1c20]`."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
-import re2
+from hookbus.masking.cutting import LISTS, TEXTS, fits, size_of_leaf, whole_characters
+from hookbus.masking.kinds import expand
+from hookbus.masking.numbers import PACKED_CARD, is_card_number
+from hookbus.masking.patterns import OwnPattern
+from hookbus.masking.places import ANYWHERE, Place, Places
+from hookbus.masking.scanner import Scanner, pattern_set
+from hookbus.masking.tags import TAG, Tagger
 
-from hookbus.masking.kinds import PERSONAL, SECRETS
+MAX_DEPTH = 200
+TOO_DEEP = "[nested too deeply]"
+CUT = "…"
 
-_SHAPES = {
-    "api_key": r"sk-[\w-]{20,}|gh[pousr]_\w{30,}|AKIA[A-Z0-9]{16}",
-    "email": r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
-}
+_LOOK_PAST_CUT = 8192
+_ROOM_PER_FIELD = 256
+_SMALLEST_SECRET_NUMBER = 1000  # `"token": 12` is a count
+
+_prefilter = cache(pattern_set)
 
 
 class Masker:
+    """Safe across threads. Raises `ValueError` for an unknown kind or a bad pattern.
+
+    `key` makes the tags. `kinds` are names from `hookbus.masking.kinds`, all if left out. `patterns` are
+    more things to mask, in RE2's syntax. `keep` holds fields to leave alone, such as `data.params.email`.
+    """
+
     def __init__(
         self,
         key: bytes,
@@ -25,36 +40,147 @@ class Masker:
         patterns: Iterable[str] = (),
         keep: Iterable[str] = (),
     ) -> None:
-        self._key, self._keep = key[:64], frozenset(keep)
-        chosen = SECRETS + PERSONAL if kinds is None else tuple(kinds)
-        self._shapes = [(kind, re2.compile(shape)) for kind, shape in _SHAPES.items() if kind in chosen]
-        self._shapes += [("custom", re2.compile(pattern)) for pattern in patterns]
+        self._kinds = expand(kinds)
+        self._patterns = [OwnPattern(pattern) for pattern in patterns]
+        self._tag = Tagger(key)
+        self._scanner = Scanner(self._tag, self._kinds, self._patterns)
+        self._places = Places(self._kinds, keep)
+        signs = [detector.pattern for detector in self._scanner.detectors] + self._places.packed_patterns()
+        self._signs = _prefilter((*signs, PACKED_CARD) if "card" in self._kinds else tuple(signs))
 
     def text(self, text: str) -> str:
-        text = text.encode(errors="replace").decode()
-        for kind, shape in self._shapes:
-            text = shape.sub(lambda found, kind=kind: self._tag(kind, found[0]), text)
-        return text
+        raw = text.encode(errors="surrogatepass")
+        masked = self._scanner.mask(raw)
+        return text if masked is raw else _decode(masked)
 
     def value(self, value: Any, field: str = "data") -> Any:
-        masked = value
-        if field in self._keep:
-            return value
-        if isinstance(value, str):
-            masked = self.text(value)
-        elif isinstance(value, dict):
-            masked = {key: self.value(item, f"{field}.{key}") for key, item in value.items()}
-        elif isinstance(value, list):
-            masked = [self.value(item, field) for item in value]
-        return value if masked == value else masked
+        """A masked copy of what stands in `field`, or the same object if there is nothing to mask."""
+        return self._mask(value, self._places.of_field(field), ())
 
     def may_hold(self, packed: bytes) -> bool:
-        return any(shape.search(packed) for _, shape in self._shapes)
+        """False only if the data in this msgpack holds nothing to mask. Far cheaper than `value`."""
+        # A user's pattern may be anchored to a text's ends, which cannot be seen from here.
+        return bool(self._patterns or self._signs.Match(packed))
 
     def cut(self, data: Any, limit: int) -> tuple[Any, bool]:
-        masked = self.value(data)
-        text = repr(masked)
-        return (masked, False) if len(text) <= limit else ({"text": text[:limit]}, True)
+        """The masked data, shortened to about `limit` bytes, and whether anything was left out."""
+        if fits(data, limit):
+            return self.value(data), False
+        return self._cut(data, self._places.of_field("data"), limit, 0)[0], True
 
-    def _tag(self, kind: str, found: str) -> str:
-        return f"[{kind}:{hashlib.blake2s(found.encode(), key=self._key[:32], digest_size=4).hexdigest()}]"
+    def _mask(self, value: Any, place: Place, parents: tuple[int, ...]) -> Any:
+        if place.keep and place.kept:
+            return value
+        if isinstance(value, str) and place.name is None:
+            return self.text(value)
+        if not isinstance(value, (dict, *LISTS, Mapping)):
+            return self._leaf(value, place)
+        if len(parents) >= MAX_DEPTH or id(value) in parents:
+            return TOO_DEEP
+        parents += (id(value),)
+        if isinstance(value, Mapping):
+            return self._mapping(value, place, parents)
+        items = [self._mask(item, here, parents) for item, here in self._places.in_list(value, place)]
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return tuple(items) if isinstance(value, tuple) else items
+
+    def _mapping(self, mapping: Mapping[Any, Any], place: Place, parents: tuple[int, ...]) -> Any:
+        masked: dict[Any, Any] = {}
+        changed = False
+        for key, item, here in self._places.in_mapping(mapping, place):
+            new_key, new_item = self._mask(key, ANYWHERE, parents), self._mask(item, here, parents)
+            changed = changed or new_key is not key or new_item is not item
+            masked[_unused(new_key, masked)] = new_item
+        return masked if changed else mapping
+
+    def _leaf(self, value: Any, place: Place) -> Any:
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, (int, float)):
+            return self._number(value, place)
+        raw = _bytes_of(value)
+        if place.name and place.name.fits(raw) and not TAG.fullmatch(raw):
+            masked = self._tag(place.name.kind, raw)
+        elif (masked := self._scanner.mask(raw)) is raw:
+            return value
+        return masked if isinstance(value, (bytes, bytearray)) else _decode(masked)
+
+    def _number(self, number: float, place: Place) -> Any:
+        if name := place.name:
+            raw = b"%d" % number if abs(number) < 1e30 and number == int(number) else repr(number).encode()
+            if name.fits(raw) and (name.value or abs(number) >= _SMALLEST_SECRET_NUMBER):
+                return self._tag(name.kind, raw).decode()
+        if "card" in self._kinds and is_card_number(number):
+            return self._tag("card", b"%d" % number).decode()
+        return number
+
+    def _cut(self, value: Any, place: Place, room: int, depth: int) -> tuple[Any, int]:
+        """The masked value within `room`, and how much of the room it used."""
+        if isinstance(value, (dict, *LISTS, Mapping)):
+            if depth >= MAX_DEPTH:
+                return TOO_DEEP, len(TOO_DEEP)
+            cut = self._cut_mapping if isinstance(value, Mapping) else self._cut_list
+            return cut(value, place, room, depth + 1)
+        room = max(room, 32)
+        if (size := size_of_leaf(value, room)) > room and isinstance(value, TEXTS):
+            return self._cut_text(value, place, room), room
+        masked = self._mask(value, place, ())
+        return masked, size if masked is value else max(size, size_of_leaf(masked, room * 4))
+
+    def _cut_mapping(self, mapping: Any, place: Place, room: int, depth: int) -> tuple[Any, int]:
+        """One huge field leaves room for the fields after it."""
+        kept: dict[Any, Any] = {}
+        used = 1
+        for index, (key, item, here) in enumerate(self._places.in_mapping(mapping, place)):
+            if used >= room:
+                kept[_unused(CUT, kept)] = f"{len(mapping) - index} more"
+                break
+            key, key_size = self._cut(key, ANYWHERE, min(room - used, 1024), depth)
+            left = room - used - key_size
+            set_aside = min(left // 2, (len(mapping) - index - 1) * _ROOM_PER_FIELD)
+            key = tuple(key) if isinstance(key, list) else key
+            kept[_unused(key, kept)], size = self._cut(item, here, left - set_aside, depth)
+            used += key_size + size
+        return kept, used
+
+    def _cut_list(self, items: Any, place: Place, room: int, depth: int) -> tuple[Any, int]:
+        kept: list[Any] = []
+        used = 1
+        for item, here in self._places.in_list(items, place):
+            if used >= room:
+                kept.append(f"{CUT} {len(items) - len(kept)} more")
+                break
+            item, size = self._cut(item, here, room - used, depth)
+            kept.append(item)
+            used += size
+        return kept, used
+
+    def _cut_text(self, text: str | bytes | bytearray, place: Place, room: int) -> str | bytes:
+        raw = _bytes_of(text[: room + _LOOK_PAST_CUT])
+        if not place.kept:
+            if place.name and place.name.fits(raw):
+                raw = self._tag(place.name.kind, raw)
+                return _decode(raw) if isinstance(text, str) else raw
+            raw = self._scanner.mask_start(raw, whole_characters(raw, room))
+        raw = raw[: whole_characters(raw, room)] + CUT.encode()  # tags can be longer than what they hide
+        return _decode(raw) if isinstance(text, str) else raw
+
+
+def _bytes_of(value: Any) -> bytes:
+    """Any other object is judged by its `repr`, since that is what a log would show."""
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return bytes(value)
+    return (value if isinstance(value, str) else repr(value)).encode(errors="surrogatepass")
+
+
+def _decode(raw: bytes) -> str:
+    try:
+        return raw.decode(errors="surrogatepass")
+    except UnicodeDecodeError:  # a pattern ended inside a character
+        return raw.decode(errors="replace")
+
+
+def _unused(key: Any, mapping: dict[Any, Any]) -> Any:
+    """Two spellings of one address get the same tag, and neither entry may be lost."""
+    return f"{key}#{len(mapping) + 1}" if key in mapping else key

@@ -1,0 +1,69 @@
+"""A detector finds one shape of secret or personal data in UTF-8 bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import re2
+
+Span = tuple[int, int]
+Check = Callable[[bytes, int, int], Span | None]
+
+# What may stand before a word: a JSON escape, a URL escape and a terminal's colour end in a letter too.
+_TEXT_EDGE = r"^|\\[nrt]|\\u00[0-9a-fA-F]{2}|%[0-9A-F]{2}|\x1b\[[0-9;]*m|[^A-Za-z0-9]"
+# In msgpack a text follows its length, whose last byte may look like a letter.
+_PACKED_EDGE = r"[\xd9\xc4].|[\xda\xc5]..|[\xdb\xc6]\x00..."
+EDGE = f"(?-i:{_TEXT_EDGE}|{_PACKED_EDGE})"
+
+
+def byte_options() -> Any:
+    """RE2 options under which `.` is any one byte, so that no input is invalid."""
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    options.dot_nl = True
+    options.log_errors = False
+    return options
+
+
+def compile_bytes(pattern: str) -> Any:
+    return re2.compile(pattern.encode(), byte_options())
+
+
+@dataclass(frozen=True)
+class Detector:
+    """`shape`, where it follows `after`, is a candidate; `check` rejects it or gives its true extent.
+
+    Neither pattern may use `$` or `\\b`. That way whatever matches in a text also matches in the msgpack
+    that holds the text, and the same patterns can serve as the prefilter.
+    """
+
+    kind: str
+    shape: str
+    check: Check | None = None
+    after: str = EDGE
+    short: bool = False  # the shape's length is bounded, so looking again inside a rejected one stays linear
+
+    @property
+    def pattern(self) -> str:
+        return f"(?:{self.after})({self.shape})"
+
+    @cached_property
+    def _compiled(self) -> Any:
+        return compile_bytes(self.pattern)
+
+    def find(self, text: bytes) -> Iterator[Span]:
+        position = 0
+        while position < len(text) and (match := self._compiled.search(text, position)):
+            start, end = match.span(1)
+            if span := self.check(text, start, end) if self.check else (start, end):
+                yield span
+                position = max(span[1], position + 1)
+            else:
+                position = max(start if self.short else end, position + 1)
+
+
+def before(text: bytes, position: int, length: int) -> bytes:
+    return text[max(0, position - length) : position]

@@ -1,0 +1,123 @@
+"""Reads the value that follows a name in JSON, YAML, env files, headers, URLs, commands and code."""
+
+from __future__ import annotations
+
+import re
+
+from hookbus.masking.detector import Span, before
+
+# What stands between a name and its value.
+_CLOSE = r"""\\*["']?\]?"""
+SEPARATOR = "|".join(
+    (
+        rf"""{_CLOSE},?\s*\\*["']?(?i:value){_CLOSE} ?: *""",  # name: DB_PASSWORD, value: …
+        r": ?\w+ = ",  # password: str = …
+        rf"{_CLOSE}[ \t]*(?:=>|:=|[:=]|：|%3[AD])[ \t]*",
+        r">",  # <password>…
+    )
+)
+
+_SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|negotiate|ntlm|apikey)(?: ++|\Z)")
+_OPENING = re.compile(rb"""(?:\[ ?)?[bru]?(\\{0,7}["'`])""")
+_INSIDE_QUOTES = {quote: re.compile(rb"(?:[^\\\n%b]|\\.)*+" % quote) for quote in (b'"', b"'", b"`")}
+_MORE_ITEMS = re.compile(rb"""(?:["'], ?["'][^"'\n]*+)*+""")
+_BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?:\n\1[^\n]*+)*+)")
+
+# Where a value without quotes ends.
+_WORD = re.compile(rb"""(?:[^\s"'\\\xe3\xef]|\\(?![nr"'])|["'](?=\w)|[\xe3\xef](?![\x80\xbc]))*+""")
+_PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
+_ELEMENT = re.compile(rb"[^<\n]*+(?=</)")
+_HEADER = re.compile(rb"""(?:[^\r\n"'\\=]|="[^"\s]*+"|=)*+""")
+_LINE = re.compile(rb"(?:[^\r\n ]| (?!#))*+")
+
+_NAME_OPENS_LINE = re.compile(rb"\n[ \t]*(?:- )?[\w.-]+\Z")
+_NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
+_NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
+
+_REFERENCE = re.compile(
+    rb"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\{\w+\}|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|\.\.\."
+)
+_CODE = re.compile(
+    rb"""(?x)
+      (?: null|None|nil|undefined|[Tt]rue|[Ff]alse|str|[Ss]tring|bytes|int|bool(?:ean)?|[Aa]ny|SecretStr
+        | await|new|lambda|function|required|optional|write|read|none ) (?=[\s,;)}\]|]|\\n|\Z)
+    | [A-Za-z_][A-Za-z_.]{0,80} (?: \( (?:[\s)"']|[a-z_.]{1,40}[,)=(]) | \[ (?:["']|[a-z_]{1,20}[\],]) )
+    | (?:self|this|os|process|env|config|settings|args|req|request|var|user|data)\.[A-Za-z_]
+    | \$\( | \$?\{\{ | \{(?:[\s"'}]|\\") | \[[\s\]{] | [=:]\s | <[\w -]{1,40}>
+    """
+)
+
+
+def is_reference(value: bytes) -> bool:
+    """`$TOKEN`, `{{ secrets.X }}` or `<your key>`: it says where a secret goes, and is none."""
+    return _REFERENCE.fullmatch(value) is not None
+
+
+def read_argument(text: bytes, start: int) -> Span | None:
+    """One word, or what is inside the quotes."""
+    return _read(text, start, _WORD)
+
+
+def read_value(text: bytes, name_end: int, start: int) -> Span | None:
+    """The value at `start`, whose end depends on the syntax around its name."""
+    separator, lead = text[name_end:start], before(b"\n" + before(text, name_end, 80), 81, 81)
+    if separator == b">":
+        return _unless_reference(text, *match.span()) if (match := _ELEMENT.match(text, start)) else None
+    if block := _BLOCK.match(text, start):
+        return block.span(2)
+    if _NAME_IN_QUERY.search(lead):
+        return _read(text, start, _PARAMETER)
+    if separator.startswith(b":") and _NAME_OF_HEADER.search(lead):
+        return _read(text, start, _HEADER)
+    if separator.strip() == b":" and _NAME_OPENS_LINE.search(lead):
+        return _read(text, start, _LINE)
+    span = _read(text, start, _WORD)
+    return None if span and _passes_itself(text, lead, span) else span
+
+
+def _passes_itself(text: bytes, lead: bytes, span: Span) -> bool:
+    """`connect(password=password)` is code."""
+    start, end = span
+    return text[end : end + 1] in (b",", b")") and lead.endswith(text[start:end])
+
+
+def _read(text: bytes, start: int, unquoted: re.Pattern[bytes]) -> Span | None:
+    if opening := _OPENING.match(text, start):
+        return _read_quoted(text, opening)
+    if _CODE.match(text, start):
+        return None
+    start = _after_scheme(text, start)
+    value = text[start : _end_of(unquoted, text, start)]
+    if is_reference(value.rstrip(b",; ")):
+        return None
+    return _unless_reference(text, start, start + len(value.rstrip(b",;)}] ")))
+
+
+def _read_quoted(text: bytes, opening: re.Match[bytes]) -> Span | None:
+    quote, start = opening[1], opening.end()
+    if quote in _INSIDE_QUOTES:
+        if text.startswith(quote * 2, start):  # a triple quote
+            start += 2
+        end = _end_of(_INSIDE_QUOTES[quote], text, start)
+        if opening[0].startswith(b"["):
+            end = _end_of(_MORE_ITEMS, text, end)
+    else:  # JSON inside JSON: the value ends at a quote with as many backslashes
+        end = _end_of(re.compile(rb"(?:(?!(?<!\\)%b).)*+" % re.escape(quote)), text, start)
+    if not text.startswith(quote, end) and text[start : start + 1] in b"),;+ ":
+        return None  # the quote closed a prompt: input("Password: ")
+    return _unless_reference(text, _after_scheme(text, start, end), end)
+
+
+def _after_scheme(text: bytes, start: int, end: int | None = None) -> int:
+    """`Bearer` stays readable."""
+    scheme = _SCHEME.match(text, start, len(text) if end is None else end)
+    return scheme.end() if scheme else start
+
+
+def _end_of(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start
+
+
+def _unless_reference(text: bytes, start: int, end: int) -> Span | None:
+    return None if start >= end or is_reference(text[start:end]) else (start, end)

@@ -1,0 +1,103 @@
+"""Telling names: whatever stands under `password` is one, in a dict or in a text."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hookbus.masking.detector import EDGE, Detector, Span, before, compile_bytes
+from hookbus.masking.named_values import SEPARATOR, read_argument, read_value
+
+_GAP = r"[_. -]?"
+_SUFFIX = r"(?:[_-]?(?:\d{1,2}|confirm(?:ation)?|hash|value|string|base|new|old|prod|b64|base64))?"
+
+# Names that end like a secret's and are not one.
+_HARMLESS = re.compile(
+    rb"(?i)(?:(?:page|next|continuation|pagination|sync|cancel|cancellation|progress|eos|bos|pad|unk|per"
+    rb"|first|unexpected)[_ -]?token"
+    rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key|boarding_pass)\Z"
+)
+_COUNT = re.compile(rb"-?\d{1,3}(?:\.\d+)?")
+
+
+@dataclass(frozen=True)
+class TellingName:
+    """A name that ends in `ending` holds something of `kind`, if its value is like `value`."""
+
+    kind: str
+    ending: str
+    value: str | None = None  # None: any value but a small number, which is a count
+
+    @property
+    def pattern(self) -> str:
+        return f"(?i:(?:{self.ending}){_SUFFIX})"
+
+    @cached_property
+    def _whole_name(self) -> Any:
+        return compile_bytes(self.pattern + "$")
+
+    def tells(self, name: bytes) -> bool:
+        return self._whole_name.search(name) is not None and not _HARMLESS.search(name)
+
+    def fits(self, value: bytes) -> bool:
+        return bool(value) if self.value is None else re.fullmatch(self.value.encode(), value) is not None
+
+    def detectors(self) -> list[Detector]:
+        """For the name in a text: before `=` or `:`, and as a command's option."""
+        return [
+            Detector(self.kind, SEPARATOR, self._assigned, after=self.pattern),
+            Detector(self.kind, r" +[^\s<>|&;-]", self._option, after=rf"--[\w-]*{self._as_option}"),
+        ]
+
+    @property
+    def _as_option(self) -> str:
+        return self.pattern.replace(EDGE, "(?:)")
+
+    def _assigned(self, text: bytes, start: int, end: int) -> Span | None:
+        if _HARMLESS.search(before(text, start, 24)):
+            return None
+        return self._if_it_fits(text, read_value(text, start, end))
+
+    def _option(self, text: bytes, start: int, end: int) -> Span | None:
+        if _HARMLESS.search(before(text, start, 24)):
+            return None
+        return self._if_it_fits(text, read_argument(text, end - 1))
+
+    def _if_it_fits(self, text: bytes, span: Span | None) -> Span | None:
+        if span is None:
+            return None
+        value = text[span[0] : span[1]]
+        return span if self.fits(value) and (self.value or not _COUNT.fullmatch(value)) else None
+
+
+_KEYS = "access|secret|signing|encryption|master|license|account|session|client|app|auth|subscription|admin"
+
+# `PASS` is a test's outcome and `PWD` a folder, so those two count only in small letters or inside a name.
+NAMES = (
+    TellingName(
+        "password",
+        rf"pass(?:word|wd|phrase|code)s?|requirepass|{EDGE}(?:(?-i:pass|[Pp]wd)|pin(?:{_GAP}code)?)"
+        r"|_pass|[_;]pwd|_pw|(?-i:[a-z](?:Pass|Pwd))|密码|口令|パスワード",
+    ),
+    TellingName("api_key", rf"api{_GAP}keys?"),
+    TellingName("private_key", rf"priv(?:ate)?{_GAP}keys?|client-key-data"),
+    TellingName(
+        "secret",
+        rf"secrets?|token|(?:access|refresh|api|auth){_GAP}tokens|authorization|credentials?|cookies?"
+        rf"|(?:{_KEYS})[_-]?key|(?-i:_KEY)|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
+    ),
+    TellingName(
+        "card", rf"(?:card|{EDGE}cc){_GAP}(?:number|num|no)|credit{_GAP}card|卡号", r"\d(?:[ -]?\d){11,18}"
+    ),
+    TellingName("card", rf"cvv|cvc|security{_GAP}code", r"\d{3,4}"),
+    TellingName(
+        "phone",
+        rf"(?:phones?|mobile|fax|whatsapp|msisdn|{EDGE}(?:tel|cell))(?:{_GAP}(?:numbers?|num|no))?"
+        r"|(?:电话|手机)(?:号码|号)?",
+        r"(?!\d{4}-\d\d-\d\d\Z)\+?(?:[ .()/-]{0,3}\d){7,15}(?: ?(?:x|ext\.?) ?\d{1,6})?",
+    ),
+    TellingName("ssn", rf"ssn|social{_GAP}security(?:{_GAP}(?:number|no))?", r"\d{3}[ .-]?\d\d[ .-]?\d{4}"),
+    TellingName("cn_id", rf"id{_GAP}(?:card|number)|身份证(?:号码|号)?", r"\d{17}[\dXx]|\d{15}"),
+)
