@@ -10,7 +10,7 @@ from hookbus.masking.numbers import SPACE, stands_alone
 # Latin, Greek and Cyrillic letters. Chinese is left out: it has no spaces to show where an address starts.
 _LETTER = r"[A-Za-z]|[\xc3-\xd3][\x80-\xbf]"
 _EMAIL = (
-    rf"(?:\w|{_LETTER})(?:[\w.+-]|[OoDd]'|{_LETTER})*(?:@|%40)"
+    rf"(?:\w|[OoDd]'|{_LETTER})(?:[\w.+-]|[OoDd]'|{_LETTER})*(?:@|%40)"
     rf"(?:(?:[0-9-]|{_LETTER})+\.)+(?:xn--[a-z0-9]+|(?:{_LETTER}){{2,}})"
 )
 _NOT_AN_ADDRESS = re.compile(

@@ -72,6 +72,7 @@ def _argument(text: bytes, start: int, end: int) -> Span | None:
 
 
 _SAME_COMMAND = r"(?: [^\n|;&]*?)?"
+_DATABASE_LOGIN = r"(?:sql|postgres|redis|mongodb|amqp)[\w+]*://[\w.-]*:"  # its path never holds an `@`
 
 DETECTORS = (
     Detector("private_key", rf"-----BEGIN {_PEM_LABEL}", _private_key, after=""),
@@ -89,6 +90,7 @@ DETECTORS = (
         _url_password,
         after=r"""://[^\s:/"\[]*:""",
     ),
+    Detector("password", r"""[^\s\d"][^\s"',]*@""", _url_password, after=_DATABASE_LOGIN),
     Detector("secret", r"[\w-]{20,}@", _url_password, after=r"https?://"),
     Detector("secret", r"[\w%+/=.-]{16,}", _unlike_a_word, after=r"(?i:[?&](?:key|sig|[\w-]*signature)=)"),
     Detector("secret", r"[\w.~+/-]{8,}=*", _unlike_a_word, after=rf"{EDGE}(?:Bearer|bearer|BEARER) +"),

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
+import msgpack
+
 from hookbus.masking.cutting import LISTS, TEXTS, fits, size_of_leaf, whole_characters
 from hookbus.masking.kinds import expand
 from hookbus.masking.numbers import PACKED_CARD, is_card_number
@@ -55,7 +57,10 @@ class Masker:
 
     def value(self, value: Any, field: str = "data") -> Any:
         """A masked copy of what stands in `field`, or the same object if there is nothing to mask."""
-        return self._mask(value, self._places.of_field(field), ())
+        place = self._places.of_field(field)
+        if place.name is None and isinstance(value, (dict, list)) and self._is_plainly_clean(value):
+            return value
+        return self._mask(value, place, ())
 
     def may_hold(self, packed: bytes) -> bool:
         """False only if the data in this msgpack holds nothing to mask. Far cheaper than `value`."""
@@ -67,6 +72,13 @@ class Masker:
         if fits(data, limit):
             return self.value(data), False
         return self._cut(data, self._places.of_field("data"), limit, 0)[0], True
+
+    def _is_plainly_clean(self, value: Any) -> bool:
+        """Packing and one scan cost a fraction of a walk, and most data is clean."""
+        try:
+            return not self._patterns and not self.may_hold(msgpack.packb(value, strict_types=True))
+        except (TypeError, ValueError, OverflowError):
+            return False
 
     def _mask(self, value: Any, place: Place, parents: tuple[int, ...]) -> Any:
         if place.keep and place.kept:

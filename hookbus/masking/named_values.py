@@ -31,18 +31,22 @@ _HEADER = re.compile(rb"""(?:[^\r\n"'\\=]|="[^"\s]*+"|=)*+""")
 _LINE = re.compile(rb"(?:[^\r\n ]| (?!#))*+")
 
 _NAME_OPENS_LINE = re.compile(rb"\n[ \t]*(?:- )?[\w.-]+\Z")
+_NAME_IN_CODE = re.compile(rb"(?:\n {4,}|self\.|this\.|const |let |var )[\w.]+\Z")
+_IDENTIFIER = re.compile(rb"[A-Za-z_.]+")
 _NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
 _NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
 
 _REFERENCE = re.compile(
-    rb"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\{\w+\}|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|\.\.\."
+    rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)|\$\{\w+\}"
+    rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|\.\.\."
 )
 _CODE = re.compile(
     rb"""(?x)
       (?: null|None|nil|undefined|[Tt]rue|[Ff]alse|str|[Ss]tring|bytes|int|bool(?:ean)?|[Aa]ny|SecretStr
         | await|new|lambda|function|required|optional|write|read|none ) (?=[\s,;)}\]|]|\\n|\Z)
-    | [A-Za-z_][A-Za-z_.]{0,80} (?: \( (?:[\s)"']|[a-z_.]{1,40}[,)=(]) | \[ (?:["']|[a-z_]{1,20}[\],]) )
-    | (?:self|this|os|process|env|config|settings|args|req|request|var|user|data)\.[A-Za-z_]
+    | [A-Za-z_][A-Za-z_.]{0,80}  # a call or an index, though not `Pa(ss)w0rd`
+      (?: [(\[] (?: [\s"'] | [a-z_.]{1,40}[,=(] ) | [(\[] [\w.]{0,40} [)\]] (?![\w!@#$%^&*]) )
+    | (?:self|this|os|process|env|config|settings|args|req|request|var|user|data)\.[A-Za-z_.]{1,80}+(?!\w)
     | \$\( | \$?\{\{ | \{(?:[\s"'}]|\\") | \[[\s\]{] | [=:]\s | <[\w -]{1,40}>
     """
 )
@@ -60,7 +64,9 @@ def read_argument(text: bytes, start: int) -> Span | None:
 
 def read_value(text: bytes, name_end: int, start: int) -> Span | None:
     """The value at `start`, whose end depends on the syntax around its name."""
-    separator, lead = text[name_end:start], before(b"\n" + before(text, name_end, 80), 81, 81)
+    separator, lead = text[name_end:start], before(text, name_end, 80)
+    if name_end < 80:
+        lead = b"\n" + lead
     if separator == b">":
         return _unless_reference(text, *match.span()) if (match := _ELEMENT.match(text, start)) else None
     if block := _BLOCK.match(text, start):
@@ -72,13 +78,17 @@ def read_value(text: bytes, name_end: int, start: int) -> Span | None:
     if separator.strip() == b":" and _NAME_OPENS_LINE.search(lead):
         return _read(text, start, _LINE)
     span = _read(text, start, _WORD)
-    return None if span and _passes_itself(text, lead, span) else span
+    return None if span and span[0] == start and _is_variable(text, lead, separator, span) else span
 
 
-def _passes_itself(text: bytes, lead: bytes, span: Span) -> bool:
-    """`connect(password=password)` is code."""
+def _is_variable(text: bytes, lead: bytes, separator: bytes, span: Span) -> bool:
+    """`connect(password=password)` and `self.token = other` are code; `password = other` may be settings."""
     start, end = span
-    return text[end : end + 1] in (b",", b")") and lead.endswith(text[start:end])
+    if not _IDENTIFIER.fullmatch(text, start, end):
+        return False
+    if separator.endswith(b" = "):
+        return _NAME_IN_CODE.search(lead) is not None
+    return text[end : end + 1] in (b",", b")") and lead.endswith(text[start:end].rpartition(b".")[2])
 
 
 def _read(text: bytes, start: int, unquoted: re.Pattern[bytes]) -> Span | None:

@@ -17,7 +17,8 @@ _SUFFIX = r"(?:[_-]?(?:\d{1,2}|confirm(?:ation)?|hash|value|string|base|new|old|
 _HARMLESS = re.compile(
     rb"(?i)(?:(?:page|next|continuation|pagination|sync|cancel|cancellation|progress|eos|bos|pad|unk|per"
     rb"|first|unexpected)[_ -]?token"
-    rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key|boarding_pass)\Z"
+    rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key"
+    rb"|boarding_pass|--no-[\w-]+)\Z"
 )
 _COUNT = re.compile(rb"-?\d{1,3}(?:\.\d+)?")
 
@@ -46,14 +47,11 @@ class TellingName:
 
     def detectors(self) -> list[Detector]:
         """For the name in a text: before `=` or `:`, and as a command's option."""
+        option = r"--(?:\w+-)*" + self.pattern.replace(EDGE, "")
         return [
             Detector(self.kind, SEPARATOR, self._assigned, after=self.pattern),
-            Detector(self.kind, r" +[^\s<>|&;-]", self._option, after=rf"--[\w-]*{self._as_option}"),
+            Detector(self.kind, r" +[^\s<>|&;-]", self._option, after=option),
         ]
-
-    @property
-    def _as_option(self) -> str:
-        return self.pattern.replace(EDGE, "(?:)")
 
     def _assigned(self, text: bytes, start: int, end: int) -> Span | None:
         if _HARMLESS.search(before(text, start, 24)):
@@ -78,9 +76,10 @@ _KEYS = "access|secret|signing|encryption|master|license|account|session|client|
 NAMES = (
     TellingName(
         "password",
-        rf"pass(?:word|wd|phrase|code)s?|requirepass|{EDGE}(?:(?-i:pass|[Pp]wd)|pin(?:{_GAP}code)?)"
+        rf"pass(?:word|wd|phrase|code)s?|requirepass|{EDGE}(?-i:pass|[Pp]wd)"
         r"|_pass|[_;]pwd|_pw|(?-i:[a-z](?:Pass|Pwd))|密码|口令|パスワード",
     ),
+    TellingName("password", rf"{EDGE}pin(?:{_GAP}code)?", r"\d{4,12}"),
     TellingName("api_key", rf"api{_GAP}keys?"),
     TellingName("private_key", rf"priv(?:ate)?{_GAP}keys?|client-key-data"),
     TellingName(

@@ -39,7 +39,7 @@ class Places:
         names = "|".join(name.pattern for name in self._names)
         return [
             rf"(?:{names})[\x80-\xff]",
-            rf"[Vv]alue.*(?:{names})",
+            rf"[Vv]alue.*(?:{names})|(?:{names}).*[Vv]alue",
             r"(?i:cv[vc]|security.?code)",  # 123 packs under 0x80; no other name hides so small a number
         ]
 

@@ -26,3 +26,9 @@ def _one_spelling(kind: str, found: bytes) -> bytes:
     if kind == "email":
         return found.lower().replace(b"%40", b"@")
     return _LAYOUT.sub(b"", found).lower() if kind in PERSONAL else found
+
+
+def kinds_in(masked: str) -> list[str]:
+    """The kinds of the tags in a masked text, each once."""
+    tags = TAG.findall(masked.encode(errors="replace"))
+    return list(dict.fromkeys(tag[1:].partition(b":")[0].decode() for tag in tags))
