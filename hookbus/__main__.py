@@ -6,7 +6,7 @@ import sys
 def main() -> None:
     arguments = sys.argv[1:]
     # A coding agent waits for `hook` at every tool call, so it must not pay for importing the rest.
-    if arguments[:1] == ["hook"] and arguments[1:] and "--help" not in arguments:
+    if arguments[:1] == ["hook"] and arguments[1:] and not {"-h", "--help"} & {*arguments}:
         from hookbus.adapters.hosts import hook
 
         sys.exit(hook.main(arguments[1:]))

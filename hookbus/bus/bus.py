@@ -23,8 +23,8 @@ from hookbus.bus.scripts import Argument, Command, Script
 from hookbus.chain.errors import ConfigError
 
 if TYPE_CHECKING:
-    import redis
-    import redis.asyncio
+    from redis import Redis
+    from redis.asyncio import Redis as AsyncRedis
 
 FORMAT_VERSION = 1
 CALL_SECONDS = 5.0
@@ -66,14 +66,14 @@ class Bus:
         return bytes(key)
 
     @cached_property
-    def redis(self) -> redis.Redis:
+    def redis(self) -> Redis:
         """A redis-py client. It answers in bytes, and `errors.translated` makes its errors ours."""
-        client: redis.Redis = make_client(self.address)
+        client: Redis = make_client(self.address)
         return client
 
-    def aredis(self) -> redis.asyncio.Redis:
+    def aredis(self) -> AsyncRedis:
         """A new asyncio client, for one event loop."""
-        client: redis.asyncio.Redis = make_client(self.address, asynchronous=True)
+        client: AsyncRedis = make_client(self.address, asynchronous=True)
         return client
 
     def shard_for(self, source: str | None, event_id: str) -> Shard:

@@ -47,17 +47,21 @@ class Keys(Scope):
         self.namespace = namespace
         self.record = self.prefix + "bus"  # hash: format version, shard count, limits that were set
         self.secret = self.prefix + "secret"  # the key that makes masking tags stable
-        self.workers = self.prefix + "workers"  # hash: consumer name -> its latest heartbeat
+        self.workers = self.prefix + "workers"  # sorted set: consumer names, by their latest heartbeat
         self.hooks_name = self.prefix + "hooks-name"  # the name of the HOOKS that live workers run
+        self.hooks_live = self.prefix + "hooks-live"  # exists while a worker runs those
         self.registered = self.prefix + "registered"  # hash: name -> a hook added over HTTP
         self.frozen = self.prefix + "frozen"  # hash: "all" or "source:NAME" -> who froze it, and why
         self.tokens = self.prefix + "tokens"  # hash: digest of a token -> its name, role and labels
         self.acts = self.prefix + "acts"  # stream: admin acts
         self.metrics = self.prefix + "metrics"  # hash: the fleet's counters
         self.reviews = self.prefix + "reviews"  # sorted set: waiting reviews, by when they lapse
-        self.reviews_kept = self.prefix + "reviews-kept"  # sorted set: "ID:BYTES", by when it is forgotten
-        self.reviews_bytes = self.prefix + "reviews-bytes"  # the sum of those bytes
+        self.review_sizes = self.prefix + "review-sizes"  # hash: their bytes by id, and the "total"
         self.reviews_to_run = self.prefix + "reviews-to-run"  # set: approved reviews of emitted events
+
+    def worker(self, consumer: str) -> str:
+        """Hash: what a worker process says of itself, and its handlers."""
+        return f"{self.prefix}worker:{consumer}"
 
     def minute(self, minute: int) -> str:
         """Hash: the fleet's counters for one minute since 1970."""
@@ -68,8 +72,12 @@ class Keys(Scope):
         return f"{self.prefix}review:{review_id}"
 
     def review_call(self, review_id: str) -> str:
-        """Hash: the call that a review is about."""
+        """Hash: the call that a review is about, cut short, and the handlers that ask."""
         return f"{self.prefix}review-call:{review_id}"
+
+    def review_whole(self, review_id: str) -> str:
+        """Hash: while a review waits, the whole call, and the event to run if it was emitted."""
+        return f"{self.prefix}review-whole:{review_id}"
 
     def review_of(self, call_digest: str) -> str:
         """The id of a call's latest review."""
@@ -88,7 +96,6 @@ class Shard(Scope):
         self.number = number
         self.waiting = self.prefix + WAITING  # stream: events that a caller waits for
         self.emitted = self.prefix + EMITTED  # stream: events that nobody waits for
-        self.retries = self.prefix + "retries"  # sorted set: "LANE:ENTRY", by when it is due
         self.progress = self.prefix + "progress"  # hash: "LANE:ENTRY" -> its failed attempts and its ending
         self.results = self.prefix + "results"  # stream: one record for each event
         self.result_marks = self.prefix + "result-marks"  # list: "ENTRY BYTES", to trim the results by size
@@ -96,10 +103,11 @@ class Shard(Scope):
         self.dead_bodies = self.prefix + "dead-bodies"  # hash: entry in `dead` -> the event as published
         self.meter = self.prefix + "meter"  # hash: bytes in use, and this shard's share of the limits
         self.served = self.prefix + "served"  # exists while a worker serves the shard
+        self.tidied = self.prefix + "tidied"  # exists for a moment after a worker has tidied the shard
 
-    def recent(self, minute: int) -> str:
-        """The bytes of verdicts that were stored for replies and deduplication in one minute."""
-        return f"{self.prefix}recent:{minute}"
+    def retries(self, lane: str) -> str:
+        """Sorted set: a lane's entries that wait for another attempt, by when they are due."""
+        return f"{self.prefix}retries:{lane}"
 
     def seen(self, source: str | None, event_id: str) -> str:
         """An event's fingerprint and, once it has one, its verdict."""

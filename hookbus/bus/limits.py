@@ -51,10 +51,16 @@ class Limits:
 
     def for_meter(self, shard_count: int) -> list[str | int]:
         """Fields and values for a shard's meter, where the scripts read them."""
-        shared = ("backlog_entries", "backlog_bytes", "recent_bytes", "results_bytes")
-        values = {name: -(-getattr(self, name) // shard_count) for name in shared}
-        values |= {name: -(-getattr(self, name) // shard_count) for name in ("dead_entries", "dead_bytes")}
-        values |= {name: getattr(self, name) for name in ("remember", "results_age", "dead_age")}
+        totals = (
+            "backlog_entries",
+            "backlog_bytes",
+            "recent_bytes",
+            "results_bytes",
+            "dead_entries",
+            "dead_bytes",
+        )
+        values = {name: -(-getattr(self, name) // shard_count) for name in totals}
+        values |= {name: getattr(self, name) for name in ("event_bytes", "remember")}
         return [part for name, value in values.items() for part in (f"limit:{name}", value)]
 
 

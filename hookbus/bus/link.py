@@ -73,7 +73,7 @@ class Link:
                 self._wait_until(deadline)
                 if not (count := self._socket.recv_into(self._buffer)):
                     raise ConnectionError("it closed the connection")
-                self._parser.feed(self._buffer, 0, count)
+                self._parser.feed(self._buffer, 0, count)  # type: ignore[arg-type]
             if type(reply) is hiredis.ReplyError:
                 raise refusal(str(reply), self.address)
         except BaseException as error:

@@ -13,7 +13,7 @@ from typing import Any
 from hookbus.chain.errors import HandlerError, describe
 
 _THREAD_NAME = "hookbus-loop"
-_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id: a loop's thread does not survive a fork
+_loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}  # by process too: no thread survives a fork
 _starting = threading.Lock()
 
 # Async code that sends a chain to a thread sets this, so that async handlers still run on its own loop.
@@ -26,7 +26,9 @@ def wait_for(awaitable: Awaitable[Any], timeout: float | None = None) -> Any:
     if threading.current_thread().name.startswith(_THREAD_NAME):  # the loop cannot wait for itself
         with ThreadPoolExecutor(1, thread_name_prefix=_THREAD_NAME) as aside:
             return aside.submit(copy_context().run, lambda: asyncio.run(work)).result()
-    return asyncio.run_coroutine_threadsafe(work, callers_loop.get() or _shared_loop()).result()
+    return asyncio.run_coroutine_threadsafe(
+        work, callers_loop.get() or background_loop(_THREAD_NAME)
+    ).result()
 
 
 async def _contained(awaitable: Awaitable[Any], timeout: float | None) -> Any:
@@ -38,12 +40,13 @@ async def _contained(awaitable: Awaitable[Any], timeout: float | None) -> Any:
         raise HandlerError(describe(error)) from error
 
 
-def _shared_loop() -> asyncio.AbstractEventLoop:
-    pid = os.getpid()
-    if pid not in _loops:
+def background_loop(thread_name: str) -> asyncio.AbstractEventLoop:
+    """The loop that runs in this process's thread of that name, started on first use."""
+    key = os.getpid(), thread_name
+    if key not in _loops:
         with _starting:
-            if pid not in _loops:
+            if key not in _loops:
                 loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
-                _loops[pid] = loop
-    return _loops[pid]
+                threading.Thread(target=loop.run_forever, name=thread_name, daemon=True).start()
+                _loops[key] = loop
+    return _loops[key]

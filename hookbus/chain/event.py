@@ -166,6 +166,8 @@ class Event:
         if self._published:
             self._id = self._given_id
         self._published = True
+        if self._given_id is not None:  # with no bus, nothing tells a repeat from a new call
+            self._occurrence = new_id()
 
     def _lift_block(self) -> None:
         self.blocked = self._blocked_by_bus = False

@@ -202,7 +202,9 @@ def _checked(event: object) -> Event:
 def _to_the_end(run: Run) -> Iterator[Turn]:
     yield from run.turns()
     run.block_for_lack_of_reviewer()
-    yield from run.settling_turns(run.status)
+    yield from run.settling_turns(status := run.status)
+    if status == "allowed" != run.status:
+        yield from run.settling_turns(run.status)
 
 
 def _event_or_error(run: Run) -> Event:

@@ -91,11 +91,9 @@ class Run:
         return [(handler, getattr(handler.func, method)) for handler, method in calls]
 
     def settling_turns(self, status: Status) -> Iterator[Turn]:
-        """Settle. If that fails an allowed event, settle again, so that its charges are given back."""
+        """Settle. If that fails an allowed event, the caller settles again to give its charges back."""
         for handler, method in self.settlements(status):
             yield Turn(Link(handler, None), _with_status(method, status), True, False)
-        if status == "allowed" and self.status != "allowed":
-            yield from self.settling_turns(self.status)
 
     def end_turn(self, turn: Turn, error: BaseException | None) -> None:
         if error is None and (turn.event is None or not turn.is_step):
@@ -136,7 +134,7 @@ class Run:
     def _raised(self, handler: Handler, error: BaseException) -> Outcome:
         if handler.mode == "shadow" or handler.on_error == "continue" or self._is_lost_already(handler):
             self.notes[handler.name] = describe(error)
-            about = {"trace_id": self.event.trace_id, "event": self.event.name, "handler": handler.name}
+            about = {"trace_id": self.event.trace_id, "event_name": self.event.name, "handler": handler.name}
             log.warning("Handler %r failed and was passed over", handler.name, exc_info=error, extra=about)
         elif handler.on_error == "block":
             self.error = describe(error)

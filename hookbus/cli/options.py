@@ -12,7 +12,7 @@ from hookbus.chain.durations import parse_duration
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """`500ms`, `30s`, `5m`, `2h`, `7d` or a number of seconds."""
 
     name = "duration"

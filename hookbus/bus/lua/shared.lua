@@ -6,3 +6,8 @@ local function now_ms()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
+-- A whole number as text. Left to itself, Redis takes the slow way that is meant for fractions.
+local function digits(number)
+  return string.format('%d', number)
+end
+

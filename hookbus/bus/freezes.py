@@ -1,0 +1,64 @@
+"""Freezes: one agent, or all, blocked at once. Workers read them with every heartbeat."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hookbus.bus.acts import record_act
+from hookbus.bus.bus import Bus
+from hookbus.bus.link import as_dict
+from hookbus.bus.parcel import LONGEST_TEXT
+from hookbus.chain.errors import ConfigError
+from hookbus.masking.masker import Masker
+
+FREEZE_VERSION = 1
+MOST_FREEZES = 1000
+
+
+class Freeze(NamedTuple):
+    source: str | None  # None for the whole bus
+    by: str
+    at: float
+    reason: str | None
+
+    def explain(self) -> str:
+        """What a blocked agent reads."""
+        who = "All agents are" if self.source is None else "This agent is"
+        return f"{who} frozen by an operator" + (f": {self.reason}" if self.reason else ".")
+
+
+def freeze(bus: Bus, source: str | None, *, by: str, reason: str | None = None) -> Freeze:
+    field = _field(source)
+    if len(reason or "") > LONGEST_TEXT:
+        raise ConfigError(f"A freeze's reason may have up to {LONGEST_TEXT} characters.")
+    if source is not None and bus.call(bus.keys, "HLEN", bus.keys.frozen) >= MOST_FREEZES:
+        raise ConfigError(f"{MOST_FREEZES} agents are frozen, which is the limit. Freeze all instead.")
+    frozen = Freeze(source, by, bus.now(), reason and Masker(bus.mask_key).text(reason))
+    bus.call(bus.keys, "HSET", bus.keys.frozen, field, json.dumps({"v": FREEZE_VERSION, **frozen._asdict()}))
+    record_act(bus, by, "freeze", source=source, reason=reason)
+    return frozen
+
+
+def unfreeze(bus: Bus, source: str | None, *, by: str) -> bool:
+    """Lift exactly that freeze. False if there was none."""
+    if was_frozen := bool(bus.call(bus.keys, "HDEL", bus.keys.frozen, _field(source))):
+        record_act(bus, by, "unfreeze", source=source)
+    return was_frozen
+
+
+def freezes(bus: Bus) -> list[Freeze]:
+    stored = as_dict(bus.call(bus.keys, "HGETALL", bus.keys.frozen))
+    return sorted(read_freezes(stored).values(), key=lambda each: each.at)
+
+
+def read_freezes(stored: Mapping[bytes, bytes]) -> dict[str | None, Freeze]:
+    found = (Freeze(*map(json.loads(text).get, Freeze._fields)) for text in stored.values())
+    return {each.source: each for each in found}
+
+
+def _field(source: str | None) -> str:
+    if source is not None and not 0 < len(source) <= LONGEST_TEXT:
+        raise ConfigError(f"A source has 1 to {LONGEST_TEXT} characters. Leave it out to mean all agents.")
+    return "all" if source is None else f"source:{source}"

@@ -1,0 +1,90 @@
+"""A record: a result as it stands on the result stream, masked and of bounded size."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from msgpack import unpackb
+
+from hookbus.bus.keys import Shard
+from hookbus.bus.link import as_dict
+from hookbus.bus.parcel import Header
+from hookbus.bus.values import pack
+from hookbus.bus.verdicts import Edit, Verdict, apply_changes
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.result import Result
+from hookbus.masking.masker import Masker
+
+RECORD_VERSION = 1
+DATA_BYTES = 65_536
+_WORDS_BYTES = 16_384
+_WORDS = ("reason", "error", "notes")
+
+
+class Recorder:
+    """Makes records with one masker. Ids, the event's name and its source stay as they are."""
+
+    def __init__(self, masker: Masker, data_bytes: int = DATA_BYTES) -> None:
+        self.masker, self._data_bytes = masker, data_bytes
+        self._particular = lru_cache(1024)(masker.value)  # sessions and labels repeat
+
+    def record(self, header: Header, verdict: Verdict, edit: Edit) -> bytes:
+        """`verdict` is without its changes to the data."""
+        record = header | verdict
+        record["blocked"] = verdict["status"] != "allowed"
+        record["data"] = self._masked(edit.after, edit.packed_after, record)
+        if edit.changes:
+            original = self._masked(edit.before, edit.packed_before, record)
+            if record["data"] is edit.after and original is edit.before:
+                record["undo"] = edit.undo()  # the usual case, at half the size
+            else:
+                record["original"] = original
+        if "session" in header:
+            record["session"] = self._particular(header["session"], "session")
+        if "labels" in header:
+            labels = header["labels"].items()
+            record["labels"] = {key: self._particular(text, f"labels.{key}") for key, text in labels}
+        for name in _WORDS:
+            if name in verdict:
+                record[name] = masked_words(verdict[name], self.masker)
+        return pack(record)
+
+    def _masked(self, data: dict[str, Any], packed: bytes, record: dict[str, Any]) -> Any:
+        if len(packed) > self._data_bytes:
+            record["truncated"] = True
+            return self.masker.cut(data, self._data_bytes)[0]
+        return self.masker.value(data) if self.masker.may_hold(packed) else data
+
+
+def masked_words(words: Any, masker: Masker) -> Any:
+    """A reason, an error or notes, masked and cut to a sane length."""
+    if isinstance(words, dict):
+        return {name: masked_words(text, masker) for name, text in words.items()}
+    if len(words) > _WORDS_BYTES:
+        return masker.cut({"text": words}, _WORDS_BYTES)[0].get("text", "")
+    return masker.text(words) if masker.may_hold(pack(words)) else words
+
+
+def unpack_record(packed: bytes) -> Result:
+    record = unpackb(packed)
+    if "undo" in record:
+        record["original"] = apply_changes(dict(record["data"]), record["undo"])
+    return Result.from_dict(record)
+
+
+def read_record(shard: Shard, entry_id: bytes, fields: Mapping[bytes, bytes] | Sequence[bytes]) -> Result:
+    """The result in one entry of a shard's result stream. Its `position` is "ENTRY/SHARD"."""
+    entry = as_dict(fields)
+    if int(entry[b"v"]) > RECORD_VERSION:
+        raise ConfigError(f"A result has format {int(entry[b'v'])}. Upgrade hookbus to read it.")
+    result = unpack_record(entry[b"result"])
+    result.position = f"{entry_id.decode()}/{shard.number}"
+    return result
+
+
+def entry_time(entry_id: bytes | str) -> float:
+    """When the server added a stream's entry, in seconds. A result's `position` will do as the id."""
+    text = entry_id.decode() if isinstance(entry_id, bytes) else entry_id
+    return int(text.partition("-")[0]) / 1000

@@ -1,0 +1,108 @@
+"""Logging for hookbus's own processes. Only commands call this: the library configures nobody's logging."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+from hookbus.chain.printable import safe, to_json
+from hookbus.masking.masker import Masker
+
+LEVELS = ("debug", "info", "warning", "error")
+
+# Gives the fields of the event in hand, so that they are on every line, users' own included.
+in_hand: ContextVar[Callable[[], dict[str, Any]] | None] = ContextVar("in_hand", default=None)
+
+_UNMASKED = frozenset({"timestamp", "level", "trace_id", "event_id", "source", "worker", "review_id"})
+_masker = Masker(os.urandom(32))  # until the bus's key is known, tags are stable in this process only
+
+
+def mask_logs_with(masker: Masker) -> None:
+    global _masker
+    _masker = masker
+
+
+def configure_logging(level: str = "info") -> None:
+    """Masked lines on standard error: for people on a terminal, else JSON."""
+    threshold = getattr(logging, level.upper())
+    for_people = sys.stderr.isatty()
+    stamp = structlog.processors.TimeStamper("%H:%M:%S" if for_people else "iso", utc=not for_people)
+    steps: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        stamp,
+        structlog.processors.format_exc_info,
+        _name_the_event,
+        _mask,
+        _as_text if for_people else _as_json,
+    ]
+    structlog.configure(
+        steps,
+        wrapper_class=structlog.make_filtering_bound_logger(threshold),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler()
+    formatter = structlog.stdlib.ProcessorFormatter
+    adopt = [structlog.stdlib.ExtraAdder()]
+    handler.setFormatter(
+        formatter(processors=[formatter.remove_processors_meta, *steps], foreign_pre_chain=adopt)
+    )
+    logging.basicConfig(handlers=[handler], level=max(threshold, logging.INFO), force=True)
+    logging.captureWarnings(True)
+
+
+def _name_the_event(logger: object, method: str, line: EventDict) -> EventDict:
+    """structlog calls the message `event`. In our lines, that is the event's name."""
+    line["message"] = line.pop("event", "")
+    if about := in_hand.get():
+        line = about() | dict(line)
+    if "event_name" in line:
+        line["event"] = line.pop("event_name")
+    return line
+
+
+def _mask(logger: object, method: str, line: EventDict) -> EventDict:
+    masked = {}
+    for name, value in line.items():
+        if name in _UNMASKED or value is None or isinstance(value, (bool, float)):
+            masked[name] = value
+        else:
+            masked |= {name: _masker.value(_showable(value), name)}
+    return masked
+
+
+def _showable(value: Any, depth: int = 200) -> Any:
+    """Objects become text before masking, or their text would be made after it."""
+    if isinstance(value, (str, bytes, int, float)) or value is None:
+        return value
+    if depth and isinstance(value, dict):
+        return {str(key): _showable(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, (list, tuple)):
+        return [_showable(item, depth - 1) for item in value]
+    return str(value)
+
+
+def _as_json(logger: object, method: str, line: EventDict) -> str:
+    return to_json(line)
+
+
+def _as_text(logger: object, method: str, line: EventDict) -> str:
+    colour = {"warning": 33, "error": 31, "critical": 31}.get(level := line.pop("level"), 32)
+    trace = "".join(f"\n    {safe(each)}" for each in str(line.pop("exception", "")).splitlines())
+    start = f"{_paint(line.pop('timestamp'), 2)} {_paint(f'{level:7}', colour)} {safe(line.pop('message'))}"
+    fields = (
+        f"{_paint(f'{safe(name)}=', 2)}{safe(value)}" for name, value in line.items() if value is not None
+    )
+    return "  ".join([start, *fields]) + trace
+
+
+def _paint(text: str, code: int) -> str:
+    return text if os.environ.get("NO_COLOR") else f"\x1b[{code}m{text}\x1b[0m"
