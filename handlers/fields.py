@@ -17,18 +17,26 @@ _NESTED_ROOTS = ("labels", "data")
 class Field:
     """A checked path. `data` alone means all of the data."""
 
-    __slots__ = ("path", "rest", "root")
+    __slots__ = ("_steps", "path", "rest", "root")
 
     def __init__(self, path: str) -> None:
         if mistake := _mistake(path):
             raise ConfigError(f"{path!r} is not a field. {mistake}")
         self.path = path
         self.root, _, self.rest = path.partition(".")
+        parts = self.rest.split(".") if self.rest else []
+        self._steps = [(".".join(parts[depth:]), part) for depth, part in enumerate(parts)]
 
     def get(self, event: Event) -> Any:
         """The value, or `None` when the event has none."""
         value = getattr(event, self.root)
-        return look_up(value, self.rest) if self.rest else value
+        for rest, part in self._steps:  # `look_up`, with the path split beforehand
+            if type(value) is not dict:
+                return None if value is None else look_up(value, rest)
+            if rest in value:
+                return value[rest]
+            value = value.get(part)
+        return value
 
     def set(self, event: Event, value: Any) -> None:
         """Write where `get` reads, making dicts on the way. Only the data can be changed."""

@@ -1,0 +1,34 @@
+"""An event in the form that may leave a handler: plain values, masked as records are."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import msgpack
+
+from hookbus.chain.event import Event
+from hookbus.chain.printable import to_json
+from hookbus.handlers.context import Context
+
+
+def masked_event(context: Context, event: Event, data_limit: int | None = None) -> dict[str, Any]:
+    """The event's fields by name. With a `data_limit` in bytes, `truncated` says whether it was cut."""
+    masker = context.record_masker
+    particulars = ("id", "name", "source", "session", "labels", "trace_id", "batch_id")
+    fields = {name: masker.value(_plain(getattr(event, name)), name) for name in particulars}
+    fields |= {"created_at": event.created_at.isoformat(), "retries": event.retries}
+    if data_limit is None:
+        fields["data"] = masker.value(_plain(event.data))
+    else:
+        fields["data"], fields["truncated"] = masker.cut(_plain(event.data), data_limit)
+    return fields
+
+
+def _plain(value: Any) -> Any:
+    """In one process data can hold any object. It must become text before masking, or it would leak."""
+    try:
+        msgpack.packb(value)
+    except (TypeError, ValueError, OverflowError):
+        return json.loads(to_json(value))
+    return value

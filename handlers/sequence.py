@@ -1,0 +1,140 @@
+"""`sequence`: stops an event unless, or if, another was allowed before it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from difflib import get_close_matches
+from hashlib import blake2b
+from typing import Any
+
+from hookbus.chain.durations import format_duration
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.event import Event
+from hookbus.chain.matchers import AllMatchMatcher, BaseMatcher, CallableMatcher
+from hookbus.handlers.context import Context
+from hookbus.handlers.groups import Groups
+from hookbus.handlers.matching import compile_matcher
+from hookbus.handlers.options import microseconds_option
+from hookbus.handlers.state_script import lua
+
+Earlier = Mapping[str, Any]
+"""An earlier event, in a hook's own words."""
+_PARTS = ("event", "match", "unless", "when")
+
+
+class Sequence:
+    """Stops the event unless (`require`) or if (`forbid`) such an event was allowed earlier.
+
+    `require`: the event that must have come first, as {event, match, unless, when}.
+    `forbid`: the event that must not have come first, in the same shape.
+    `by`: a field or a list of fields, whose values both events must share.
+    `within`: how long the earlier event is remembered.
+    `reason`: what a stopped caller is told.
+    """
+
+    needs_redis = True
+    settles_allowed = False
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        require: Earlier | BaseMatcher | None = None,
+        forbid: Earlier | BaseMatcher | None = None,
+        by: str | list[str] = "session",
+        within: str | float = "24h",
+        reason: str | None = None,
+    ) -> None:
+        if (require is None) == (forbid is None):
+            raise ConfigError("Give either require or forbid. For both rules, write two hooks.")
+        self._forbids = forbid is not None
+        earlier = forbid if self._forbids else require
+        self._earlier = _matcher("forbid" if self._forbids else "require", earlier)
+        self._groups = Groups(by)
+        self._within = microseconds_option("within", within)
+        self._reason = reason or self._default_reason(earlier)
+        self._context = context
+        self._script = context.script(lua("sequence"))
+        # After an edit, what met the old requirement must not meet the new one. What was forbidden stays.
+        self._key = context.key("forbid:v1:" if self._forbids else f"require:v1:{_digest(earlier)}:")
+        self.watches = AllMatchMatcher([self._earlier, CallableMatcher(self._can_be_remembered)])
+
+    def __call__(self, event: Event) -> None:
+        group = self._groups.of(event)
+        if not self._forbids:
+            if not self._run("ask", group, event):
+                event.stop(self._reason)
+            return
+        # An event that forbids its own repeat is remembered at once, so that of two at a time one passes.
+        claims = self._earlier.match(event)
+        if not self._context.explaining:
+            self._groups.note_charge(event.occurrence, group if claims else None)
+        if left := self._run("claim" if claims else "ask", group, event):
+            event.stop(self._reason, retry_after=left / 1e6)
+
+    def seen(self, event: Event) -> bool:
+        """Whether the earlier event is remembered for this one's `by` values."""
+        return bool(self._run("ask", self._groups.of(event), event))
+
+    def settle(self, event: Event, status: str) -> None:
+        if self._forbids and status != "allowed" and (group := self._groups.to_refund(event)):
+            self._run("forget", group, event)
+
+    def watch(self, event: Event, status: str) -> None:
+        if group := self._groups.find(event):
+            self._run("remember" if status == "allowed" else "forget", group, event)
+
+    def _can_be_remembered(self, event: Event) -> bool:
+        """Without its `by` values a required event just does not count. A forbidden one would slip by."""
+        return bool(self._groups.of(event) if self._forbids else self._groups.find(event))
+
+    def _run(self, action: str, group: str, event: Event) -> int:
+        return int(self._script((self._key + group,), action, event.occurrence, self._within))
+
+    def _default_reason(self, earlier: object) -> str:
+        shared = " and ".join(map(str, self._groups.fields))
+        what = _in_words(earlier) + (f", with the same {shared}," if shared else "")
+        within = format_duration(self._within / 1e6)
+        if self._forbids:
+            return f"This cannot follow {what} within {within}."
+        return f"This needs {what} in the {within} before it."
+
+
+def _matcher(option: str, earlier: object) -> BaseMatcher:
+    if isinstance(earlier, BaseMatcher):
+        return earlier
+    if not isinstance(earlier, Mapping) or all(part is None for part in earlier.values()):
+        raise ConfigError(
+            f"{option} must describe an event, such as {{event: agent_start}}, not {earlier!r}."
+        )
+    for key, part in earlier.items():
+        if key not in _PARTS:
+            near = get_close_matches(str(key), _PARTS, n=1)
+            hint = f"Did you mean {near[0]!r}?" if near else f"Its keys are {', '.join(_PARTS)}."
+            raise ConfigError(f"{option} has the unknown key {key!r}. {hint}")
+        if part is None:
+            raise ConfigError(f"{option} has no value for {key!r}. Give one, or remove the key.")
+    try:
+        return compile_matcher(**earlier)
+    except ConfigError as error:
+        raise ConfigError(f"{option}: {error}") from None
+
+
+def _digest(earlier: object) -> str:
+    if not isinstance(earlier, Mapping):
+        return "matcher"
+    return blake2b(json.dumps(earlier, sort_keys=True, default=dict).encode(), digest_size=6).hexdigest()
+
+
+def _in_words(earlier: object) -> str:
+    if not isinstance(earlier, Mapping):
+        return "a certain event"
+    conditions = [f"{field} is {_choices(wanted)}" for field, wanted in earlier.get("match", {}).items()]
+    conditions += [earlier["when"]] if "when" in earlier else []
+    where = f" where {' and '.join(conditions)}" if conditions else ""
+    return _choices(earlier.get("event", "an event")) + where
+
+
+def _choices(wanted: object) -> str:
+    return " or ".join(map(str, wanted)) if isinstance(wanted, (list, tuple)) else str(wanted)

@@ -1,0 +1,82 @@
+"""Helpers for testing your own handlers: a clock to set, a Redis to throw away, and a bus's habits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from hookbus.bus.bus import Bus
+from hookbus.chain.drivers import drive
+from hookbus.chain.durations import parse_duration
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.event import Event, new_id
+from hookbus.chain.handler import Handler
+from hookbus.chain.manager import HookManager
+from hookbus.chain.result import Status
+from hookbus.chain.run import Run
+from hookbus.handlers.context import Context
+
+__all__ = ["Clock", "rehearse", "throwaway_context"]
+
+
+class Clock:
+    """A clock that moves only when told to. `now` is in seconds since 1970, and may be set."""
+
+    def __init__(self, now: float = 1_800_000_000.0) -> None:
+        self.now = now
+
+    def __call__(self) -> float:
+        return self.now
+
+    def advance(self, duration: str | float) -> None:
+        """Move on by `30s`, `2h` or a number of seconds."""
+        self.now += parse_duration(duration) if duration != 0 else 0
+
+
+@contextmanager
+def throwaway_context(name: str = "test", *, url: str | None = None, **options: Any) -> Iterator[Context]:
+    """A `Context` with empty state, on a server of its own. `options` are Context's, such as `clock`.
+
+    With a `url` it uses a new namespace on that server, and deletes it afterwards.
+    """
+    with ExitStack() as cleanup:
+        if url is None:
+            from hookbus.bus.embedded import throwaway_server
+
+            url = cleanup.enter_context(throwaway_server())
+        bus = cleanup.enter_context(Bus(url, f"test-{new_id()}"))
+        cleanup.callback(_delete_keys, bus)
+        yield Context(name, bus=bus, **options)
+
+
+def rehearse(
+    hooks: HookManager | Handler, event: Event, *, attempts: int = 1, ends: Status = "allowed"
+) -> Event:
+    """Run a copy of the event as a bus does on a bad day, and return that copy.
+
+    The chain runs `attempts` times from the original data, and is then settled as often. If the handlers
+    let the event through, it is settled as `ends`: `blocked`, say, as if by some later handler.
+    """
+    if attempts < 1:
+        raise ConfigError(f"attempts must be 1 or more, not {attempts}.")
+    if isinstance(hooks, Handler):
+        hooks, handler = HookManager(), hooks
+        hooks.register(handler)
+    chain, occurrence = hooks._index.chain_for(event.name), new_id()
+    for retries in range(attempts):
+        run = Run(chain, event._draft())
+        run.event._occurrence, run.event.retries = occurrence, retries
+        drive(run, run.turns())
+    run.block_for_lack_of_reviewer()
+    run.settle_all()
+    for _ in range(attempts):
+        drive(run, run.settling_turns(ends if run.status == "allowed" else run.status))
+    if run.failure:
+        raise run.failure[1]
+    return run.event
+
+
+def _delete_keys(bus: Bus) -> None:
+    for key in bus.redis.scan_iter(f"hookbus:{{{bus.namespace}*", count=1000):
+        bus.redis.delete(key)
