@@ -1,0 +1,122 @@
+"""`hookbus token`: who may use the gateway."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+import click
+
+from hookbus.bus.acts import local_actor
+from hookbus.bus.bus import Bus
+from hookbus.chain.errors import ConfigError
+from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.output import note, print_json, print_table
+from hookbus.operations.tokens import ROLES, Role, create_token, find_token, list_tokens, revoke_tokens
+
+
+@click.group()
+def token() -> None:
+    """Create, list and revoke the gateway's tokens.
+
+    \b
+    Example:
+      hookbus token create billing-agent --role agent --label team=finance
+    """
+
+
+def _read_labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise click.BadParameter(f"write KEY=VALUE, such as team=finance, not {pair!r}.")
+        if key in labels:
+            raise click.BadParameter(f"{key!r} is given twice.")
+        labels[key] = value
+    return labels
+
+
+@token.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(ROLES), default="agent", show_default=True, help="What it may do.")
+@click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=_read_labels, help="A label.")
+@click.option("--additional", is_flag=True, help="Add a token to a name that has one, to replace it later.")
+@bus_options
+@json_option
+def create(
+    name: str,
+    role: Role,
+    labels: dict[str, str],
+    additional: bool,
+    url: str | None,
+    namespace: str | None,
+    as_json: bool,
+) -> None:
+    """Make a token and print it. It cannot be shown again.
+
+    NAME and the labels are the source and labels of all that the token publishes. An agent publishes
+    and reads its own results. A reviewer looks at the bus and decides reviews. An admin does everything.
+
+    \b
+    Example:
+      export HOOKBUS_TOKEN=$(hookbus token create billing-agent --label team=finance)
+    """
+    with Bus(url, namespace) as bus:
+        secret = create_token(bus, name, role, labels, by=local_actor(), additional=additional)
+        if as_json and (made := find_token(bus, secret)):
+            print_json(made.to_dict() | {"token": secret})
+        else:
+            click.echo(secret)
+    note(f"Made a token for {name} ({role}). Keep it now: the bus stores only its hash.")
+
+
+@token.command("list")
+@bus_options
+@json_option
+def list_(url: str | None, namespace: str | None, as_json: bool) -> None:
+    """Show each token's name, role and labels.
+
+    \b
+    Example:
+      hookbus token list
+    """
+    with Bus(url, namespace) as bus:
+        tokens = list_tokens(bus)
+    if as_json:
+        for each in tokens:
+            print_json(each.to_dict())
+    elif not tokens:
+        note("There are no tokens. Make one with `hookbus token create NAME`.")
+    else:
+        rows = [
+            (
+                each.id,
+                each.name,
+                each.role,
+                f"{datetime.fromtimestamp(each.created_at):%Y-%m-%d %H:%M}",
+                " ".join(f"{key}={value}" for key, value in each.labels.items()) or None,
+            )
+            for each in tokens
+        ]
+        print_table(("id", "name", "role", "created", "labels"), rows)
+
+
+@token.command()
+@click.argument("name")
+@bus_options
+@json_option
+def revoke(name: str, url: str | None, namespace: str | None, as_json: bool) -> None:
+    """Revoke all tokens of a NAME, or one by its id. When this returns, no gateway takes them.
+
+    \b
+    Example:
+      hookbus token revoke billing-agent
+    """
+    with Bus(url, namespace) as bus:
+        revoked = revoke_tokens(bus, name, by=local_actor())
+    if not revoked:  # what was typed is not repeated, as it may be a token of another bus
+        raise ConfigError("No token has that name or id. `hookbus token list` shows them.")
+    for each in revoked:
+        if as_json:
+            print_json(each.to_dict())
+        note(f"Revoked {each.name} ({each.role}, id {each.id}).")
