@@ -1,0 +1,90 @@
+"""The producer for plain code."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine, Iterable
+from typing import Any, Self, TypeVar
+
+from hookbus.bus.parcel import Parcel
+from hookbus.bus.values import OverLimitError
+from hookbus.chain.errors import HookbusError
+from hookbus.chain.event import Event
+from hookbus.chain.result import Result
+from hookbus.producer.base import BaseProducer, as_batch, keep_id_for_resend, seconds
+
+Value = TypeVar("Value")
+
+
+class Producer(BaseProducer):
+    """Publishes events on a bus. One serves many threads, reconnects by itself and survives a fork.
+
+    `url` defaults to `HOOKBUS_URL`, then to the server that `hookbus up` runs. `source` and `labels` apply
+    to events that have none of their own. With `fail_open`, an event is not blocked for lack of a verdict.
+    `token` is for a gateway's URL.
+    """
+
+    def publish(self, event: Event, *, timeout: float | None = None, review_wait: float = 0) -> Result:
+        """The verdict, within `timeout + review_wait` seconds. It is also written onto the event.
+
+        An outage gives a blocked result. Only an event that cannot be sent raises.
+        """
+        deadline = self._deadline(timeout)
+        review_wait = review_wait and seconds("review_wait", review_wait)
+        parcel = self._parcel(event, deadline)
+        try:
+            result = self._transport.publish_now(parcel, deadline, review_wait)
+        except HookbusError as error:
+            result = self._without_verdict(parcel, error)
+        return self._settle(event, result or _in_background(self._deliver(parcel, deadline, review_wait)))
+
+    def emit(self, event: Event) -> str:
+        """Hand the event over without waiting for its verdict, and return its id.
+
+        Raises a `HookbusError` unless the bus confirmed it. It is then safe to emit the event again.
+        """
+        deadline = self._deadline(None)
+        parcel = self._parcel(event, deadline)
+        try:
+            if not self._transport.emit_now(parcel, deadline):
+                _in_background(self._transport.emit(parcel, deadline))
+        except BaseException:
+            keep_id_for_resend(event)
+            raise
+        return str(parcel.header["id"])
+
+    def publish_batch(self, events: Iterable[Event], *, timeout: float | None = None) -> list[Result]:
+        """The verdicts in the events' order, all within one timeout. A bad event costs only itself."""
+        batch = as_batch(events)
+        return _in_background(self._deliver_batch(batch, self._deadline(timeout)))
+
+    def result(self, id: str, *, wait: float = 0, source: str | None = None) -> Result | None:
+        """The masked record of one of this source's events, for two minutes after it ended.
+
+        None if there is none within `wait` seconds. Raises a `HookbusError` if the bus cannot be asked.
+        """
+        wait, deadline = seconds("wait", wait), self._deadline(None)
+        return _in_background(self._transport.result(source or self.source, str(id), deadline, wait))
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _parcel(self, event: Event, deadline: float) -> Parcel:
+        try:
+            return self._pack(event)
+        except OverLimitError:
+            return self._pack_under_fresh_limits(event, deadline)
+
+
+def _in_background(work: Coroutine[Any, Any, Value]) -> Value:
+    """All but the usual case is written once, as async code. Many programs never need to import it."""
+    from asyncio import run_coroutine_threadsafe
+
+    from hookbus.chain.awaiting import background_loop
+
+    return run_coroutine_threadsafe(work, background_loop("hookbus-producer")).result()

@@ -1,0 +1,121 @@
+"""All that one event loop does on a bus: a channel for each shard, and the waits for results and reviews."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from time import monotonic
+from typing import TypeVar
+
+from msgpack import unpackb
+
+from hookbus.bus.bus import Bus
+from hookbus.bus.errors import outage
+from hookbus.bus.keys import EMITTED, WAITING, shard_of
+from hookbus.bus.parcel import Parcel
+from hookbus.bus.reviews import Review, review_state
+from hookbus.bus.verdicts import result_from
+from hookbus.chain.errors import HookbusError, UnavailableError
+from hookbus.chain.event import new_id
+from hookbus.chain.result import Result
+from hookbus.producer.channel import Channel
+from hookbus.producer.lookups import look_up_result, show_review
+from hookbus.producer.route import Route
+
+Value = TypeVar("Value")
+
+_LONGEST_PAUSE = 0.25
+
+
+class Switchboard:
+    def __init__(self, bus: Bus, source: str | None) -> None:
+        self._bus, self._source = bus, source
+        self._channels: dict[int, Channel] = {}
+        self._executor = ThreadPoolExecutor(4, "hookbus-lookup")  # an outage must not clog the program's own
+
+    async def publish(self, parcel: Parcel, deadline: float) -> Result:
+        if not self._bus.known_shards:
+            await self._load(deadline)
+        verdict = await self._channel_for(parcel).deliver(parcel, WAITING, deadline)
+        return result_from(parcel.header, parcel.data, unpackb(verdict))
+
+    async def emit(self, parcel: Parcel, deadline: float) -> None:
+        if not self._bus.known_shards:
+            await self._load(deadline)
+        await self._channel_for(parcel).deliver(parcel, EMITTED, deadline)
+
+    async def publish_and_await_review(self, parcel: Parcel, deadline: float, review_wait: float) -> Result:
+        """An approved call is published again as a new event, so that the whole chain runs afresh."""
+        timeout, last_moment = deadline - monotonic(), deadline + review_wait
+        result = await self.publish(parcel, deadline)
+        until = min(monotonic() + review_wait, last_moment)
+        while result.status == "pending" and result.review_id:
+            review = await self._await_decision(result.review_id, until)
+            show_review(result, review)
+            if not review or review.state != "approved":
+                break
+            try:
+                again = parcel.again(new_id(), self._bus.known_limits)
+                result = await self.publish(again, min(monotonic() + timeout, last_moment))
+            except HookbusError:
+                break  # still pending, so that failing open cannot spend an approval behind the bus's back
+            if result.status == "expired":
+                result.review_id, result.review = review.id, review.state
+        return result
+
+    async def result(self, source: str | None, event_id: str, deadline: float, wait: float) -> Result | None:
+        until, pause = monotonic() + wait, 0.002
+        await self._load(deadline)
+        while True:
+            try:
+                found = await self._aside(
+                    lambda: look_up_result(self._bus, source, event_id, deadline + wait), deadline + wait
+                )
+            except UnavailableError:
+                if monotonic() >= until:
+                    raise
+            else:
+                if found or monotonic() >= until:
+                    return found
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            await asyncio.sleep(min(pause, until - monotonic()))
+
+    def close(self) -> None:
+        for channel in self._channels.values():
+            channel.close()
+
+    def _channel_for(self, parcel: Parcel) -> Channel:
+        shards = self._bus.known_shards
+        number = shard_of(parcel.header.get("source"), parcel.header["id"], len(shards))
+        if (channel := self._channels.get(number)) is None:
+            route = Route(self._bus, shards[number], self._source)
+            channel = self._channels[number] = Channel(route, self._executor)
+        return channel
+
+    async def _load(self, deadline: float) -> None:
+        def load_once() -> None:
+            if not self._bus.known_shards:
+                self._bus.load(deadline)
+
+        if not self._bus.known_shards:
+            await self._aside(load_once, deadline)
+
+    async def _await_decision(self, review_id: str, until: float) -> Review | None:
+        pause = 0.02
+        while monotonic() < until:
+            with suppress(HookbusError):  # the review outlasts an outage
+                review = await self._aside(lambda: review_state(self._bus, review_id, until), until)
+                if review is None or review.state != "pending":
+                    return review
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            await asyncio.sleep(min(pause, until - monotonic()))
+        return None
+
+    async def _aside(self, work: Callable[[], Value], deadline: float) -> Value:
+        try:
+            async with asyncio.timeout(deadline - monotonic()):
+                return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+        except TimeoutError as error:
+            raise outage(error, self._bus.address) from None

@@ -1,0 +1,57 @@
+"""How a producer's parcels get to the bus: straight to Redis, or through a gateway."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from hookbus.bus.address import default_url
+from hookbus.bus.limits import Limits
+from hookbus.bus.parcel import Parcel
+from hookbus.chain.errors import HookbusError
+from hookbus.chain.result import Result
+
+
+class ExpiredError(HookbusError):
+    """The bus took the event, and no verdict came in time."""
+
+
+class RefusedError(HookbusError):
+    """The bus will not take the event as it is."""
+
+
+class Transport(Protocol):
+    """Deadlines are on `time.monotonic`, and every method keeps its own. Safe across threads, loops and forks.
+
+    What goes wrong is raised: `ExpiredError` and `UnavailableError` become the statuses of those names,
+    `InvalidEventError` reaches the caller, and any other `HookbusError` becomes `invalid`.
+    """
+
+    @property
+    def limits(self) -> Limits:
+        """The limits as last known."""
+
+    def reload_limits(self, deadline: float) -> None:
+        """Blocks. Called before an event is refused, in case they have been raised."""
+
+    def publish_now(self, parcel: Parcel, deadline: float, review_wait: float) -> Result | None:
+        """The usual case, on the caller's own thread. None leaves the parcel to `publish`."""
+
+    def emit_now(self, parcel: Parcel, deadline: float) -> bool:
+        """Likewise. False leaves the parcel to `emit`."""
+
+    async def publish(self, parcel: Parcel, deadline: float, review_wait: float) -> Result: ...
+
+    async def emit(self, parcel: Parcel, deadline: float) -> None: ...
+
+    async def result(self, source: str | None, event_id: str, deadline: float, wait: float) -> Result | None:
+        """Look for `wait` seconds, and return by `deadline + wait`."""
+
+    def close(self) -> None: ...
+
+
+def open_transport(
+    url: str | None, namespace: str | None, source: str | None, token: str | None
+) -> Transport:
+    from hookbus.producer.redis_transport import RedisTransport
+
+    return RedisTransport(default_url(url), namespace, source)
