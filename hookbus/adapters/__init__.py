@@ -1,1 +1,19 @@
 """Guards for agent frameworks and coding agents."""
+
+# Names load on first use: `hookbus hook` passes through here on every call of a coding agent.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from hookbus.adapters.checkpoint import Refusal, ToolCallError
+    from hookbus.adapters.decorator import guard
+
+__all__ = ["Refusal", "ToolCallError", "guard"]
+
+_HOMES = {"Refusal": "checkpoint", "ToolCallError": "checkpoint", "guard": "decorator"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hookbus.adapters' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"hookbus.adapters.{_HOMES[name]}"), name)

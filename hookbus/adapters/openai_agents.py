@@ -1,0 +1,125 @@
+"""The guard for the OpenAI Agents SDK."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import weakref
+from typing import Any, TypeVar, cast
+
+from hookbus.adapters.checkpoint import Call, Checkpoint, Session
+from hookbus.adapters.publisher import AnyBus
+from hookbus.adapters.tool_kinds import ToolKind, Tools
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.event import new_id
+from hookbus.chain.extras import needing_extra
+
+with needing_extra("openai-agents", "The guard for the OpenAI Agents SDK"):
+    from agents import AgentBase, Handoff, RunContextWrapper, Tool, get_current_trace
+
+    from hookbus.adapters.openai_tools import guarded_tool
+
+__all__ = ["Guard"]
+
+Guarded = TypeVar("Guarded", bound=AgentBase[Any] | Tool | list[Any])
+
+_runs: dict[int, str] = {}  # by the id of a run's usage, the one object that all of its contexts share
+
+
+class Guard:
+    """`Guard(bus)(agent)` guards an agent's tools, its MCP servers and the agents that it hands work to.
+
+    It also takes one tool or a list of them, and then returns guarded copies.
+    """
+
+    def __init__(
+        self,
+        bus: AnyBus,
+        *,
+        session: Session = None,
+        user: Any = None,
+        tools: Tools | None = None,
+        review_wait: float = 0,
+    ) -> None:
+        self._checkpoint = Checkpoint(bus, session, user, tools, review_wait)
+        self._agent_classes: dict[type, type] = {}
+
+    def __call__(self, what: Guarded) -> Guarded:
+        if isinstance(what, (list, tuple)):
+            return cast(Guarded, [self(each) for each in what])
+        if not isinstance(what, AgentBase):
+            return cast(Guarded, self._tool(what))
+        if _guard_of(what) not in (None, self):
+            raise ConfigError(
+                f"Agent {what.name!r} already has another Guard. "
+                "For a user or session that varies, give the one Guard a function."
+            )
+        self._guard_agent(what)
+        for tool in what.tools:
+            self._tool(tool)  # so that one which cannot be guarded is refused now, and not in mid-run
+        return cast(Guarded, what)
+
+    def _guard_agent(self, agent: Any) -> None:
+        """In place, so that no unguarded twin is left to be run by mistake. Its clones stay guarded."""
+        if not isinstance(agent, AgentBase) or _guard_of(agent):
+            return
+        if type(agent) not in self._agent_classes:
+            self._agent_classes[type(agent)] = self._guarded_class(type(agent))
+        agent.__class__ = self._agent_classes[type(agent)]
+        self._guard_helpers(agent)
+
+    def _guarded_class(self, base: Any) -> type:
+        # The SDK has no middleware. It asks for an agent's tools on each turn, those of MCP servers too.
+        async def get_all_tools(agent: AgentBase[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+            self._guard_helpers(agent)
+            return [self._tool(tool) for tool in await base.get_all_tools(agent, run_context)]
+
+        return type(base.__name__, (base,), {"get_all_tools": get_all_tools, "_hookbus_guard": self})
+
+    def _guard_helpers(self, agent: AgentBase[Any]) -> None:
+        for tool in agent.tools:
+            self._guard_agent(getattr(tool, "_agent_instance", None))
+        for handoff in getattr(agent, "handoffs", ()):
+            if isinstance(handoff, AgentBase):
+                self._guard_agent(handoff)
+            elif not _guard_of(handoff):
+                self._guard_handoff(handoff)
+
+    def _guard_handoff(self, handoff: Handoff[Any, Any]) -> None:
+        hand_over = handoff.on_invoke_handoff
+
+        @functools.wraps(hand_over)
+        async def hand_over_guarded(*arguments: Any) -> Any:
+            self._guard_agent(agent := await hand_over(*arguments))
+            return agent
+
+        handoff.on_invoke_handoff = hand_over_guarded
+        vars(handoff)["_hookbus_guard"] = self
+        if known := getattr(handoff, "_agent_ref", None):  # a resumed run may start beyond the handoff
+            self._guard_agent(known())
+
+    def _tool(self, tool: Any) -> Any:
+        if _guard_of(tool) is self:
+            return tool
+        self._guard_agent(getattr(tool, "_agent_instance", None))
+        guarded = guarded_tool(copy.copy(tool), self._call)
+        vars(guarded)["_hookbus_guard"] = self
+        return guarded
+
+    def _call(self, tool: str, params: dict[str, Any], context: Any, kind: ToolKind | None) -> Call:
+        return self._checkpoint.call(tool, params, context=context, session=_run_of(context), kind=kind)
+
+
+def _guard_of(what: object) -> object:
+    return getattr(what, "_hookbus_guard", None)
+
+
+def _run_of(context: RunContextWrapper[Any]) -> str:
+    """The run's `group_id`, which names a conversation, or else an id that lasts as long as the run."""
+    for holder in (getattr(context, "run_config", None), get_current_trace()):
+        if group := getattr(holder, "group_id", None):
+            return str(group)
+    if (key := id(context.usage)) not in _runs:
+        _runs[key] = new_id()
+        weakref.finalize(context.usage, _runs.pop, key, None)
+    return _runs[key]

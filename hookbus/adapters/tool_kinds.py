@@ -1,0 +1,64 @@
+"""The `tools` option: which tool is of which kind, and which arguments hold its command, paths or URLs."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hookbus.adapters.calls import KINDS, particulars
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.fields import look_up
+
+Tools = Mapping[str, str | Mapping[str, str | Sequence[str]]]
+
+_FIELDS = ("command", "paths", "urls", "cwd")
+_USUAL_ARGUMENTS = {
+    "shell": {"command": ["command", "cmd"], "cwd": ["cwd"]},
+    "read": {"paths": ["path", "paths", "file_path"]},
+    "write": {"paths": ["path", "paths", "file_path"]},
+    "fetch": {"urls": ["url", "urls"]},
+}
+
+
+class ToolKind:
+    """One entry of `tools`: a kind alone, or a mapping such as `{"kind": "shell", "command": "line"}`."""
+
+    def __init__(self, tool: str, entry: str | Mapping[str, Any]) -> None:
+        given = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
+        self.kind = given.pop("kind", None)
+        if self.kind not in KINDS:
+            raise ConfigError(f"Tool {tool!r}: kind must be one of {', '.join(KINDS)}, not {self.kind!r}.")
+        self.arguments = dict(_USUAL_ARGUMENTS.get(self.kind, {}))
+        for field, names in given.items():
+            if field not in _FIELDS:
+                raise ConfigError(f"Tool {tool!r}: {field!r} is not one of kind, {', '.join(_FIELDS)}.")
+            self.arguments[field] = _listed(names)
+            if not names or not all(isinstance(name, str) for name in self.arguments[field]):
+                raise ConfigError(f"Tool {tool!r}: {field} must name one or more arguments, not {names!r}.")
+
+    def particulars(self, params: dict[str, Any]) -> dict[str, Any]:
+        lines = [
+            shlex.join(map(str, command)) if isinstance(command, list) else str(command)
+            for command in self._values("command", params)
+        ]
+        paths, urls, folders = (
+            [str(item) for value in self._values(field, params) for item in _listed(value)]
+            for field in ("paths", "urls", "cwd")
+        )
+        cwd = folders[0] if folders else None
+        return particulars(self.kind, command="\n".join(lines), paths=paths, urls=urls, cwd=cwd)
+
+    def _values(self, field: str, params: dict[str, Any]) -> list[Any]:
+        found = (look_up(params, name) for name in self.arguments.get(field, ()))
+        return [value for value in found if value is not None]
+
+
+def read_tools(tools: Tools | None) -> dict[str, ToolKind]:
+    if tools is not None and not isinstance(tools, Mapping):
+        raise ConfigError('tools must map names to kinds, such as {"run": "shell"}; it is no list of tools.')
+    return {name: ToolKind(name, entry) for name, entry in (tools or {}).items()}
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
