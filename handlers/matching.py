@@ -40,7 +40,7 @@ def compile_matcher(
 
 def name_matcher(event: object) -> BaseMatcher:
     """A matcher for a name, a glob, or a list of them."""
-    names = event if isinstance(event, (list, tuple)) else [event]
+    names: list[Any] = list(event) if isinstance(event, (list, tuple)) else [event]
     if not names or not all(isinstance(name, str) and name for name in names):
         raise ConfigError(f"event must be a name, a glob or a list of them, not {event!r}.")
     return as_matcher(names[0]) if len(names) == 1 else AnyName(names)
@@ -49,7 +49,7 @@ def name_matcher(event: object) -> BaseMatcher:
 class AnyName(AnyMatchMatcher):
     """Matches any of several names and globs."""
 
-    def __init__(self, names: list[str] | tuple[str, ...]) -> None:
+    def __init__(self, names: list[str]) -> None:
         super().__init__(map(as_matcher, names))
         self.names = names
 

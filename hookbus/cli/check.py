@@ -1,0 +1,76 @@
+"""`hookbus check`: all of a policy's mistakes at once."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+
+import click
+
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.extras import MissingExtraError
+from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.output import BLOCKED, note, print_json, safe
+from hookbus.policy.problems import PolicyError, Problem
+from hookbus.policy.sources import import_hooks, is_python
+
+
+@click.command()
+@click.argument("hooks", default="hooks.yaml")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of policy files, for an editor.")
+@json_option
+@bus_options
+def check(
+    hooks: str, strict: bool, schema: bool, as_json: bool, url: str | None, namespace: str | None
+) -> None:
+    """Report every mistake in HOOKS, and hooks that can never run. It needs no bus.
+
+    HOOKS is a policy file (hooks.yaml if left out), module:attribute or file.py:attribute.
+
+    \b
+    Example:
+      hookbus check hooks.yaml --strict
+    """
+    if schema:
+        from hookbus.policy.schema import schema_text
+
+        click.echo(schema_text().encode(), nl=False)
+        return
+    with redirect_stdout(sys.stderr):  # users' code may print
+        problems, summary = _check_python(hooks) if is_python(hooks) else _check_policy(hooks)
+    for problem in problems:
+        print_json(problem._asdict()) if as_json else click.echo(safe(problem))
+    errors = sum(problem.severity == "error" for problem in problems)
+    counts = [_counted(errors, "error")] if errors else [f"valid, {summary}"]
+    counts += [_counted(len(problems) - errors, "warning")] if len(problems) > errors else []
+    (note if as_json else click.echo)(safe(f"{hooks}: {', '.join(counts)}."))
+    if errors or (strict and problems):
+        sys.exit(BLOCKED)
+
+
+def _check_policy(path: str) -> tuple[list[Problem], str]:
+    from hookbus.policy.checking import problems_of
+    from hookbus.policy.policy import Policy
+
+    try:
+        policy = Policy(path)
+    except PolicyError as refusal:
+        return refusal.problems, ""
+    return problems_of(policy), f"{_counted(len(policy.hooks), 'hook')}, digest {policy.digest}"
+
+
+def _check_python(hooks: str) -> tuple[list[Problem], str]:
+    try:
+        manager = import_hooks(hooks)
+    except MissingExtraError:
+        raise
+    except ConfigError as error:
+        return [Problem(hooks, None, "error", str(error))], ""
+    empty = Problem(hooks, None, "warning", "There are no handlers, so every event is allowed.")
+    with manager:
+        return [] if manager.handler_count else [empty], _counted(manager.handler_count, "handler")
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"

@@ -1,0 +1,98 @@
+"""`hookbus explain`: why each handler ran on one event, or did not."""
+
+from __future__ import annotations
+
+import json
+import reprlib
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from hookbus.chain.event import Event
+from hookbus.chain.explain import Explanation
+from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.output import BLOCKED, note, print_json, safe, style_status
+from hookbus.policy.explaining import explain_event
+
+_brief = reprlib.Repr()
+_brief.maxstring = 120
+
+
+def _data(ctx: click.Context, param: click.Parameter, text: str) -> dict[str, Any]:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""it is not JSON ({error}). Write '{{"tool": "search"}}'.""") from None
+    if not isinstance(data, dict):
+        raise click.BadParameter("""it must be a JSON object, such as '{"tool": "search"}'.""")
+    return data
+
+
+def _labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in pair[1:] for pair in pairs):
+        raise click.BadParameter("write KEY=VALUE, such as team=finance.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@click.command()
+@click.argument("hooks")
+@click.argument("name")
+@click.option("--data", default="{}", metavar="JSON", callback=_data, help="The event's data.")
+@click.option("--source", help="The agent that publishes it.")
+@click.option("--session", help="The conversation that it belongs to.")
+@click.option(
+    "--label", "labels", multiple=True, metavar="K=V", callback=_labels, help="A label of the agent."
+)
+@json_option
+@bus_options
+def explain(hooks: str, as_json: bool, url: str | None, namespace: str | None, **event: Any) -> None:
+    """Show what each handler in HOOKS does with an event called NAME, or why it does not run.
+
+    HOOKS is a policy file, module:attribute or file.py:attribute. If the bus can be reached, its
+    counters are read and its registered hooks join in. Nothing is counted, recorded or posted.
+    Your own handlers do run.
+
+    \b
+    Example:
+      hookbus explain hooks.yaml before_tool_call --data '{"command": "git reset --hard"}'
+    """
+    with redirect_stdout(sys.stderr):  # users' code may print
+        found, notes = explain_event(hooks, Event(**event), url, namespace)
+    for text in notes:
+        note(text)
+    print_json(_as_dict(found)) if as_json else _print(found)
+    if found.blocked:
+        sys.exit(BLOCKED)
+
+
+def _as_dict(found: Explanation) -> dict[str, Any]:
+    return {
+        "name": found.event.name,
+        "status": found.status,
+        "blocked": found.blocked,
+        "blocked_by": found.blocked_by,
+        "reason": found.reason,
+        "data": found.event.data,
+        "handlers": [
+            asdict(report) | {"changes": [change._asdict() for change in report.changes]}
+            for report in found.handlers
+        ],
+    }
+
+
+def _print(found: Explanation) -> None:
+    """Not a table that is cut to fit: the reasons are what the reader came for."""
+    width = max((len(safe(report.name)) for report in found.handlers), default=0)
+    for report in found.handlers:
+        line = (
+            f"{safe(report.name):{width}}  {style_status(f'{report.outcome:11}')}  {safe(report.why or '')}"
+        )
+        click.echo(line.rstrip() if report.matched else click.style(line.rstrip(), dim=True))
+        for field, before, after in report.changes:
+            click.echo(safe(f"{'':{width}}  {field}: {_brief.repr(before)} -> {_brief.repr(after)}"))
+    verdict = f" by {found.blocked_by}" if found.blocked_by else ""
+    verdict += f": {found.reason}" if found.reason else ""
+    click.echo(f"\n{style_status(found.status)}{safe(verdict)}")

@@ -1,0 +1,52 @@
+"""`hookbus init`: writes the starter policy."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from hookbus.chain.errors import ConfigError
+from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.output import print_json, safe
+
+USUAL_NAME = "hooks.yaml"
+
+
+@click.command()
+@click.argument("path", default=USUAL_NAME, type=click.Path(path_type=Path))
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@json_option
+@bus_options
+def init(path: Path, force: bool, as_json: bool, url: str | None, namespace: str | None) -> None:
+    """Write a starter policy for coding agents, to hooks.yaml unless PATH is given.
+
+    It stops destructive commands, guards credential files and hookbus itself, and masks secrets.
+
+    \b
+    Example:
+      hookbus init && hookbus test && hookbus up
+    """
+    path = path / USUAL_NAME if path.is_dir() else path
+    starter = files("hookbus.policy").joinpath("starter.yaml").read_text(encoding="utf-8")
+    starter = starter.replace(f'"**/{USUAL_NAME}"', json.dumps(f"**/{path.name}", ensure_ascii=False))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "w" if force else "x", encoding="utf-8") as file:
+            file.write(starter)
+    except OSError as error:
+        if path.is_file() and not force:
+            raise ConfigError(
+                f"{path} exists already. Give another path, or --force to replace it."
+            ) from None
+        raise ConfigError(f"Cannot write {path}: {error.strerror}. Check the path and its rights.") from None
+    if as_json:
+        return print_json({"file": str(path)})
+    named = "" if path == Path(USUAL_NAME) else f" {shlex.quote(str(path))}"
+    click.echo(safe(f"Wrote {path}. Next:"))
+    click.echo(safe(f"  hookbus test{named}   # run its examples"))
+    click.echo(safe(f"  hookbus up{named}     # start the bus; then `hookbus install HOST` guards an agent"))
+    return None

@@ -1,0 +1,58 @@
+"""`hookbus test`: runs the examples that are kept with a policy."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+
+import click
+
+from hookbus.chain.errors import ConfigError
+from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.output import BLOCKED, note, print_json, safe
+from hookbus.policy.sources import is_python
+
+
+@click.command()
+@click.argument("hooks", default="hooks.yaml")
+@json_option
+@bus_options
+def test(hooks: str, as_json: bool, url: str | None, namespace: str | None) -> None:
+    """Run the examples under `tests` in a policy file (hooks.yaml if left out).
+
+    No live bus is used: hooks that keep state get a throwaway server, emptied for each example.
+
+    \b
+    Example:
+      hookbus test hooks.yaml
+    """
+    if is_python(hooks):
+        raise ConfigError("Only a policy file has examples. Test Python hooks with their own publish().")
+    from hookbus.policy.checking import run_examples
+    from hookbus.policy.policy import Policy
+
+    with redirect_stdout(sys.stderr):  # users' code may print
+        policy = Policy(hooks)
+        outcomes = list(run_examples(policy))
+    if not outcomes:
+        raise ConfigError(
+            f"{hooks} has no examples. Add some, as in "
+            "tests: [{name: search is free, data: {tool: search}, expect: allowed}]"
+        )
+    for name, line, failure, _ in outcomes:
+        if as_json:
+            print_json({"name": name, "passed": not failure, "file": hooks, "line": line, "failure": failure})
+        elif failure:
+            click.echo(
+                f"{click.style('FAIL', fg='red')}  {safe(name)}\n      {safe(f'{hooks}:{line}: {failure}')}"
+            )
+        else:
+            click.echo(f"{click.style('ok', fg='green')}    {safe(name)}")
+    failed = sum(bool(outcome.failure) for outcome in outcomes)
+    say = note if as_json else click.echo
+    say(f"{len(outcomes) - failed} passed, {failed} failed.")
+    if failed:
+        sys.exit(BLOCKED)
+    run = {name for outcome in outcomes for name in outcome.hooks_run}
+    if untried := [hook.keys["name"] for hook in policy.hooks if hook.keys["name"] not in run]:
+        say(safe(f"No example runs: {', '.join(untried)}."))

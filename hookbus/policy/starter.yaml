@@ -1,0 +1,61 @@
+# Rules for coding agents: guardrails against mistakes, not a sandbox.
+# After a change, run `hookbus check` and `hookbus test`. Running workers pick it up by themselves.
+version: 1
+hooks:
+  # Commands that destroy work or data. With `mode: review`, a person decides instead.
+  - name: destructive-commands
+    event: before_tool_call
+    use: shell
+    with:
+      presets: [git, files, databases, containers, cloud]
+
+  # Files that hold credentials, whether a tool opens them or a shell command names them.
+  - name: credential-files
+    event: before_tool_call
+    use: paths
+    with:
+      deny:
+        - "**/{.env,.env.*,.netrc,.pgpass,.git-credentials}"
+        - "!**/.env.{example,sample,template}"
+        - "~/{.ssh,.aws,.azure,.gnupg,.kube,.config/gcloud,.config/gh}/**"
+        - "~/{.npmrc,.pypirc,.docker/config.json}"
+
+  # Secrets are masked in what a tool returns, before the model sees it.
+  - name: secrets
+    event: after_tool_call
+    use: redact
+    with: {kinds: [secrets], field: [data.result, data.error]}
+
+  # An agent must not loosen its own rules, approve its own calls or take the hook out.
+  - name: hookbus-commands
+    event: before_tool_call
+    use: shell
+    with:
+      deny: ["hookbus {init,up,worker,gateway,install,uninstall,token,reviews,freeze,unfreeze,dlq,limits}"]
+  - name: hookbus-files
+    event: before_tool_call
+    use: paths
+    with:
+      deny:
+        - "**/hooks.yaml"
+        - "~/{.config,.local/state}/hookbus/**"
+        - "**/{.claude/settings*.json,.gemini/settings.json,.codex/hooks.json,.codex/config.toml}"
+        - "**/{.copilot/hooks,.github/hooks}/**"
+
+tests:
+  - name: everyday work goes through
+    data: {kind: shell, command: git status && npm test, cwd: /home/dev/shop, home: /home/dev}
+    expect: allowed
+  - name: no hard reset
+    data: {kind: shell, command: git reset --hard HEAD~3, cwd: /home/dev/shop, home: /home/dev}
+    expect: blocked
+    blocked_by: destructive-commands
+  - name: no reading keys
+    data: {kind: read, paths: [../.ssh/id_ed25519], cwd: /home/dev/shop, home: /home/dev}
+    expect: blocked
+    blocked_by: credential-files
+  - name: passwords do not reach the model
+    event: after_tool_call
+    data: {result: "postgres://app:x7Kq2mVw9@db/shop"}
+    expect: allowed
+    match: {data.result: "postgres://app:[*]@db/shop"}
