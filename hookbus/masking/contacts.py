@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from hookbus.masking.detector import EDGE, Detector, Span, before
-from hookbus.masking.numbers import SPACE, stands_alone
+from hookbus.masking.detector import EDGE, NUMBER_EDGE, Detector, Span, before
+from hookbus.masking.numbers import SPACE, ends_at
 
 # Latin, Greek and Cyrillic letters. Chinese is left out: it has no spaces to show where an address starts.
 _LETTER = r"[A-Za-z]|[\xc3-\xd3][\x80-\xbf]"
@@ -16,7 +16,7 @@ _EMAIL = (
 _NOT_AN_ADDRESS = re.compile(
     rb"\Agit@|@v?\d+\.\d+\.|\.(?:png|jpe?g|gif|svg|webp|js|css|json|tgz|service|socket|timer)\Z"
 )
-_URL_LOGIN = re.compile(rb"""://[^\s:/"]*:(?!\d+[/?#])[^\s/"]*\Z""")
+_URL_LOGIN = re.compile(rb"""://(?:[^\s:/"]*:(?!\d+[/?#])(?:[^\s/"]*|[^\s@"]*))?\Z""")
 
 
 def _email(text: bytes, start: int, end: int) -> Span | None:
@@ -35,7 +35,9 @@ _LAYOUTS = (
     rf"\(?\+[1-9]\)?{_NEXT_DIGIT}{{7,15}}",  # +44 20 7946 0958
     rf"(?:(?:00)?1{SPACE})?[2-9]\d\d{SPACE}\d{{3}}{SPACE}\d{{4}}|\d{{3}}-\d{{3}}-\d{{4}}",  # 415-555-0132
     rf"(?:1 ?)?\(\d{{2,5}}\){SPACE}?\d{{3,5}}{SPACE}?\d{{3,4}}",  # (08) 5550 1234
-    rf"0[1-9]\d{{0,3}}(?:{SPACE}\d{{2,4}}){{2,4}}|0[1-9]\d{{1,3}}[ -]\d{{6,8}}",  # 020 7946 0958
+    rf"0[1-9]\d{{0,3}}{SPACE}\d{{3,4}}(?:{SPACE}\d{{2,4}}){{1,3}}",  # 020 7946 0958
+    r"0[1-9]\d{0,2}(?:(?: \d\d){3,4}|(?:\.\d\d){3,4}|(?:-\d\d){3,4})",  # 01 99 00 12 34
+    r"0[1-9]\d{1,3}[ -]\d{6,8}",  # 07700 900123
     rf"00[1-9]\d{{0,2}} \d{_NEXT_DIGIT}{{7,11}}",  # 0044 20 7946 0958
     r"1[3-9]\d[ -]\d{4}[ -]\d{4}",  # 138 0013 8000
 )
@@ -73,7 +75,7 @@ def _phone(text: bytes, start: int, end: int) -> Span | None:
         return None
     if extension := _EXTENSION.match(text, end):
         end = extension.end()
-    return (start, end) if stands_alone(text, start, end) else None
+    return (start, end) if ends_at(text, end) else None
 
 
 def _phone_by_layout(text: bytes, start: int, end: int) -> Span | None:
@@ -99,7 +101,7 @@ def _phone_before_word(text: bytes, start: int, end: int) -> Span | None:
 
 DETECTORS = (
     Detector("email", _EMAIL, _email),
-    Detector("phone", "|".join(_LAYOUTS), _phone_by_layout, short=True),
+    Detector("phone", "|".join(_LAYOUTS), _phone_by_layout, NUMBER_EDGE, short=True),
     Detector("phone", _ANY_NUMBER, _phone, after=_WORD_BEFORE),
     Detector("phone", _ANY_NUMBER + _WORD_AFTER, _phone_before_word),
     Detector("phone", r"1[3-9]\d{9}", _phone, after=_CHINESE),

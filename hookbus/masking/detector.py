@@ -12,11 +12,15 @@ import re2
 Span = tuple[int, int]
 Check = Callable[[bytes, int, int], Span | None]
 
-# What may stand before a word: a JSON escape, a URL escape and a terminal's colour end in a letter too.
-_TEXT_EDGE = r"^|\\[nrt]|\\u00[0-9a-fA-F]{2}|%[0-9A-F]{2}|\x1b\[[0-9;]*m|[^A-Za-z0-9]"
+# A JSON escape, a URL escape and a terminal's colour end in a letter or digit, yet a new word follows.
+_ESCAPE = r"\\[nrt]|\\u00[0-9a-fA-F]{2}|%[0-9A-F]{2}|\x1b\[[0-9;]*m"
 # In msgpack a text follows its length, whose last byte may look like a letter.
-_PACKED_EDGE = r"[\xd9\xc4].|[\xda\xc5]..|[\xdb\xc6]\x00..."
-EDGE = f"(?-i:{_TEXT_EDGE}|{_PACKED_EDGE})"
+_PACKED_LENGTH = r"[\xd9\xc4].|[\xda\xc5]..|[\xdb\xc6]\x00..."
+_START = f"^|{_ESCAPE}|{_PACKED_LENGTH}"
+
+# What may stand before a word, and before a number that is not the rest of a decimal, a date or a UUID.
+EDGE = f"(?-i:{_START}|[^A-Za-z0-9])"
+NUMBER_EDGE = rf"(?:{_START}|[^A-Za-z0-9.-]|(?:{_START}|\D)\.|(?:{_START}|[^0-9a-fA-F])[0-9a-fA-F]{{0,3}}-)"
 
 
 def byte_options() -> Any:

@@ -14,7 +14,7 @@ from hookbus.masking.numbers import PACKED_CARD, is_card_number
 from hookbus.masking.patterns import OwnPattern
 from hookbus.masking.places import ANYWHERE, Place, Places
 from hookbus.masking.scanner import Scanner, pattern_set
-from hookbus.masking.tags import TAG, Tagger
+from hookbus.masking.tags import Tagger
 
 MAX_DEPTH = 200
 TOO_DEEP = "[nested too deeply]"
@@ -95,7 +95,7 @@ class Masker:
         items = [self._mask(item, here, parents) for item, here in self._places.in_list(value, place)]
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
-        return tuple(items) if isinstance(value, tuple) else items
+        return tuple(items) if isinstance(value, (tuple, frozenset)) else items
 
     def _mapping(self, mapping: Mapping[Any, Any], place: Place, parents: tuple[int, ...]) -> Any:
         masked: dict[Any, Any] = {}
@@ -112,7 +112,7 @@ class Masker:
         if isinstance(value, (int, float)):
             return self._number(value, place)
         raw = _bytes_of(value)
-        if place.name and place.name.fits(raw) and not TAG.fullmatch(raw):
+        if place.name and place.name.fits(raw):
             masked = self._tag(place.name.kind, raw)
         elif (masked := self._scanner.mask(raw)) is raw:
             return value

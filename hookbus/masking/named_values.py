@@ -18,15 +18,20 @@ SEPARATOR = "|".join(
 )
 
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|negotiate|ntlm|apikey)(?: ++|\Z)")
-_OPENING = re.compile(rb"""(?:\[ ?)?[bru]?(\\{0,7}["'`])""")
+_OPENING = re.compile(rb"""(?:\[ ?)?[bfru]?(\\{0,7}["'`])""")
 _INSIDE_QUOTES = {quote: re.compile(rb"(?:[^\\\n%b]|\\.)*+" % quote) for quote in (b'"', b"'", b"`")}
 _MORE_ITEMS = re.compile(rb"""(?:["'], ?["'][^"'\n]*+)*+""")
 _BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?:\n\1[^\n]*+)*+)")
 
 # Where a value without quotes ends.
-_WORD = re.compile(rb"""(?:[^\s"'\\\xe3\xef]|\\(?![nr"'])|["'](?=\w)|[\xe3\xef](?![\x80\xbc]))*+""")
+_WORD = re.compile(
+    rb"""(?x)(?:
+      (?! (?:[;|]|&&|\|\|) (?:[a-z]{2,12})?[ ] | \xe3\x80 | \xef\xbc )  # a next command; Chinese punctuation
+      (?: [^\s"'\\] | \\(?![nr"']) | ["'](?=\w) )
+    )*+"""
+)
 _PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
-_ELEMENT = re.compile(rb"[^<\n]*+(?=</)")
+_ELEMENT = re.compile(rb"[^<>\n]*+(?=</)")
 _HEADER = re.compile(rb"""(?:[^\r\n"'\\=]|="[^"\s]*+"|=)*+""")
 _LINE = re.compile(rb"(?:[^\r\n ]| (?!#))*+")
 
@@ -36,25 +41,27 @@ _IDENTIFIER = re.compile(rb"[A-Za-z_.]+")
 _NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
 _NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
 
+_LONGEST_REFERENCE = 120  # what is rejected is read again, so only short values may be
 _REFERENCE = re.compile(
     rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)|\$\{\w+\}"
-    rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|\.\.\."
+    rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|[Tt]rue|[Ff]alse|\.\.\."
 )
 _CODE = re.compile(
     rb"""(?x)
       (?: null|None|nil|undefined|[Tt]rue|[Ff]alse|str|[Ss]tring|bytes|int|bool(?:ean)?|[Aa]ny|SecretStr
         | await|new|lambda|function|required|optional|write|read|none ) (?=[\s,;)}\]|]|\\n|\Z)
-    | [A-Za-z_][A-Za-z_.]{0,80}  # a call or an index, though not `Pa(ss)w0rd`
-      (?: [(\[] (?: [\s"'] | [a-z_.]{1,40}[,=(] ) | [(\[] [\w.]{0,40} [)\]] (?![\w!@#$%^&*]) )
+    | [A-Za-z_][\w.]{0,80}+  # a call or an index, though not `Pa(ss)w0rd`
+      (?: [(\[] (?: [\s"'] | \{\} | [A-Za-z_.]{1,40}[ ,=(\[] ) | [(\[] [\w.]{0,40} [)\]] (?![\w!@#$%^&*]) )
+    | [A-Z][A-Za-z.]{0,80}+ (?: \): | \)\ (?:->|\{) | \ \|\ None )  # a parameter's type
     | (?:self|this|os|process|env|config|settings|args|req|request|var|user|data)\.[A-Za-z_.]{1,80}+(?!\w)
-    | \$\( | \$?\{\{ | \{(?:[\s"'}]|\\") | \[[\s\]{] | [=:]\s | <[\w -]{1,40}>
+    | \$\( | \$?\{\{ | \{(?:[\s"'}]|\\") | [(\[][\s\]{] | [=:]\s | <[\w -]{1,40}>
     """
 )
 
 
 def is_reference(value: bytes) -> bool:
     """`$TOKEN`, `{{ secrets.X }}` or `<your key>`: it says where a secret goes, and is none."""
-    return _REFERENCE.fullmatch(value) is not None
+    return len(value) <= _LONGEST_REFERENCE and _REFERENCE.fullmatch(value) is not None
 
 
 def read_argument(text: bytes, start: int) -> Span | None:
@@ -105,6 +112,8 @@ def _read(text: bytes, start: int, unquoted: re.Pattern[bytes]) -> Span | None:
 
 def _read_quoted(text: bytes, opening: re.Match[bytes]) -> Span | None:
     quote, start = opening[1], opening.end()
+    if text.startswith((b") ", b"); ", b", ", b" + "), start):
+        return None  # the quote closed a prompt: input("Password: ")
     if quote in _INSIDE_QUOTES:
         if text.startswith(quote * 2, start):  # a triple quote
             start += 2
@@ -114,7 +123,7 @@ def _read_quoted(text: bytes, opening: re.Match[bytes]) -> Span | None:
     else:  # JSON inside JSON: the value ends at a quote with as many backslashes
         end = _end_of(re.compile(rb"(?:(?!(?<!\\)%b).)*+" % re.escape(quote)), text, start)
     if not text.startswith(quote, end) and text[start : start + 1] in b"),;+ ":
-        return None  # the quote closed a prompt: input("Password: ")
+        return None  # this quote closed a prompt too
     return _unless_reference(text, _after_scheme(text, start, end), end)
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from hookbus.masking.detector import EDGE, Detector, Span, before, compile_bytes
+from hookbus.masking.detector import EDGE, Check, Detector, Span, before, compile_bytes
 from hookbus.masking.named_values import SEPARATOR, read_argument, read_value
+from hookbus.masking.tags import TAG
 
 _GAP = r"[_. -]?"
 _SUFFIX = r"(?:[_-]?(?:\d{1,2}|confirm(?:ation)?|hash|value|string|base|new|old|prod|b64|base64))?"
@@ -20,6 +21,7 @@ _HARMLESS = re.compile(
     rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key"
     rb"|boarding_pass|--no-[\w-]+)\Z"
 )
+_GLANCE = 100
 _COUNT = re.compile(rb"-?\d{1,3}(?:\.\d+)?")
 
 
@@ -43,7 +45,9 @@ class TellingName:
         return self._whole_name.search(name) is not None and not _HARMLESS.search(name)
 
     def fits(self, value: bytes) -> bool:
-        return bool(value) if self.value is None else re.fullmatch(self.value.encode(), value) is not None
+        if self.value is None:
+            return bool(value) and not TAG.fullmatch(value)
+        return re.fullmatch(self.value.encode(), value) is not None and not TAG.search(value)
 
     def detectors(self) -> list[Detector]:
         """For the name in a text: before `=` or `:`, and as a command's option."""
@@ -54,20 +58,25 @@ class TellingName:
         ]
 
     def _assigned(self, text: bytes, start: int, end: int) -> Span | None:
-        if _HARMLESS.search(before(text, start, 24)):
-            return None
-        return self._if_it_fits(text, read_value(text, start, end))
+        return self._read(read_value, text, start, end)
 
     def _option(self, text: bytes, start: int, end: int) -> Span | None:
+        return self._read(lambda text, _, end: read_argument(text, end - 1), text, start, end)
+
+    def _read(self, read: Check, text: bytes, start: int, end: int) -> Span | None:
         if _HARMLESS.search(before(text, start, 24)):
             return None
-        return self._if_it_fits(text, read_argument(text, end - 1))
-
-    def _if_it_fits(self, text: bytes, span: Span | None) -> Span | None:
-        if span is None:
+        # Judge by the value's beginning: reading all of a long one only to reject it would be quadratic.
+        skipped = max(0, start - _GLANCE)
+        glance = text[skipped : end + _GLANCE]
+        if self.value and not self._holds(glance, read(glance, start - skipped, end - skipped)):
             return None
-        value = text[span[0] : span[1]]
-        return span if self.fits(value) and (self.value or not _COUNT.fullmatch(value)) else None
+        span = read(text, start, end)
+        return span if self._holds(text, span) else None
+
+    def _holds(self, text: bytes, span: Span | None) -> bool:
+        value = text[span[0] : span[1]] if span else b""
+        return self.fits(value) and bool(self.value or not _COUNT.fullmatch(value))
 
 
 _KEYS = "access|secret|signing|encryption|master|license|account|session|client|app|auth|subscription|admin"
@@ -85,8 +94,9 @@ NAMES = (
     TellingName(
         "secret",
         rf"secrets?|token|(?:access|refresh|api|auth){_GAP}tokens|authorization|credentials?|cookies?"
-        rf"|(?:{_KEYS})[_-]?key|(?-i:_KEY)|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
+        rf"|(?:{_KEYS})[_-]?key|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
     ),
+    TellingName("api_key", r"(?-i:_KEY)", r"(?s)(?=.*\d).{12,}|.{40,}"),  # CONTEXT_KEY = "context" is none
     TellingName(
         "card", rf"(?:card|{EDGE}cc){_GAP}(?:number|num|no)|credit{_GAP}card|卡号", r"\d(?:[ -]?\d){11,18}"
     ),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hookbus.masking.detector import EDGE, Detector, Span, before
+from hookbus.masking.detector import EDGE, NUMBER_EDGE, Detector, Span, before
 
 SPACE = r"(?:[ .-]|\xc2\xa0|\xe2\x80[\x89\x91\x93\xaf])"  # with the spaces and dashes of word processors
 
@@ -48,13 +48,12 @@ _IBAN_OF = {
     for country in countries.split()
 }
 
-_GOES_ON_LEFT = re.compile(rb"(?:\d\.|[0-9a-fA-F]{4}-[0-9a-fA-F]{4}-)\Z")  # a fraction, or a UUID's tail
-_GOES_ON_RIGHT = re.compile(rb"[A-Za-z0-9]|\.(?!0(?!\d))\d|-[0-9a-fA-F]{12}")
+_GOES_ON = re.compile(rb"[A-Za-z0-9]|\.(?!0(?!\d))\d|-[0-9a-fA-F]{12}")
 
 
-def stands_alone(text: bytes, start: int, end: int) -> bool:
-    """Whether these digits are a number of their own, and not part of a hash, a UUID or a decimal."""
-    return not (_GOES_ON_RIGHT.match(text, end) or _GOES_ON_LEFT.search(before(text, start, 10)))
+def ends_at(text: bytes, end: int) -> bool:
+    """Whether a number really ends here, and does not go on as a hash, a UUID or a decimal."""
+    return not _GOES_ON.match(text, end)
 
 
 def is_card(digits: bytes) -> bool:
@@ -70,7 +69,9 @@ def _card(text: bytes, start: int, end: int) -> Span | None:
     found = None
     for group in _DIGITS.finditer(text, start, end):
         digits += group[0]
-        if is_card(digits) and stands_alone(text, start, group.end()):
+        if len(digits) == 12 and not before(text, start, 1).isspace():
+            continue  # outside a sentence, twelve digits are nearly always a cloud account's id
+        if is_card(digits) and ends_at(text, group.end()):
             found = start, group.end()
             if len(digits) == 16:
                 break
@@ -80,6 +81,8 @@ def _card(text: bytes, start: int, end: int) -> Span | None:
 def _iban(text: bytes, start: int, end: int) -> Span | None:
     if not (match := _IBAN_OF[text[start : start + 2].upper()].match(text, start)):
         return None
+    if b"-" in match[0] and match[0][4:5] != b"-":
+        return None  # an id with dashes
     plain = re.sub(rb"\W", b"", match[0]).decode()
     number = "".join(str(int(character, 36)) for character in plain[4:] + plain[:4])
     return match.span() if int(number) % 97 == 1 else None
@@ -89,23 +92,25 @@ def _cn_id(text: bytes, start: int, end: int) -> Span | None:
     """ISO 7064's MOD 11-2, in which X is ten."""
     values = [int(digit, 11) for digit in text[start:end].decode().upper().replace("X", "A")]
     valid = sum(value << place for place, value in enumerate(reversed(values))) % 11 == 1
-    return (start, end) if valid and stands_alone(text, start, end) else None
+    return (start, end) if valid and ends_at(text, end) else None
 
 
 def _ssn(text: bytes, start: int, end: int) -> Span | None:
     in_longer_code = re.match(rb"-\d", text[end : end + 2]) or re.match(rb"\d-", before(text, start, 2))
     unissued = text.startswith(b"000", start) or text.endswith(b"0000", start, end)
-    return (start, end) if stands_alone(text, start, end) and not (in_longer_code or unissued) else None
+    return (start, end) if ends_at(text, end) and not (in_longer_code or unissued) else None
 
 
 _CARD_START = r"(?:[2-6]\d{3}|8[12]\d\d|9792|1800|0604)"
 _CARD_REST = rf"\d{{8,15}}|{SPACE}\d{{4,6}}{SPACE}\d{{4,6}}(?:{SPACE}\d{{1,7}}){{0,2}}"
 _COUNTRY = "|".join(country.decode() for country in _IBAN_OF)
+_IBAN_GROUPS = r"(?: ?\d\d(?:(?: |\xc2\xa0)?[A-Za-z0-9]{4}){2}|\d\d(?:-[A-Z0-9]{4}){2}-)"
+_CN_ID = r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]"  # region, date of birth, serial, check
 
 DETECTORS = (
-    Detector("iban", rf"(?i:{_COUNTRY}){SPACE}?\d\d(?:{SPACE}?[A-Za-z0-9]{{4}}){{2}}", _iban, short=True),
-    Detector("cn_id", r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]", _cn_id, short=True),
-    Detector("card", rf"{_CARD_START}(?:{_CARD_REST})", _card, short=True),
+    Detector("iban", rf"(?i:{_COUNTRY}){_IBAN_GROUPS}", _iban, NUMBER_EDGE, short=True),
+    Detector("cn_id", _CN_ID, _cn_id, NUMBER_EDGE, short=True),
+    Detector("card", rf"{_CARD_START}(?:{_CARD_REST})", _card, NUMBER_EDGE, short=True),
     Detector("ssn", r"\d{3}-\d\d-\d{4}", _ssn, short=True),
     Detector(
         "ssn",

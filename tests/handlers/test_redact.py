@@ -1,0 +1,101 @@
+import pytest
+
+from hookbus import Event, Handler, HookManager
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.matchers import EventNamePatternMatcher
+from hookbus.handlers.context import Context
+from hookbus.handlers.redact import Redact
+from hookbus.masking.masker import Masker
+from tests.masking.samples import OPENAI_KEY, shown
+
+
+def publish(data, context=None, source=None, **options):
+    hooks = HookManager()
+    redact = Redact(context or Context("redact"), **options)
+    hooks.register(Handler("redact", EventNamePatternMatcher("*"), redact))
+    return hooks.publish(Event("after_tool_call", data, source=source))
+
+
+def test_all_text_in_the_data_is_masked_and_the_event_goes_on():
+    event = publish({"tool": "read", "result": [{"to": "a@example.com"}, f"KEY={OPENAI_KEY}"]})
+    assert not event.blocked
+    assert shown(event.data) == repr({"tool": "read", "result": [{"to": "[email]"}, "KEY=[api_key]"]})
+
+
+def test_only_the_named_fields_change_and_a_missing_one_is_not_made():
+    data = {"params": {"to": "a@example.com", "password": "x"}, "result": "a@example.com"}
+    event = publish(data, field=["data.result", "data.params.password", "data.error"])
+    assert shown(event.data) == repr(
+        {"params": {"to": "a@example.com", "password": "[password]"}, "result": "[email]"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"kinds": "secrets"}, "[api_key] a@example.com EMP-123"),
+        ({"kinds": ["email"]}, f"{OPENAI_KEY} [email] EMP-123"),
+        ({"patterns": [r"EMP-\d+"]}, "[api_key] [email] [custom]"),
+        ({"kinds": [], "patterns": r"EMP-\d+"}, f"{OPENAI_KEY} a@example.com [custom]"),
+    ],
+)
+def test_kinds_and_patterns_choose_what_is_masked(options, expected):
+    assert shown(publish({"text": f"{OPENAI_KEY} a@example.com EMP-123"}, **options).data["text"]) == expected
+
+
+def test_an_anchored_pattern_matches_a_whole_value():
+    assert shown(publish({"a": "123", "b": "1234"}, patterns=r"^\d{3}$").data) == repr(
+        {"a": "[custom]", "b": "1234"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "start"),
+    [
+        ({"params": {"rows": ["x", OPENAI_KEY]}}, "data.params.rows.1 holds sensitive data (api_key)."),
+        ({"params": {OPENAI_KEY: "a@example.com"}}, "A key of data.params holds sensitive data (api_key)."),
+    ],
+)
+def test_block_says_what_and_where_but_never_the_secret(data, start):
+    event = publish(data, block=True)
+    assert event.blocked
+    assert event.reason.startswith(start)
+    assert OPENAI_KEY not in event.reason
+    assert OPENAI_KEY in repr(event.data)
+
+
+def test_block_passes_clean_and_already_masked_data():
+    masked = publish({"password": "x", "text": f"token={OPENAI_KEY}"}).data
+    assert not publish(masked, block=True).blocked
+
+
+def test_block_takes_a_reason_and_can_look_outside_the_data():
+    assert publish({}, source="a@example.com", field="source", block=True, reason="No").reason == "No"
+
+
+def test_fields_kept_in_records_are_still_redacted():
+    event = publish({"to": "a@example.com"}, Context("redact", keep=["data.to"]))
+    assert shown(event.data["to"]) == "[email]"
+
+
+def test_tags_agree_with_the_records_of_the_bus(bus):
+    event = publish({"to": "a@example.com"}, Context("redact", bus=bus))
+    assert event.data["to"] == Masker(bus.mask_key).text("a@example.com")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kinds": ["emails"]}, "Did you mean 'email'"),
+        ({"kinds": []}, "nothing would ever be found"),
+        ({"patterns": ["(?<=a)b"]}, "no lookaround"),
+        ({"patterns": ["a*"]}, "matches empty text"),
+        ({"patterns": [123]}, "must be text"),
+        ({"field": "result"}, "data.result"),
+        ({"field": []}, "empty list"),
+        ({"field": "source"}, "cannot be changed"),
+    ],
+)
+def test_a_bad_option_is_refused_with_its_remedy(options, message):
+    with pytest.raises(ConfigError, match=message):
+        Redact(Context("redact"), **options)
