@@ -24,6 +24,7 @@ class Audit:
         if self._context.dry_run:
             return
         fields = masked_event(self._context, event, _DATA_BYTES)
+        fields["event_name"], fields["event_id"] = fields.pop("name"), fields.pop("id")  # as on all our lines
         # A program's own structlog may print text as it stands, line breaks and escapes included.
         texts = {name: safe(value) for name, value in fields.items() if isinstance(value, str)}
         log.info("audit", hook=self._context.name, **(fields | texts))

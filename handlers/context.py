@@ -15,8 +15,8 @@ from hookbus.chain.explain import explaining
 from hookbus.chain.matchers import BaseMatcher
 
 if TYPE_CHECKING:
-    import redis
-    import redis.asyncio
+    from redis import Redis
+    from redis.asyncio import Redis as AsyncRedis
 
     from hookbus.bus.bus import Bus
     from hookbus.handlers.state_script import StateScript
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _MASK_KEY_WITHOUT_A_BUS = os.urandom(32)
 # By bus and then by loop. Hooks share them, so that reloading a policy opens no more connections.
-_async_clients: WeakKeyDictionary[Bus, dict[Any, redis.asyncio.Redis]] = WeakKeyDictionary()
+_async_clients: WeakKeyDictionary[Bus, dict[Any, AsyncRedis]] = WeakKeyDictionary()
 
 
 class Context:
@@ -76,12 +76,12 @@ class Context:
         return explaining.get()
 
     @property
-    def redis(self) -> redis.Redis:
+    def redis(self) -> Redis:
         """A redis-py client that answers in bytes."""
         return self._needed_bus().redis
 
     @property
-    def aredis(self) -> redis.asyncio.Redis:
+    def aredis(self) -> AsyncRedis:
         """The same for async code. A client serves one loop, so ask for it where you use it."""
         import asyncio
 

@@ -74,7 +74,7 @@ class Field:
         if rest:
             self._put(holder[place], rest, value)
         else:
-            holder[place] = value  # type: ignore[index]
+            holder[place] = value
 
 
 def _mistake(path: object) -> str | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import msgpack
 
+from hookbus.bus.values import plain
+from hookbus.chain.errors import InvalidEventError
 from hookbus.chain.event import Event
-from hookbus.chain.printable import to_json
 from hookbus.handlers.context import Context
 
 
@@ -27,8 +27,14 @@ def masked_event(context: Context, event: Event, data_limit: int | None = None) 
 
 def _plain(value: Any) -> Any:
     """In one process data can hold any object. It must become text before masking, or it would leak."""
+    if value is None or type(value) is str:
+        return value
+    packed = msgpack.packb(value, default=_stand_in, unicode_errors="backslashreplace")
+    return msgpack.unpackb(packed, strict_map_key=False)
+
+
+def _stand_in(value: object) -> Any:
     try:
-        msgpack.packb(value)
-    except (TypeError, ValueError, OverflowError):
-        return json.loads(to_json(value))
-    return value
+        return plain(value)
+    except InvalidEventError:
+        return str(value)

@@ -15,7 +15,7 @@ from hookbus.handlers.state_script import lua
 
 _NEVER, _AGAIN = -1, -2  # the scripts' answers, beside a wait
 _LARGEST = 10**15
-_PLACES = 12
+_TRILLION = 1_000_000_000_000
 _EXACTLY = decimal.Context(prec=40)  # our own, as a program may have changed the default
 
 
@@ -114,5 +114,5 @@ def _amount(number: float | Decimal) -> tuple[int, int]:
     """Units and trillionths, of the number as it is written: 0.1 is one tenth. Only 0 is free."""
     if isinstance(number, int):
         return int(number), 0
-    trillionths = round(Decimal(str(number)).scaleb(_PLACES, _EXACTLY))
-    return divmod(trillionths or int(number > 0), 10**_PLACES)
+    trillionths: int = round(_EXACTLY.multiply(Decimal(str(number)), _TRILLION))
+    return divmod(trillionths or int(number > 0), _TRILLION)

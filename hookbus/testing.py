@@ -60,10 +60,10 @@ def rehearse(
     """
     if attempts < 1:
         raise ConfigError(f"attempts must be 1 or more, not {attempts}.")
+    manager = hooks if isinstance(hooks, HookManager) else HookManager()
     if isinstance(hooks, Handler):
-        hooks, handler = HookManager(), hooks
-        hooks.register(handler)
-    chain, occurrence = hooks._index.chain_for(event.name), new_id()
+        manager.register(hooks)
+    chain, occurrence = manager._index.chain_for(event.name), new_id()
     for retries in range(attempts):
         run = Run(chain, event._draft())
         run.event._occurrence, run.event.retries = occurrence, retries

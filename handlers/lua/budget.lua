@@ -58,12 +58,15 @@ local function charged_by(excess, walk)
     freed = plus(freed, read(costs, oldest[i]), 1)
     if not exceeds(excess, freed) then return tonumber(oldest[i + 1]) end
   end
-  local slices = {}
-  for _, field in ipairs(call('HKEYS', totals)) do slices[#slices + 1] = tonumber(field) end
+  local fields, slices, sums = call('HGETALL', totals), {}, {}
+  for i = 1, #fields, 2 do
+    local slice = tonumber(fields[i])
+    if slice then slices[#slices + 1], sums[slice] = slice, fields[i + 1] end
+  end
   table.sort(slices)
   freed = ZERO
   for _, slice in ipairs(slices) do
-    freed = plus(freed, read(totals, slice), 1)
+    freed = plus(freed, cmsgpack.unpack(sums[slice]), 1)
     if not exceeds(excess, freed) then return math.min(slice, now) end
   end
   return now

@@ -118,7 +118,7 @@ def test_audit_writes_one_masked_line_and_leaves_the_event_alone():
     with capture_logs() as lines:
         through(Audit, event)
     [line] = lines
-    assert (line["event"], line["hook"], line["id"], line["data"]["tool"]) == (
+    assert (line["event"], line["hook"], line["event_id"], line["data"]["tool"]) == (
         "audit",
         "rule",
         event.id,
