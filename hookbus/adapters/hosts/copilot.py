@@ -1,0 +1,106 @@
+"""GitHub's Copilot CLI. It also runs the hooks in Claude Code's project settings, with other names."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect, as_text
+from hookbus.adapters.hosts.tools import Patch, Search, Tool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from hookbus.adapters.hosts.dialect import Json
+
+# A payload does not name its event, but the first of these keys that it has gives it away.
+_SIGNS = {
+    **dict.fromkeys(("toolResult", "tool_result"), AFTER),
+    "error": FAILED,
+    **dict.fromkeys(("toolName", "tool_name"), BEFORE),
+    "prompt": PROMPT,
+    "source": START,
+    "reason": STOP,
+}
+
+
+class Copilot(Dialect):
+    name, title = "copilot", "Copilot CLI"
+    moments = {
+        "preToolUse": BEFORE,
+        "postToolUse": AFTER,
+        "postToolUseFailure": FAILED,
+        "userPromptSubmitted": PROMPT,
+        "sessionStart": START,
+        "sessionEnd": STOP,
+    }
+    tools = {
+        **dict.fromkeys(("bash", "Bash", "powershell"), Tool("shell", "command", narrated=True)),
+        **dict.fromkeys(("view", "Read"), Tool("read", "path")),
+        **dict.fromkeys(("create", "Write", "edit", "Edit"), Tool("write", "path")),
+        **dict.fromkeys(("grep", "rg", "Grep"), Search("paths", "glob")),
+        **dict.fromkeys(("glob", "Glob"), Search("paths", "pattern")),
+        **dict.fromkeys(("web_fetch", "WebFetch"), Tool("fetch", "url")),
+        **dict.fromkeys(("task", "Agent", "sql", "session_store_sql"), Tool("other", narrated=True)),
+        "apply_patch": Patch(),
+    }
+    folder, folder_variable = ".copilot", "COPILOT_HOME"
+    user_file, project_file = "hooks/hookbus.json", ".github/hooks/hookbus.json"
+    required_settings = (("version", 1),)
+    groups_handlers = False
+    trust_for_project = (
+        "Copilot CLI skips a project's hooks until you trust the folder. "
+        "With -p, set GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS=true."
+    )
+
+    def moment(self, event: str | None, payload: Json) -> str | None:
+        return self.moments.get(event or "") or next((_SIGNS[key] for key in _SIGNS if key in payload), None)
+
+    def session(self, payload: Json) -> object:
+        return payload.get("sessionId", payload.get("session_id"))
+
+    def call(self, payload: Json) -> tuple[object, object]:
+        name, arguments = payload.get("toolName", payload.get("tool_name")), _arguments(payload)
+        if _is_patch(arguments):
+            return "apply_patch", {"command": arguments}  # as Codex has it
+        return name, json.loads(arguments) if isinstance(arguments, str) else arguments
+
+    def tool(self, name: str) -> Tool:
+        return self.tools.get(name) or Tool("mcp" if "-" in name else "other")
+
+    def output(self, payload: Json) -> tuple[str, Any]:
+        result = payload.get("toolResult") or payload["tool_result"]
+        failed = result.get("resultType", result.get("result_type", "success")) != "success"
+        text = result["textResultForLlm" if "textResultForLlm" in result else "text_result_for_llm"]
+        return "error" if failed else "result", text
+
+    def deny_call(self, reason: str) -> Json:
+        return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+    def change_arguments(self, payload: Json, old: Json, new: Json) -> Json | None:
+        if not _is_patch(_arguments(payload)):
+            return {"modifiedArgs": new}
+        return (
+            {"modifiedArgs": new["command"]} if [*new] == ["command"] and _is_patch(new["command"]) else None
+        )
+
+    def change_output(self, payload: Json, output: Any) -> Json:
+        outcome = "failure" if self.output(payload)[0] == "error" else "success"
+        return {"modifiedResult": {"resultType": outcome, "textResultForLlm": as_text(output)}}
+
+    def handler(self, command: str, seconds: int, fail_open: bool) -> Json:
+        return {
+            "type": "command",
+            "powershell" if os.name == "nt" else "bash": command,
+            "timeoutSec": seconds,
+        }
+
+
+def _arguments(payload: Json) -> Any:
+    return payload.get("toolArgs", payload.get("tool_input"))
+
+
+def _is_patch(arguments: object) -> bool:
+    """A patch comes as bare text. Older versions send other arguments as JSON inside a string."""
+    return isinstance(arguments, str) and "*** Begin Patch" in arguments and arguments.lstrip()[0] != "{"
