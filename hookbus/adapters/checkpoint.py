@@ -82,7 +82,8 @@ class Call:
         kind: ToolKind | None,
     ) -> None:
         self._checkpoint, self._publisher = checkpoint, checkpoint.publisher
-        self._tool, self._params, self._kind = tool, dict(params), kind
+        self._tool, self._kind = tool, kind
+        self._params: dict[str, Any] = dict(params)
         self._context, self._session, self._trace_id = context, session, new_id()
         self._user: Any = None
         self._facts: dict[str, Any] = {}  # the call as hooks see it

@@ -64,7 +64,7 @@ class Guard(Middleware):
 
     def _session_of(self, context: Context | None) -> str | None:
         """Not FastMCP's `session_id`: it can be new for each call, and then hooks would remember nothing."""
-        request = context and context.request_context and context.request_context.request
+        request = context.request_context.request if context and context.request_context else None
         if request is None:  # over stdio a server has one client
             return self._own_session
         session: str | None = request.headers.get("mcp-session-id") or request.query_params.get("session_id")

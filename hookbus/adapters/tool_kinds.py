@@ -26,7 +26,7 @@ class ToolKind:
 
     def __init__(self, tool: str, entry: str | Mapping[str, Any]) -> None:
         given = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
-        self.kind = given.pop("kind", None)
+        self.kind: Any = given.pop("kind", None)
         if self.kind not in KINDS:
             raise ConfigError(f"Tool {tool!r}: kind must be one of {', '.join(KINDS)}, not {self.kind!r}.")
         self.arguments = dict(_USUAL_ARGUMENTS.get(self.kind, {}))
