@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from hookbus.chain.durations import format_duration
 from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, CallableMatcher, EventNameMatcher
@@ -10,6 +9,7 @@ from hookbus.handlers.context import Context
 from hookbus.handlers.groups import Groups
 from hookbus.handlers.options import microseconds_option
 from hookbus.handlers.state_script import lua
+from hookbus.handlers.wording import try_again_in
 
 CALL, REPORT = "before_tool_call", "after_tool_call"
 
@@ -57,7 +57,7 @@ class CircuitBreaker:
         if wait := self._run("ask", group, event) / 1e6:
             if not explaining:
                 self._groups.note_charge(event.occurrence, None)
-            why = f"Paused after repeated failures. Try again in {format_duration(max(wait, 0.001))}."
+            why = f"Paused after repeated failures. {try_again_in(wait)}"
             event.stop(self._reason or why, retry_after=wait)
 
     def settle(self, event: Event, status: str) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import decimal
 from decimal import Decimal
 
-from hookbus.chain.durations import format_duration
 from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
 from hookbus.handlers.context import Context
 from hookbus.handlers.groups import Groups
 from hookbus.handlers.options import field_option, microseconds_option
 from hookbus.handlers.state_script import lua
+from hookbus.handlers.wording import as_written, try_again_in
 
 _NEVER, _AGAIN = -1, -2  # the scripts' answers, beside a wait
 _LARGEST = 10**15
@@ -51,7 +51,7 @@ class RateLimit:
         self._groups = Groups(by)
         self._cost = None if cost is None else field_option("cost", cost)
         self._reason = reason
-        self._rule = f"{limit:,} per {format_duration(self._per / 1e6)}"
+        self._rule = f"{limit:,} per {as_written(per)}"
         self._context = context
         self._script = context.script(lua("budget" if cost else "count"))
         # Under review a stopped event may yet be approved, so it is charged too, until it ends otherwise.
@@ -94,7 +94,7 @@ class RateLimit:
         rule = f"the budget of {self._rule} for {self._cost}" if self._cost else f"the limit of {self._rule}"
         if retry_after is None:
             return f"This alone is over {rule}, so waiting will not help."
-        return f"This would go over {rule}. Try again in {format_duration(max(retry_after, 0.001))}."
+        return f"This would go over {rule}. {try_again_in(retry_after)}"
 
 
 def _not_an_amount(value: object) -> str | None:

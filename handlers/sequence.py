@@ -8,7 +8,6 @@ from difflib import get_close_matches
 from hashlib import blake2b
 from typing import Any
 
-from hookbus.chain.durations import format_duration
 from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, BaseMatcher, CallableMatcher
@@ -17,6 +16,7 @@ from hookbus.handlers.groups import Groups
 from hookbus.handlers.matching import compile_matcher
 from hookbus.handlers.options import microseconds_option
 from hookbus.handlers.state_script import lua
+from hookbus.handlers.wording import as_written
 
 Earlier = Mapping[str, Any]
 """An earlier event, in a hook's own words."""
@@ -53,7 +53,7 @@ class Sequence:
         self._earlier = _matcher("forbid" if self._forbids else "require", earlier)
         self._groups = Groups(by)
         self._within = microseconds_option("within", within)
-        self._reason = reason or self._default_reason(earlier)
+        self._reason = reason or self._default_reason(earlier, as_written(within))
         self._context = context
         self._script = context.script(lua("sequence"))
         # After an edit, what met the old requirement must not meet the new one. What was forbidden stays.
@@ -92,10 +92,9 @@ class Sequence:
     def _run(self, action: str, group: str, event: Event) -> int:
         return int(self._script((self._key + group,), action, event.occurrence, self._within))
 
-    def _default_reason(self, earlier: object) -> str:
+    def _default_reason(self, earlier: object, within: str) -> str:
         shared = " and ".join(map(str, self._groups.fields))
         what = _in_words(earlier) + (f", with the same {shared}," if shared else "")
-        within = format_duration(self._within / 1e6)
         if self._forbids:
             return f"This cannot follow {what} within {within}."
         return f"This needs {what} in the {within} before it."

@@ -139,6 +139,12 @@ def test_a_limit_of_zero_stops_all_and_promises_no_time(hook, kind):
     assert stopped.blocked and stopped.retry_after is None and "will not help" in stopped.reason
 
 
+def test_the_reason_states_the_rule_as_written_and_rounds_the_wait_up(hook):
+    limit = hook(RateLimit, limit=1, per=145)
+    passes(limit, 1)
+    assert rehearse(limit, call()).reason == "This would go over the limit of 1 per 145s. Try again in 3m."
+
+
 def test_each_combination_of_by_values_has_its_own_count(hook):
     limit = hook(RateLimit, limit=1, per="1m", by=["session", "data.tool"])
     pairs = [("a:b", "c"), ("a", "b:c"), ("{a}", "\ud800"), ("a", "b:c")]

@@ -19,7 +19,7 @@ def test_require_needs_the_earlier_event_with_the_same_values_and_says_so(hook):
     rule = hook(Sequence, on=WRITES, require=READ, by=["session", "data.id"])
     assert rehearse(rule, call("write", id=1)).reason == (
         "This needs before_tool_call where data.tool is read, "
-        "with the same session and data.id, in the 1d before it."
+        "with the same session and data.id, in the 24h before it."
     )
     rehearse(rule, call("read", id=1))
     assert may_write(rule, id=1) and may_write(rule, id=1)
