@@ -19,7 +19,8 @@ LONGEST_ENTRY = 200
 _COMMENT = re.compile(r"(?:^|\s)#(?:[\s#].*)?$|^sep=.$")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _COLUMNS = re.compile(r"[,;\t，、]")
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
+# Escapes end in a letter or digit, which would join the next word; and JSON may spell a word in `\u…`.
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt\\]|%20|\x1b\[[0-9;]*m")
 _PADDING = " \t,;\u00a0\u3000\ufeff\x1a"  # with the empty cells that a spreadsheet saves
 
 
@@ -101,7 +102,7 @@ def _texts(value: Any) -> Iterator[str]:
         value = waiting.pop()
         if isinstance(value, str):
             yield value
-            if "\\" in value:  # JSON inside a text, where a word may follow `\n` or be written as `\u…`
+            if _ESCAPE.search(value):
                 yield _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", value)
         elif isinstance(value, (bytes, bytearray)):
             waiting.append(value.decode(errors="replace"))

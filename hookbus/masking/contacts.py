@@ -20,7 +20,7 @@ _URL_LOGIN = re.compile(rb"""://(?:[^\s:/"]*:(?!\d+[/?#])(?:[^\s/"]*|[^\s@"]*))?
 
 
 def _email(text: bytes, start: int, end: int) -> Span | None:
-    if _NOT_AN_ADDRESS.search(text[start:end]):
+    if _NOT_AN_ADDRESS.search(text[start:end]) or text.startswith((b":/", b":~"), end):  # scp's user@host:/
         return None
     if before(text, start + 2, 3) == b"\\n@":  # a decorator, in JSON-escaped code
         return None
@@ -60,7 +60,7 @@ _EXTENSION = re.compile(rb" ?(?:x|ext\.?) ?\d{1,6}")
 _SOMETHING_ELSE = re.compile(
     rb"""(?x)\+?(?:
       (?:19|20)\d\d([.-])[01]\d\1[0-3]\d(?:\ .*)? | [0-3]\d([ .-])[0-3]\d\2(?:19|20)\d\d(?:\ .*)?  # a date
-    | \d+\.\d{1,9} | [1-9]\d{0,2}(?:[ .]000)+  # an amount
+    | (?<=\+)\d{1,9} | \d+\.\d{1,9} | [1-9]\d{0,2}(?:[ .]000)+  # an amount
     | (?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.|\Z)){4}  # an IP address
     )"""
 )

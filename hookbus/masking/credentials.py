@@ -48,6 +48,11 @@ def _private_key(text: bytes, start: int, end: int) -> Span | None:
     return (start, body.end()) if body else None
 
 
+def _putty(text: bytes, start: int, end: int) -> Span:
+    """The next line's name, `Private-MAC`, begins like more base64."""
+    return start, start + len(text[start:end].removesuffix(b"Private").rstrip())
+
+
 def _jwt(text: bytes, start: int, end: int) -> Span | None:
     """Without a dot it is just base64 of JSON, unless the text stops in the middle of a long header."""
     return (start, end) if text.find(b".", start, end) >= 0 or end == len(text) > start + 1000 else None
@@ -77,7 +82,7 @@ _DATABASE_LOGIN = r"(?:sql|postgres|redis|mongodb|amqp)[\w+]*://[\w.-]*:"  # its
 DETECTORS = (
     Detector("private_key", rf"-----BEGIN {_PEM_LABEL}", _private_key, after=""),
     Detector("private_key", rf"(?:{_BASE64}{{40,}}\s+)+(?:{_BASE64}+\s+)?-----END {_PEM_LABEL}"),
-    Detector("private_key", rf"{_BASE64}{{20,}}(?:\r?\n{_BASE64}+)*", after=r"Private-Lines: \d+\s+"),
+    Detector("private_key", rf"{_BASE64}{{20,}}(?:\r?\n{_BASE64}+)*", _putty, r"Private-Lines: \d+\s+"),
     Detector("private_key", r"AGE-SECRET-KEY-1[A-Z0-9]{20,}"),
     Detector("jwt", r"eyJ[\w-]{8,}(?:\.[\w-]+|\.\.[\w-]+)*", _jwt),
     Detector("api_key", "|".join(_VENDOR_KEYS), _vendor_key),

@@ -44,7 +44,7 @@ _NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
 _LONGEST_REFERENCE = 120  # what is rejected is read again, so only short values may be
 _REFERENCE = re.compile(
     rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)|\$\{\w+\}"
-    rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|[Tt]rue|[Ff]alse|\.\.\."
+    rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|(?i:your[-_ ][a-z_ -]+)|[Tt]rue|[Ff]alse|\.\.\."
 )
 _CODE = re.compile(
     rb"""(?x)

@@ -96,7 +96,7 @@ NAMES = (
         rf"secrets?|token|(?:access|refresh|api|auth){_GAP}tokens|authorization|credentials?|cookies?"
         rf"|(?:{_KEYS})[_-]?key|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
     ),
-    TellingName("api_key", r"(?-i:_KEY)", r"(?s)(?=.*\d).{12,}|.{40,}"),  # CONTEXT_KEY = "context" is none
+    TellingName("secret", r"(?-i:_KEY)", r"(?s)(?=.*\d).{12,}|.{40,}"),  # CONTEXT_KEY = "context" is none
     TellingName(
         "card", rf"(?:card|{EDGE}cc){_GAP}(?:number|num|no)|credit{_GAP}card|卡号", r"\d(?:[ -]?\d){11,18}"
     ),

@@ -4,6 +4,7 @@ from hookbus import Event
 from hookbus.chain.errors import ConfigError
 from hookbus.handlers.context import Context
 from hookbus.handlers.words import Words
+from tests.support.docs import blocks
 
 
 def judge(words, data):
@@ -34,6 +35,8 @@ def from_file(folder, content):
         ("falcon", "project_falcon.md"),
         ("falcon", "关于falcon的计划"),
         ("falcon", '{"text": "one\\nfalcon"}'),
+        ("falcon", "\x1b[31mfalcon\x1b[0m"),
+        ("wire transfer", "https://example.com/?q=wire%20transfer"),
         ("straße", "STRASSE"),
         ("café", "CAFE\u0301"),
         ("istanbul", "İSTANBUL"),
@@ -165,3 +168,8 @@ def test_a_file_that_could_be_misread_is_refused_with_its_line(tmp_path, content
 def test_a_bad_option_is_refused_with_its_remedy(options, message):
     with pytest.raises(ConfigError, match=message):
         Words(Context("words"), **options)
+
+
+def test_the_word_file_in_the_docs_is_read_as_described(tmp_path):
+    words = from_file(tmp_path, blocks("docs/masking.md", "text")[1])
+    assert [judge(words, text).blocked for text in ["falcon", "Yes, but", "a comma"]] == [True, True, False]

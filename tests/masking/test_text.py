@@ -48,6 +48,8 @@ def test_every_kind_has_a_sample():
         'postgres://app:${PASSWORD}@db "Authorization: Bearer $API_TOKEN" password=""',
         "def log_in(password: str, token=None): connect(password=password, token=get_token())",
         'self.token = other; password = input("Password: "); secret = os.environ["NAME"]',
+        'Client(api_key="your-api-key") "secret": "false"',
+        "scp backup.tar deploy@example.com:/srv; tail -n +123456789 log",
         "The password is wrong. The bearer of this token may enter.",
         'grep -r "-----BEGIN PRIVATE KEY-----" .',
         "<script>alert(1)</script> \x1b[2J =SUM(A1)\r\n\x00 \ud800",
