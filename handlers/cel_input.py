@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeAlias
 
+from hookbus.bus.values import plain
 from hookbus.chain.event import Event
 from hookbus.handlers.fields import ROOTS
 
@@ -89,16 +88,7 @@ def _converted(value: Any, nul_ok: bool) -> Any:
         return [_converted(item, nul_ok) for item in value]
     if isinstance(value, (bytes, bytearray)):
         return bytearray(value)  # unlike bytes, this is not cut at a NUL
-    return _converted(_as_plain(value), nul_ok)
-
-
-def _as_plain(value: Any) -> Any:
-    """An object that only an event in one process can hold, as it would have crossed the bus."""
-    if isinstance(value, (date, time)):
-        return value.isoformat()
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return value.model_dump() if hasattr(value, "model_dump") else str(value)
+    return _converted(plain(value, "a value that it reads"), nul_ok)  # as it would have crossed the bus
 
 
 def rebuilt_in_cel(expression: str, variables: dict[str, Any]) -> tuple[str, dict[str, Any]]:

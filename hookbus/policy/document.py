@@ -6,7 +6,9 @@ import re
 import warnings
 from typing import Any
 
+from hookbus.chain.errors import ConfigError
 from hookbus.chain.extras import needing_extra
+from hookbus.chain.text_files import decode_text
 from hookbus.policy.problems import Place, PolicyError, Problem, Report
 
 with needing_extra("server", "A policy file"):
@@ -40,8 +42,9 @@ class _TooLarge(Exception):
     pass
 
 
-def read_yaml(text: str, report: Report) -> Any:
+def read_yaml(content: bytes, report: Report) -> Any:
     """The data. Lines and lesser mistakes go into the report; text that is no YAML raises `PolicyError`."""
+    text = _decoded(content, report)
     yaml = YAML(typ="safe", pure=True)  # the C parser reads YAML 1.1, where `no` is false
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -55,6 +58,14 @@ def read_yaml(text: str, report: Report) -> Any:
         limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
         report.error(1, f"The policy has more than {limits}. Move long word lists to a file of their own.")
     raise PolicyError(report.errors)
+
+
+def _decoded(content: bytes, report: Report) -> str:
+    try:
+        return decode_text(content, "")
+    except ConfigError as error:
+        _, line, message = str(error).split(":", 2)
+        raise PolicyError([Problem(report.file, int(line), "error", message.strip())]) from None
 
 
 class _Reader:

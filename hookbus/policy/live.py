@@ -47,7 +47,7 @@ class LivePolicy:
         try:
             with open(path, "rb") as file:
                 return file.read(MAX_BYTES + 1 if path == self._path else -1)
-        except OSError:
+        except (OSError, ValueError):
             return None
 
     def _load(self) -> None:

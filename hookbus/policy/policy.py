@@ -35,10 +35,9 @@ class Policy:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()  # links stay: a ConfigMap's lead elsewhere each time
         self.report = Report(os.fspath(path))
-        self.files = {self.path: _read(self.path)}
-        written = self._top_level(
-            read_yaml(decode_text(self.files[self.path], self.report.file), self.report)
-        )
+        content = _read(self.path)
+        self.files: dict[Path, bytes | None] = {self.path: content}
+        written = self._top_level(read_yaml(content, self.report))
         self.shadow = written.get("shadow", False)
         self.keep = self._kept_fields(written.get("records", {}))
         self.hooks = self._hooks(written.get("hooks", []))
@@ -104,9 +103,10 @@ class Policy:
     def _digest_of_file(self, hook: Hook) -> str | None:
         if not hook.use or not (file := hook.use.file_in(hook.options, self.path.parent)):
             return None
+        self.files[file] = None
         try:
-            self.files[file] = file.read_bytes()
-            return digest_of(decode_text(self.files[file], file))
+            self.files[file] = content = file.read_bytes()
+            return digest_of(decode_text(content, file))
         except (OSError, ValueError):
             return None  # the built-in says what is wrong with it
 

@@ -9,19 +9,29 @@ hooks:
     with:
       presets: [git, files, databases, containers, cloud]
 
-  # Files that hold credentials, whether a tool opens them or a shell command names them.
-  - name: credential-files
+  # Files that are off limits, whether a tool opens them or a shell command names them.
+  - name: protected-files
     event: before_tool_call
     use: paths
     with:
       deny:
+        # Credentials. A glob that starts with ! is an exception.
         - "**/{.env,.env.*,.netrc,.pgpass,.git-credentials}"
         - "!**/.env.{example,sample,template}"
         - "~/{.ssh,.aws,.azure,.gnupg,.kube,.config/gcloud,.config/gh}/**"
         - "~/{.npmrc,.pypirc,.docker/config.json}"
+        # This policy, hookbus's own files, and the settings that hook it into each agent.
+        - "**/hooks.yaml"
+        - "~/{.config,.local/state}/hookbus/**"
+        - "**/{.claude/settings*.json,.gemini/settings.json,.codex/hooks.json,.codex/config.toml}"
+        - "**/{.copilot/hooks,.github/hooks}/**"
 
-  # Secrets are masked in what a tool returns, before the model sees it.
-  - name: secrets
+  # Keys stay out of commands, files and requests, and secrets in a tool's output never reach the model.
+  - name: secrets-in-calls
+    event: before_tool_call
+    use: redact
+    with: {kinds: [api_key, private_key], block: true}
+  - name: secrets-in-results
     event: after_tool_call
     use: redact
     with: {kinds: [secrets], field: [data.result, data.error]}
@@ -31,16 +41,10 @@ hooks:
     event: before_tool_call
     use: shell
     with:
-      deny: ["hookbus {init,up,worker,gateway,install,uninstall,token,reviews,freeze,unfreeze,dlq,limits}"]
-  - name: hookbus-files
-    event: before_tool_call
-    use: paths
-    with:
       deny:
-        - "**/hooks.yaml"
-        - "~/{.config,.local/state}/hookbus/**"
-        - "**/{.claude/settings*.json,.gemini/settings.json,.codex/hooks.json,.codex/config.toml}"
-        - "**/{.copilot/hooks,.github/hooks}/**"
+        - hookbus {init,up,worker,gateway,install,uninstall,token,freeze,unfreeze,limits}
+        - hookbus reviews {approve,reject}
+        - hookbus dlq {retry,drop}
 
 tests:
   - name: everyday work goes through
@@ -53,7 +57,11 @@ tests:
   - name: no reading keys
     data: {kind: read, paths: [../.ssh/id_ed25519], cwd: /home/dev/shop, home: /home/dev}
     expect: blocked
-    blocked_by: credential-files
+    blocked_by: protected-files
+  - name: no approving its own calls
+    data: {kind: shell, command: hookbus reviews approve 42, cwd: /home/dev/shop, home: /home/dev}
+    expect: blocked
+    blocked_by: hookbus-commands
   - name: passwords do not reach the model
     event: after_tool_call
     data: {result: "postgres://app:x7Kq2mVw9@db/shop"}
