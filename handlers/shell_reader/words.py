@@ -1,0 +1,62 @@
+"""Words after expansion: plain text, with a mark wherever a value is known only at run time."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+
+# Unicode sets these code points aside for a program's internal use, so no real text holds them.
+UNKNOWN = "\ufdd0"
+"""The value of a variable or a substitution."""
+ITEM = "\ufdd1"
+"""A name that `find`, `xargs` or `mktemp` supplies."""
+SPLIT, OPEN, COMMA, CLOSE = "\ufdd2", "\ufdd3", "\ufdd4", "\ufdd5"
+"""During expansion only: where a word falls apart, and the braces and commas that were not quoted."""
+
+MARKS = re.compile("[\ufdd0-\ufdd5]")
+TEMPORARY = f"/tmp/tmp.{ITEM}"
+"""What `mktemp` prints."""
+_LONGEST_NAME = 255
+
+
+class Wildcard(str):
+    """A word that the shell would replace with the names of the files that it matches."""
+
+    __slots__ = ()
+
+
+def names(spaced: str) -> frozenset[str]:
+    return frozenset(spaced.split())
+
+
+def has_unknown(word: str) -> bool:
+    return UNKNOWN in word or ITEM in word
+
+
+def could_be(word: str, text: str) -> bool:
+    """Whether a word that is not fully known might turn out to be `text`."""
+    if has_unknown(word):
+        pieces = MARKS.split(word)
+        return text.startswith(pieces[0]) and text.endswith(pieces[-1])
+    return isinstance(word, Wildcard) and word.count("/") == text.count("/") and expands_to(word, text)
+
+
+def expands_to(wildcard: str, name: str) -> bool:
+    """As the shell matches a file's name: only a dot matches a leading dot."""
+    if len(wildcard) > _LONGEST_NAME or (name.startswith(".") and not wildcard.startswith(".")):
+        return False
+    return fnmatchcase(name, wildcard.replace("[^", "[!"))
+
+
+def shown(word: str) -> str:
+    """A word of the agent's, fit for a reason. A long one is left out, since half a secret is not masked."""
+    return repr(MARKS.sub("…", word)) if len(word) <= 200 else f"a name of {len(word):,} characters"
+
+
+def program_name(word: str) -> str:
+    """`/usr/bin/Git.exe` is `git`: macOS and Windows find a program in any case."""
+    return word.rpartition("/")[2].lower().removesuffix(".exe")
+
+
+def join_path(folder: str, path: str) -> str:
+    return path if not folder or path.startswith(("/", "~", UNKNOWN, ITEM)) else f"{folder}/{path}"
