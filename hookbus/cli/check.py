@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
 
 import click
 
@@ -11,6 +10,7 @@ from hookbus.chain.errors import ConfigError
 from hookbus.chain.extras import MissingExtraError
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import BLOCKED, note, print_json, safe
+from hookbus.policy.offline import quietly
 from hookbus.policy.problems import PolicyError, Problem
 from hookbus.policy.sources import import_hooks, is_python
 
@@ -37,7 +37,7 @@ def check(
 
         click.echo(schema_text().encode(), nl=False)
         return
-    with redirect_stdout(sys.stderr):  # users' code may print
+    with quietly():
         problems, summary = _check_python(hooks) if is_python(hooks) else _check_policy(hooks)
     for problem in problems:
         print_json(problem._asdict()) if as_json else click.echo(safe(problem))

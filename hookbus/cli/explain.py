@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import reprlib
 import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Any
 
@@ -16,6 +15,7 @@ from hookbus.chain.explain import Explanation
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import BLOCKED, note, print_json, safe, style_status
 from hookbus.policy.explaining import explain_event
+from hookbus.policy.offline import quietly
 
 _brief = reprlib.Repr()
 _brief.maxstring = 120
@@ -59,7 +59,7 @@ def explain(hooks: str, as_json: bool, url: str | None, namespace: str | None, *
     Example:
       hookbus explain hooks.yaml before_tool_call --data '{"command": "git reset --hard"}'
     """
-    with redirect_stdout(sys.stderr):  # users' code may print
+    with quietly():
         found, notes = explain_event(hooks, Event(**event), url, namespace)
     for text in notes:
         note(text)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
 
 import click
 
 from hookbus.chain.errors import ConfigError
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import BLOCKED, note, print_json, safe
+from hookbus.policy.offline import quietly
 from hookbus.policy.sources import is_python
 
 
@@ -31,7 +31,7 @@ def test(hooks: str, as_json: bool, url: str | None, namespace: str | None) -> N
     from hookbus.policy.checking import run_examples
     from hookbus.policy.policy import Policy
 
-    with redirect_stdout(sys.stderr):  # users' code may print
+    with quietly():
         policy = Policy(hooks)
         outcomes = list(run_examples(policy))
     if not outcomes:
@@ -43,9 +43,8 @@ def test(hooks: str, as_json: bool, url: str | None, namespace: str | None) -> N
         if as_json:
             print_json({"name": name, "passed": not failure, "file": hooks, "line": line, "failure": failure})
         elif failure:
-            click.echo(
-                f"{click.style('FAIL', fg='red')}  {safe(name)}\n      {safe(f'{hooks}:{line}: {failure}')}"
-            )
+            click.echo(f"{click.style('FAIL', fg='red')}  {safe(name)}")
+            click.echo(safe(f"      {hooks}:{line}: {failure}"))
         else:
             click.echo(f"{click.style('ok', fg='green')}    {safe(name)}")
     failed = sum(bool(outcome.failure) for outcome in outcomes)

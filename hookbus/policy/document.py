@@ -144,6 +144,10 @@ def _syntax_mistake(error: Exception, text: str) -> tuple[int, str]:
             return number, "This line has a tab, which YAML does not take here. Use spaces."
         if written.lstrip(" ").startswith(_ODD_SPACES):
             return number, _ODD_INDENT
+        if re.search("[:-][\xa0\u3000]", written):
+            return number, "This line has a no-break or wide space where YAML needs an ordinary one."
+        if written.startswith("```"):
+            return number, "This line is a Markdown fence. Delete it, and the one at the end."
     cause = problem or str(error).partition("\n")[0]
     cause = cause.removeprefix("but ")
     hint = next(hint for sign, hint in _HINTS.items() if sign in f"{context} {cause}")

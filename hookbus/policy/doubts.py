@@ -128,6 +128,8 @@ def _odd_values(hook: Hook) -> Iterator[Doubt]:
         for choice in _listed(wanted):
             if isinstance(choice, str) and choice.startswith(("“", "‘", "„")):
                 yield place, f"The curly quotes in {choice} count as part of the value. Use straight ones."
+            elif isinstance(choice, str) and re.search("[\xa0\u200b-\u200f\ufeff]", choice):
+                yield place, f"{choice!r} holds a character that cannot be seen. Type the value again."
             elif isinstance(choice, str) and _LOOKS_LIKE_A_REGEX.search(choice):
                 fix = "Use a list or a glob." if place == ("event",) else "For a regex, write {regex: '…'}."
                 yield place, f"{choice!r} is taken as it stands, but for * and ?. {fix}"

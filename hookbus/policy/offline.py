@@ -1,11 +1,13 @@
-"""Buses for trying hooks out, where nothing that they do counts."""
+"""For trying hooks out, where nothing that they do counts."""
 
 from __future__ import annotations
 
+import logging
 import os
+import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from hookbus.bus.bus import Bus
 from hookbus.chain.result import Status
@@ -38,3 +40,15 @@ def scratch_bus(needs_redis: bool) -> Iterator[Bus]:
 def status_on_a_bus(status: Status, blocked_by: str | None, outcomes: Mapping[str, str]) -> Status:
     """In one process there is nobody to ask for a review, so what would be `pending` comes back `blocked`."""
     return "pending" if status == "blocked" and outcomes.get(blocked_by or "") == "review" else status
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keeps users' prints out of a command's output, and errors that it reports anyway out of the log."""
+    log, silence = logging.getLogger("hookbus"), logging.NullHandler()
+    log.addHandler(silence)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        log.removeHandler(silence)
