@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import reprlib
 import sys
 from dataclasses import asdict
@@ -12,6 +11,7 @@ import click
 
 from hookbus.chain.event import Event
 from hookbus.chain.explain import Explanation
+from hookbus.cli.event_options import event_options
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import BLOCKED, note, print_json, safe, style_status
 from hookbus.policy.explaining import explain_event
@@ -21,31 +21,10 @@ _brief = reprlib.Repr()
 _brief.maxstring = 120
 
 
-def _data(ctx: click.Context, param: click.Parameter, text: str) -> dict[str, Any]:
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"""it is not JSON ({error}). Write '{{"tool": "search"}}'.""") from None
-    if not isinstance(data, dict):
-        raise click.BadParameter("""it must be a JSON object, such as '{"tool": "search"}'.""")
-    return data
-
-
-def _labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if any("=" not in pair[1:] for pair in pairs):
-        raise click.BadParameter("write KEY=VALUE, such as team=finance.")
-    return dict(pair.split("=", 1) for pair in pairs)
-
-
 @click.command()
 @click.argument("hooks")
 @click.argument("name")
-@click.option("--data", default="{}", metavar="JSON", callback=_data, help="The event's data.")
-@click.option("--source", help="The agent that publishes it.")
-@click.option("--session", help="The conversation that it belongs to.")
-@click.option(
-    "--label", "labels", multiple=True, metavar="K=V", callback=_labels, help="A label of the agent."
-)
+@event_options
 @json_option
 @bus_options
 def explain(hooks: str, as_json: bool, url: str | None, namespace: str | None, **event: Any) -> None:

@@ -14,8 +14,9 @@ from hookbus.chain.extras import MissingExtraError
 from hookbus.handlers.cel import CelMatcher
 from hookbus.handlers.matching import FieldMatcher, name_matcher
 from hookbus.policy.format import HOOK
+from hookbus.policy.options import options_of
 from hookbus.policy.problems import Place, Report
-from hookbus.policy.shapes import Shape, options_of
+from hookbus.policy.shapes import Shape
 from hookbus.policy.uses import Use, find_use
 
 MAX_NAME_LENGTH = 128
@@ -56,7 +57,7 @@ def check_hook(written: Any, place: Place, report: Report, folder: Path) -> Hook
     if isinstance(written, dict) and isinstance(written.get("use"), str):
         with reporting(report, (*place, "use")):
             use = find_use(written["use"], folder)
-    options = options_of(use.name, use.target, typed=use.is_built_in) if use else Shape("", {}, is_open=True)
+    options = options_of(use) if use else Shape("", {}, is_open=True)
 
     stray_options = {name: f"It is an option, so write with: {{{name}: …}}." for name in options.keys}
     keys = replace(HOOK, hints={**stray_options, **HOOK.hints}).check(written, place, report)

@@ -11,7 +11,7 @@ from typing import Any
 
 from hookbus.handlers import BUILT_INS
 from hookbus.policy.format import ADVANCE, EXAMPLE, HOOK, POLICY, RECORDS, STEP, STORY
-from hookbus.policy.shapes import options_of
+from hookbus.policy.options import options_of
 from hookbus.policy.uses import find_use
 
 Schema = dict[str, Any]
@@ -56,7 +56,7 @@ def _hook() -> Schema:
 
 
 def _options(built_in: str) -> Schema:
-    options = options_of(built_in, find_use(built_in, Path()).target, typed=True).schema()
+    options = options_of(find_use(built_in, Path())).schema()
     then: Schema = {"properties": {"with": options}}
     if "required" in options:
         then["required"] = ["with"]

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import json
-import operator
 import re
 import reprlib
-import types
-import typing
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +14,7 @@ from hookbus.chain.extras import needing_extra
 from hookbus.policy.problems import Place, Report, nearest, suggest
 
 with needing_extra("server", "A policy file"):
-    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+    from pydantic import TypeAdapter, ValidationError
 
 _TYPE_WORDS = {
     "string": "text",
@@ -91,62 +87,6 @@ class Shape:
         schema = {"type": "object", "properties": {name: key.schema() for name, key in self.keys.items()}}
         required = [name for name, key in self.keys.items() if key.required]
         return schema | {"additionalProperties": self.is_open} | ({"required": required} if required else {})
-
-
-@functools.lru_cache(256)
-def options_of(use: str, target: Callable[..., Any], typed: bool) -> Shape:
-    """What `with` may hold: the parameters after the first. Only built-ins are held to their annotations."""
-    try:
-        parameters = list(inspect.signature(target).parameters.values())[1:]
-    except (TypeError, ValueError):
-        return Shape(use, {}, is_open=True)
-    annotations = _annotations(target) if typed else {}
-    keys = {
-        each.name: Key(
-            annotations.get(each.name, Any), _described(each.name, target), each.default is each.empty
-        )
-        for each in parameters
-        if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD)
-    }
-    return Shape(use, keys, is_open=any(each.kind is each.VAR_KEYWORD for each in parameters))
-
-
-def _annotations(target: Any) -> dict[str, Any]:
-    """Each is resolved by itself, as that of `context` is often imported only for type checkers."""
-    function = target.__init__ if inspect.isclass(target) else target
-    resolved: dict[str, Any] = {}
-    for name, annotation in getattr(function, "__annotations__", {}).items():
-        holder = type("Holder", (), {"__annotations__": {name: annotation}})
-        try:
-            resolved |= typing.get_type_hints(holder, function.__globals__, {}, include_extras=True)
-        except (NameError, AttributeError, TypeError):
-            continue
-    return {name: _writable(annotation) or Any for name, annotation in resolved.items()}
-
-
-def _writable(annotation: Any) -> Any:
-    """The part of a type that YAML can give, or None. From Python, an option may take objects too."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Union, types.UnionType):
-        members = [member for each in arguments if (member := _writable(each))]
-        return functools.reduce(operator.or_, members) if set(members) - {types.NoneType} else None
-    if origin in (Iterable, Collection, Sequence, list) and arguments:
-        return types.GenericAlias(list, (_writable(arguments[0]) or Any,))
-    if typing.is_typeddict(annotation):
-        return dict[str, Any]
-    try:
-        TypeAdapter(annotation).json_schema()
-    except PydanticUserError:
-        return None
-    return annotation
-
-
-def _described(option: str, target: object) -> str:
-    """The docstring's entry "`option`: text", with the indented lines under it."""
-    entry = rf"^( *)(?:- )?(?:`?\w+`?, )*`?{option}`?(?:, `?\w+`?)*: (.+(?:\n\1 +\S.*)*)"
-    found = re.search(entry, inspect.getdoc(target) or "", re.MULTILINE)
-    text = " ".join(found[2].split()) if found else ""
-    return text[:1].upper() + text[1:]
 
 
 def _inlined(schema: Any, definitions: Mapping[str, Any] | None = None) -> Any:

@@ -41,6 +41,7 @@ def warnings_of(path):
         ("use: block\nwith: {reason: !!python/name:os.getcwd x}", 6, "is a tag"),
         ("use: block\nmatch: {data.tool: *_file}", 6, "no glob. Put the value in quotes"),
         ("use: block\nwhen: 'data.x\nmode: shadow", 6, "quote is not closed"),
+        ("use: shell\nwith:\n  deny: [rm]\n  allow:\n  # - ls", 8, "'allow' has no value"),
         ("use: rate_limit\nwith: {per: 1h}", 6, "needs 'limit'"),
         ("use: rate_limit\nwith:\n  limit: true\n  per: 1h", 7, "must be a number"),
         ("use: rate_limit\nwith:\n  limit: 1\n  per: 1 hour", 8, "not a duration"),
