@@ -153,7 +153,7 @@ class Channel:
     def _ask_again(self, call: Call) -> None:
         if not call.ended.done():
             call.pause = min(call.pause * 1.5, _LONGEST_PAUSE)
-            self._loop.call_later(call.pause, lambda: call.ended.done() or self._enqueue(call))
+            self._loop.call_later(call.pause, self._enqueue, call)
 
     def _read(self) -> None:
         if self._reader:

@@ -40,7 +40,7 @@ class Express:
             now, was_served, answer = link.receive(deadline)
             route.clock.observe(now, sent, monotonic())
             while answer == ACCEPTED:
-                for replies.cursor, (fingerprint, verdict, *_) in entries_of(link.receive(deadline)):  # noqa: B020
+                for replies.cursor, (fingerprint, verdict, *_) in entries_of(link.receive(deadline)):
                     if fingerprint == parcel.fingerprint:
                         self._link = link
                         return bytes(verdict)

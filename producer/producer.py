@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable
+from typing import Self
 
 from hookbus.bus.parcel import Parcel
 from hookbus.bus.values import OverLimitError
 from hookbus.chain.errors import HookbusError
 from hookbus.chain.event import Event
 from hookbus.chain.result import Result
+from hookbus.producer.background import in_background
 from hookbus.producer.base import BaseProducer, as_batch, keep_id_for_resend, seconds
-
-Value = TypeVar("Value")
 
 
 class Producer(BaseProducer):
@@ -35,7 +34,7 @@ class Producer(BaseProducer):
             result = self._transport.publish_now(parcel, deadline, review_wait)
         except HookbusError as error:
             result = self._without_verdict(parcel, error)
-        return self._settle(event, result or _in_background(self._deliver(parcel, deadline, review_wait)))
+        return self._settle(event, result or in_background(self._deliver(parcel, deadline, review_wait)))
 
     def emit(self, event: Event) -> str:
         """Hand the event over without waiting for its verdict, and return its id.
@@ -46,7 +45,7 @@ class Producer(BaseProducer):
         parcel = self._parcel(event, deadline)
         try:
             if not self._transport.emit_now(parcel, deadline):
-                _in_background(self._transport.emit(parcel, deadline))
+                in_background(self._transport.emit(parcel, deadline))
         except BaseException:
             keep_id_for_resend(event)
             raise
@@ -55,7 +54,7 @@ class Producer(BaseProducer):
     def publish_batch(self, events: Iterable[Event], *, timeout: float | None = None) -> list[Result]:
         """The verdicts in the events' order, all within one timeout. A bad event costs only itself."""
         batch = as_batch(events)
-        return _in_background(self._deliver_batch(batch, self._deadline(timeout)))
+        return in_background(self._deliver_batch(batch, self._deadline(timeout)))
 
     def result(self, id: str, *, wait: float = 0, source: str | None = None) -> Result | None:
         """The masked record of one of this source's events, for two minutes after it ended.
@@ -63,7 +62,7 @@ class Producer(BaseProducer):
         None if there is none within `wait` seconds. Raises a `HookbusError` if the bus cannot be asked.
         """
         wait, deadline = seconds("wait", wait), self._deadline(None)
-        return _in_background(self._transport.result(source or self.source, str(id), deadline, wait))
+        return in_background(self._transport.result(source or self.source, str(id), deadline, wait))
 
     def close(self) -> None:
         self._transport.close()
@@ -79,12 +78,3 @@ class Producer(BaseProducer):
             return self._pack(event)
         except OverLimitError:
             return self._pack_under_fresh_limits(event, deadline)
-
-
-def _in_background(work: Coroutine[Any, Any, Value]) -> Value:
-    """All but the usual case is written once, as async code. Many programs never need to import it."""
-    from asyncio import run_coroutine_threadsafe
-
-    from hookbus.chain.awaiting import background_loop
-
-    return run_coroutine_threadsafe(work, background_loop("hookbus-producer")).result()

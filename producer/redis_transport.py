@@ -15,6 +15,7 @@ from hookbus.bus.limits import Limits
 from hookbus.bus.parcel import Parcel
 from hookbus.bus.verdicts import result_from
 from hookbus.chain.result import Result
+from hookbus.producer.background import in_background
 from hookbus.producer.express import Express
 from hookbus.producer.route import Route
 
@@ -45,16 +46,18 @@ class RedisTransport:
         if not (verdict := self._by_express(Express.publish, parcel, deadline)):
             return None
         result = result_from(parcel.header, parcel.data, unpackb(verdict))
-        return None if review_wait and result.status == "pending" else result
+        if review_wait and result.status == "pending":
+            return in_background(self._await_review(result, parcel, deadline, review_wait))
+        return result
 
     def emit_now(self, parcel: Parcel, deadline: float) -> bool:
         return bool(self._by_express(Express.emit, parcel, deadline))
 
     async def publish(self, parcel: Parcel, deadline: float, review_wait: float) -> Result:
-        switchboard = self._switchboard()
-        if review_wait:
-            return await switchboard.publish_and_await_review(parcel, deadline, review_wait)
-        return await switchboard.publish(parcel, deadline)
+        result = await self._switchboard().publish(parcel, deadline)
+        if review_wait and result.status == "pending":
+            return await self._await_review(result, parcel, deadline, review_wait)
+        return result
 
     async def emit(self, parcel: Parcel, deadline: float) -> None:
         await self._switchboard().emit(parcel, deadline)
@@ -71,6 +74,9 @@ class RedisTransport:
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(switchboard.close)
         self._bus.close()
+
+    async def _await_review(self, pending: Result, parcel: Parcel, deadline: float, wait: float) -> Result:
+        return await self._switchboard().await_review(pending, parcel, deadline, wait)
 
     def _by_express(
         self, send: Callable[[Express, Parcel, float], Any], parcel: Parcel, deadline: float

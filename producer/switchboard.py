@@ -46,11 +46,9 @@ class Switchboard:
             await self._load(deadline)
         await self._channel_for(parcel).deliver(parcel, EMITTED, deadline)
 
-    async def publish_and_await_review(self, parcel: Parcel, deadline: float, review_wait: float) -> Result:
+    async def await_review(self, result: Result, parcel: Parcel, deadline: float, wait: float) -> Result:
         """An approved call is published again as a new event, so that the whole chain runs afresh."""
-        timeout, last_moment = deadline - monotonic(), deadline + review_wait
-        result = await self.publish(parcel, deadline)
-        until = min(monotonic() + review_wait, last_moment)
+        time_left, until = deadline - monotonic(), min(monotonic(), deadline) + wait
         while result.status == "pending" and result.review_id:
             review = await self._await_decision(result.review_id, until)
             show_review(result, review)
@@ -58,7 +56,7 @@ class Switchboard:
                 break
             try:
                 again = parcel.again(new_id(), self._bus.known_limits)
-                result = await self.publish(again, min(monotonic() + timeout, last_moment))
+                result = await self.publish(again, min(monotonic() + max(time_left, 1), deadline + wait))
             except HookbusError:
                 break  # still pending, so that failing open cannot spend an approval behind the bus's back
             if result.status == "expired":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from hookbus.bus.address import default_url
+from hookbus.bus.address import default_url, is_gateway
 from hookbus.bus.limits import Limits
 from hookbus.bus.parcel import Parcel
 from hookbus.chain.errors import HookbusError
@@ -20,7 +20,7 @@ class RefusedError(HookbusError):
 
 
 class Transport(Protocol):
-    """Deadlines are on `time.monotonic`, and every method keeps its own. Safe across threads, loops and forks.
+    """Every method keeps its deadline, which is on `time.monotonic`. Safe across threads, loops and forks.
 
     What goes wrong is raised: `ExpiredError` and `UnavailableError` become the statuses of those names,
     `InvalidEventError` reaches the caller, and any other `HookbusError` becomes `invalid`.
@@ -52,6 +52,10 @@ class Transport(Protocol):
 def open_transport(
     url: str | None, namespace: str | None, source: str | None, token: str | None
 ) -> Transport:
+    if is_gateway(url := default_url(url)):
+        from hookbus.producer.http_transport import HttpTransport
+
+        return HttpTransport(url, source, token)
     from hookbus.producer.redis_transport import RedisTransport
 
-    return RedisTransport(default_url(url), namespace, source)
+    return RedisTransport(url, namespace, source)

@@ -33,7 +33,8 @@ def make_client(address: Address, *, asynchronous: bool = False) -> Any:
         case "unix":
             return redis.Redis(unix_socket_path=address.path, db=address.db, **options)
         case "single":
-            return redis.Redis(*address.nodes[0], db=address.db, **options)
+            host, port = address.nodes[0]
+            return redis.Redis(host=host, port=port, db=address.db, **options)
         case "sentinel":
             asking = {"username": address.sentinel_username, "password": address.sentinel_password}
             sentinel = redis.Sentinel(list(address.nodes), sentinel_kwargs=connection | asking)

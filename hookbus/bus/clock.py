@@ -20,5 +20,5 @@ class ServerClock:
     def to_server(self, local: float) -> int:
         return int(local * 1000 + self._offset)
 
-    def to_local(self, server_ms: int) -> float:
+    def to_local(self, server_ms: float) -> float:
         return (server_ms - self._offset) / 1000

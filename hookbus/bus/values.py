@@ -19,6 +19,7 @@ MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in 
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _PACKING_ERRORS = (TypeError, ValueError, OverflowError)
 _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
+_SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows; the default costs more than a small event
 
 
 class OverLimitError(InvalidEventError):
@@ -31,11 +32,11 @@ class _NotPlainError(ValueError):
 
 def pack(value: Any) -> bytes:
     """Pack what hookbus itself put together. Text that UTF-8 cannot hold is escaped."""
-    return Packer(unicode_errors="backslashreplace", buf_size=1024).pack(value)
+    return Packer(unicode_errors="backslashreplace", **_SMALL_BUFFER).pack(value)
 
 
 def pack_exactly(value: Any) -> bytes:
-    return Packer(strict_types=True, buf_size=1024).pack(value)
+    return Packer(strict_types=True, **_SMALL_BUFFER).pack(value)
 
 
 def pack_data(data: Any, depth: int) -> tuple[bytes, bytes]:
@@ -183,9 +184,10 @@ def _simplified(value: Any) -> Any:
         return str(value)
     if isinstance(value, str):
         return "".join(value)
-    for base, kinds in ((int, int), (float, float), (bytes, (bytes, bytearray, memoryview))):
-        if isinstance(value, kinds):
-            return base(value)
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return bytes(value)
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
     return value
 
 

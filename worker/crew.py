@@ -1,0 +1,112 @@
+"""The threads that take jobs' turns, and the timeouts that leave a hung one behind."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+
+import structlog
+
+from hookbus.chain.errors import describe
+from hookbus.chain.run import Turn
+from hookbus.logs import in_hand
+from hookbus.worker.job import Job
+from hookbus.worker.slots import Slots
+
+SLOW_STREAK = 16  # this many quick jobs in a row, and a lane's reader runs jobs itself again
+_QUICK_SECONDS = 0.001
+_THREADS = 100_000  # no limit: the slots bound them, and a process that gathers stuck ones is replaced
+
+log = structlog.get_logger()
+
+
+class Crew:
+    def __init__(self, slots: Slots) -> None:
+        self._tokens = slots.tokens
+        self._threads = ThreadPoolExecutor(_THREADS, "hookbus-job")
+        self._stuck: set[Turn] = set()
+
+    @property
+    def stuck_threads(self) -> int:
+        return len(self._stuck)
+
+    def start(self, jobs: list[Job]) -> None:
+        """Give each job a thread."""
+        for job in jobs:
+            self._threads.submit(self._see_through, job)
+
+    def finish(self, job: Job) -> None:
+        if job.ending is None:
+            job.lane.let_go(job)
+        else:
+            self.start(job.lane.finish(job))
+
+    def drive(self, job: Job) -> bool:
+        """Take the job's turns on this thread. False if one timed out, and the job went on without us."""
+        self._tokens.get()
+        in_hand.set(job.about)
+        try:
+            if not self._take_turns(job):
+                return False
+        except (
+            Exception
+        ) as error:  # a handler can leave an event in any state, and that must cost only itself
+            log.exception("Cannot conclude the event")
+            job.turns = job.write_off(f"The event could not be concluded: {describe(error)}")
+            self._take_turns(job)
+        finally:
+            in_hand.set(None)
+        self._tokens.put(None)
+        return True
+
+    def time_out_overdue(self, jobs: list[Job]) -> None:
+        now = perf_counter()
+        for job in jobs:
+            for turn in job.running[:]:
+                if now - turn.started > job.time_limit(turn):
+                    self._time_out(job, turn)
+
+    def _see_through(self, job: Job) -> None:
+        try:
+            if self.drive(job):
+                lane, was_quick = job.lane, job.duration_ms() < _QUICK_SECONDS * 1000
+                lane.slow_streak = max(lane.slow_streak - 1, 0) if was_quick else SLOW_STREAK
+                self.finish(job)
+        except BaseException:  # the pool would keep it to itself, and the job would stay in hand for ever
+            threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), None)))
+
+    def _take_turns(self, job: Job) -> bool:
+        running = job.running
+        for turn in job.turns:
+            error = None
+            running.append(turn)
+            try:
+                if (returned := turn.call(job.run.event)) is not None:
+                    turn.handler._complete(returned, job.time_limit(turn) - (perf_counter() - turn.started))
+            except BaseException as raised:
+                error = raised
+            try:
+                running.remove(turn)
+            except ValueError:
+                self._stuck.discard(turn)
+                return False
+            # The watchdog cannot act while a handler holds the interpreter, and a loop may cancel first.
+            if (error or turn.handler.timeout) and perf_counter() - turn.started >= (
+                limit := job.time_limit(turn)
+            ):
+                error = turn.timed_out(limit)
+            job.run.end_turn(turn, error)
+        return True
+
+    def _time_out(self, job: Job, turn: Turn) -> None:
+        self._stuck.add(turn)
+        try:
+            job.running.remove(turn)
+        except ValueError:  # it ended just now
+            self._stuck.discard(turn)
+            return
+        job.time_out(turn)
+        self._tokens.put(None)  # on behalf of the thread that is left behind
+        self.start([job])

@@ -1,0 +1,60 @@
+#!lua flags=allow-oom
+-- Renews a consumer's leases on one shard, and hands it the abandoned entries and the retries that are due.
+-- ARGV: consumer, lease, role; then for each lane: its name, the room in it, and the entries in hand.
+-- Returns the time, when the next retry is due, how many suspects wait for a spare process, and the entries.
+local consumer, lease, role, now = ARGV[1], ARGV[2], ARGV[3], now_ms()
+local LOST_MS = 1000 -- ours but not in hand for this long: the reply that carried it was lost
+local taken, suspects, next_due = {}, 0, 0
+
+local function tend(lane, room, in_hand)
+  local stream, retries, progress = prefix .. lane, prefix .. 'retries:' .. lane, prefix .. 'progress:' .. lane
+
+  local function take(entry, deliveries)
+    local found = call('XCLAIM', stream, 'workers', consumer, 0, entry, 'FORCE', 'RETRYCOUNT', deliveries)[1]
+    if not found then return call('HDEL', progress, entry) end
+    table.insert(taken, {lane, entry, found[2], deliveries, call('HGET', progress, entry) or ''})
+    room = room - 1
+  end
+
+  local own = redis.pcall('XPENDING', stream, 'workers', '-', '+', 100000, consumer)
+  if own.err then
+    if not own.err:find('^NOGROUP') then error(own) end
+    return call('XGROUP', 'CREATE', stream, 'workers', '0', 'MKSTREAM')
+  end
+  for _, each in ipairs(own) do
+    local entry, _, idle, deliveries = unpack(each)
+    if in_hand[entry] then
+      call('XCLAIM', stream, 'workers', consumer, 0, entry, 'JUSTID')
+    elseif idle > LOST_MS and room > 0 then
+      take(entry, deliveries)
+    end
+  end
+
+  -- An entry whose owner was lost twice may be what kills them. From then on it runs alone.
+  for _, each in ipairs(call('XPENDING', stream, 'workers', 'IDLE', lease, '-', '+', 10000)) do
+    local entry, _, _, deliveries = unpack(each)
+    local is_suspect = deliveries >= 2
+    if room > 0 and is_suspect == (role == 'spare') then
+      take(entry, deliveries + 1)
+    elseif is_suspect then
+      suspects = suspects + 1
+    end
+  end
+
+  if room > 0 and role ~= 'spare' then
+    for _, entry in ipairs(call('ZRANGE', retries, 0, digits(now), 'BYSCORE', 'LIMIT', 0, room)) do
+      call('ZREM', retries, entry)
+      take(entry, 1)
+    end
+  end
+  local due = tonumber(call('ZRANGE', retries, 0, 0, 'WITHSCORES')[2])
+  if due and (next_due == 0 or due < next_due) then next_due = due end
+end
+
+for i = 4, #ARGV, 3 do
+  local in_hand = {}
+  for entry in ARGV[i + 2]:gmatch('%S+') do in_hand[entry] = true end
+  tend(ARGV[i], tonumber(ARGV[i + 1]), in_hand)
+end
+call('SET', prefix .. 'served', '1', 'PX', 3000)
+return {now, next_due, suspects, taken}
