@@ -106,8 +106,8 @@ def find_token(bus: Bus, secret: str) -> Token | None:
     return read_tokens(bus, [digest])[0] if (digest := digest_of(secret)) else None
 
 
-def read_tokens(bus: Bus, digests: Sequence[str]) -> list[Token | None]:
-    stored = bus.call(bus.keys, "HMGET", bus.keys.tokens, *digests)
+def read_tokens(bus: Bus, digests: Sequence[str], deadline: float | None = None) -> list[Token | None]:
+    stored = bus.call(bus.keys, "HMGET", bus.keys.tokens, *digests, deadline=deadline)
     return [_read(digest, text) if text else None for digest, text in zip(digests, stored, strict=True)]
 
 

@@ -1,0 +1,68 @@
+"""What the gateway sends back: JSON, or msgpack for a caller that asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.responses import Response
+
+from hookbus.bus.reviews import ReviewError
+from hookbus.bus.values import OverLimitError, pack
+from hookbus.chain.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
+from hookbus.chain.printable import to_json
+from hookbus.producer.transport import RefusedError
+
+JSON, MSGPACK = "application/json", "application/msgpack"
+
+_ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_STATUS_CODES: dict[type[HookbusError], int] = {
+    OverLimitError: 413,
+    InvalidEventError: 400,
+    ConfigError: 400,
+    ReviewError: 409,
+    RefusedError: 409,
+    UnavailableError: 503,
+}
+
+
+class Refusal(HookbusError):
+    """Raise it in a route to answer with an error. `fields` join the answer's body."""
+
+    def __init__(
+        self, code: int, error: str, headers: Mapping[str, str] | None = None, **fields: Any
+    ) -> None:
+        super().__init__(error)
+        self.code, self.headers, self.fields = code, headers or {}, fields
+
+
+class Answer(Response):
+    """A dict as a response. It skips the work of `Response.__init__`, as every verdict comes this way."""
+
+    def __init__(self, content: Any, code: int = 200, media_type: str = JSON) -> None:
+        self.status_code, self.background = code, None
+        self.body = pack(content) if media_type == MSGPACK else to_json(content).encode() + b"\n"
+        length = b"%d" % len(self.body)
+        self.raw_headers = [(b"content-type", media_type.encode()), (b"content-length", length), *_ALWAYS]
+
+
+def as_refusal(error: HookbusError) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    code = next((code for kind, code in _STATUS_CODES.items() if isinstance(error, kind)), 500)
+    return Refusal(code, str(error))
+
+
+def refusal_body(refusal: Refusal, *, blocks: bool) -> dict[str, Any]:
+    """With `blocks`, it also reads as a verdict, so that a caller who only looks at `blocked` is safe."""
+    body = {"success": False, "error": str(refusal)}
+    if blocks:
+        status = "unavailable" if refusal.code == 503 else "invalid"
+        body |= {"blocked": True, "status": status, "reason": str(refusal)}
+    return body | refusal.fields
+
+
+def refusal_answer(refusal: Refusal, *, blocks: bool, media_type: str = JSON) -> Answer:
+    answer = Answer(refusal_body(refusal, blocks=blocks), refusal.code, media_type)
+    answer.headers.update(refusal.headers)
+    return answer

@@ -1,0 +1,119 @@
+"""The gateway as an ASGI application: find the route, let the caller in, read the body, answer."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from inspect import iscoroutinefunction
+from typing import Any
+from urllib.parse import unquote
+
+import structlog
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from hookbus.bus.bus import Bus
+from hookbus.bus.errors import from_client
+from hookbus.chain.errors import HookbusError
+from hookbus.gateway.access import Gatekeeper, media_type
+from hookbus.gateway.allowances import Allowances, Hold
+from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
+from hookbus.gateway.bodies import checked, parse_body, read_body
+from hookbus.gateway.known_tokens import KnownTokens
+from hookbus.gateway.routes import acts, dead_letters, exchange, freezes, hooks, publishing, reviews, service
+from hookbus.gateway.routing import Call, Route, wanted_type
+from hookbus.gateway.settings import Settings
+from hookbus.producer.async_producer import AsyncProducer
+
+ROUTES = (
+    *publishing.routes,
+    *exchange.routes,
+    *hooks.routes,
+    *reviews.routes,
+    *freezes.routes,
+    *dead_letters.routes,
+    *acts.routes,
+    *service.routes,
+)
+
+log = structlog.get_logger()
+
+
+class Gateway:
+    """It holds nothing that matters: all state is on the bus, so any number of gateways can serve one."""
+
+    def __init__(self, bus: Bus, settings: Settings, routes: Iterable[Route] = ROUTES) -> None:
+        self.bus, self.settings, self.routes = bus, settings, tuple(routes)
+        self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
+        self.tokens = KnownTokens(bus)
+        self.gatekeeper = Gatekeeper(self.tokens, settings.allow_anonymous)
+        self.is_stopping = False
+        self._allowances = Allowances(settings)
+        self._plain = {(each.method, each.path): each for each in self.routes if "{" not in each.path}
+        self._patterns = [(each.pattern, each) for each in self.routes]
+
+    async def close(self) -> None:
+        await self.producer.close()
+        self.tokens.close()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        route = hold = None
+        try:
+            try:
+                route, parts = self._find(scope["method"], scope["raw_path"].decode("latin-1"))
+                token = await self.gatekeeper.admit(request, headers, route.need)
+                allowance = self._allowances.of(token.digest)
+                hold = Hold(allowance)
+                if route.need != "nobody":
+                    allowance.spend(1)
+                    hold.add()
+                response = await self._respond(
+                    route, Call(self, request, headers, token, allowance, hold), parts
+                )
+            except ClientDisconnect:
+                return
+            except Exception as error:
+                blocks = route is not None and route.blocks
+                response = refusal_answer(
+                    self.refusal_for(error), blocks=blocks, media_type=wanted_type(headers)
+                )
+            await response(scope, receive, send)
+        finally:
+            if hold:
+                hold.release()
+
+    def refusal_for(self, error: Exception) -> Refusal:
+        if ours := error if isinstance(error, HookbusError) else from_client(error, self.bus.address):
+            return as_refusal(ours)
+        log.error("A request failed", exc_info=error)
+        return Refusal(500, "The gateway failed. Its log says why.")
+
+    def _find(self, method: str, path: str) -> tuple[Route, dict[str, Any]]:
+        """The path is still quoted here, so that a name in it may hold a slash."""
+        if route := self._plain.get((method, path)):
+            return route, {}
+        methods = []
+        for pattern, route in self._patterns:
+            if found := pattern.fullmatch(path):
+                if route.method == ("GET" if method == "HEAD" else method):
+                    return route, {name: unquote(part) for name, part in found.groupdict().items()}
+                methods.append(route.method)
+        if methods:
+            raise Refusal(405, f"This path takes {' or '.join(methods)}.", {"allow": ", ".join(methods)})
+        raise Refusal(404, "There is no such route. /openapi.json lists them.")
+
+    async def _respond(self, route: Route, call: Call, arguments: dict[str, Any]) -> Response:
+        if route.query:
+            arguments["query"] = checked(route.query, dict(call.request.query_params), "The query")
+        if route.body:
+            announced = call.headers.get("content-length")
+            body = await read_body(call.request, announced, self.settings.max_body, call.hold)
+            arguments["body"] = checked(route.body, parse_body(body, media_type(call.headers)))
+        if iscoroutinefunction(route.function):
+            answer = await route.function(call, **arguments)
+        else:
+            answer = await asyncio.to_thread(route.function, call, **arguments)
+        return answer if isinstance(answer, Response) else Answer(answer, 200, call.media_type)

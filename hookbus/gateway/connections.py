@@ -1,0 +1,95 @@
+"""Bounds on what a connection may hold before any token is seen. uvicorn has none of these itself."""
+
+from __future__ import annotations
+
+import asyncio
+from http import HTTPStatus
+from time import monotonic
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from hookbus.gateway.answers import Refusal, refusal_answer
+
+KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection, so that they close it first
+MOST_HEAD_BYTES = 65_536
+MOST_CONNECTIONS = 10_000
+
+
+class Connection(HttpToolsProtocol):
+    """The server calls `check_pace` on each connection, so no request pays for a timer of its own."""
+
+    _waiting_since: float | None = None  # for a request to arrive whole; None while one is being answered
+    _is_idle = False
+    _head_bytes: int | None = 0  # None while a body arrives
+    _stalled: tuple[int, float] | None = None  # how much is unsent, and since when
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._waiting_since = monotonic()
+        if len(self.connections) > MOST_CONNECTIONS:
+            self._refuse(429, f"The gateway has {MOST_CONNECTIONS:,} connections. Run more gateways.")
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_idle:
+            self._waiting_since, self._is_idle = monotonic(), False
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > MOST_HEAD_BYTES:
+            self._refuse_head()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > MOST_HEAD_BYTES:
+            self._refuse_head()
+            raise ValueError("the head is too large")  # stops the parser
+        super().on_headers_complete()
+
+    def on_chunk_header(self) -> None:
+        self._head_bytes = 0  # what follows the last chunk is headers again
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = None
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        self._waiting_since, self._is_idle = None, self.cycle.response_complete
+        if self._is_idle:  # it was refused before all of it had come
+            self.on_response_complete()
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._is_idle = self._waiting_since is None and not self.pipeline
+        super().on_response_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "That is not HTTP/1.1. If the client speaks TLS, give the gateway --tls-cert.")
+
+    def check_pace(self, now: float, patience: float) -> None:
+        """Drop a caller that sends its request, or takes its answer, too slowly."""
+        unsent = self.transport.get_write_buffer_size()
+        if self._stalled is None or self._stalled[0] != unsent:
+            self._stalled = (unsent, now) if unsent else None
+        elif now - self._stalled[1] > patience:
+            self.transport.abort()
+        if self._waiting_since is not None and now - self._waiting_since > patience:
+            self._refuse(408, f"The request did not arrive whole in {patience:g} s. See --read-timeout.")
+
+    def _refuse_head(self) -> None:
+        self._refuse(431, f"The request's headers are over {MOST_HEAD_BYTES >> 10} KiB.")
+
+    def _refuse(self, code: int, error: str) -> None:
+        if self.transport.is_closing():
+            return
+        cycle = self.cycle
+        if cycle is None or not cycle.response_started or (cycle.response_complete and not cycle.more_body):
+            answer = refusal_answer(Refusal(code, error, {"connection": "close"}), blocks=True)
+            lines = [
+                f"HTTP/1.1 {code} {HTTPStatus(code).phrase}".encode(),
+                *map(b": ".join, answer.raw_headers),
+            ]
+            self.transport.write(b"\r\n".join([*lines, b"", answer.body]))
+        if cycle is not None:
+            cycle.disconnected = True
+        self.transport.close()

@@ -1,0 +1,140 @@
+"""The hooks that workers run, and those that an admin adds to them."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hookbus.bus.acts import record_act
+from hookbus.bus.bus import Bus
+from hookbus.bus.fleet import live_workers
+from hookbus.bus.scripts import Script
+from hookbus.gateway.answers import Refusal
+from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.shapes import Body, Done, Text
+from hookbus.policy.registered import REGISTRABLE, check_registration
+
+routes = Routes("Hooks")
+
+MOST_REGISTERED = 200
+MOST_REGISTERED_BYTES = 1 << 20  # every worker reads them all, several times a second
+
+_REGISTER = Script(__file__, "register_hook")
+_EXAMPLE: dict[str, Any] = {
+    "name": "no-refunds",
+    "event_name": "before_tool_call",
+    "match": {"data.tool": "pay_refund"},
+    "use": "block",
+}
+
+
+class Registration(Body):
+    """A hook as a policy has it, with `event_name` for `event`. It takes a hook's other keys too."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra={"examples": [_EXAMPLE]})
+
+    name: Text
+    event_name: Text | list[Text] = Field(description="A name, a glob, or a list of them.")
+    use: str = Field("audit", json_schema_extra={"enum": list(REGISTRABLE)})
+
+
+class Registered(Done):
+    name: str
+
+
+class RunningHandler(BaseModel):
+    name: str
+    priority: float
+    mode: str
+    on_error: str
+    matcher: str
+    registered: bool = Field(description="It was added over HTTP, and can be removed that way.")
+    workers: int = Field(description="How many live workers run it.")
+
+
+class Handlers(Done):
+    handler_count: int
+    handlers: list[RunningHandler]
+    registered: list[dict[str, Any]] = Field(description="The registered hooks, as they are kept on the bus.")
+
+
+@routes.add("GET", "/api/hook/handlers", "admin", answer=Handlers)
+def list_handlers(call: Call) -> dict[str, Any]:
+    """List the hooks that live workers run."""
+    bus, handlers = call.bus, _running(call.bus)
+    stored = map(json.loads, bus.call(bus.keys, "HVALS", bus.keys.registered))
+    registered = sorted(stored, key=lambda hook: str(hook.get("name")))
+    return {"success": True, "handler_count": len(handlers), "handlers": handlers, "registered": registered}
+
+
+@routes.add(
+    "POST",
+    "/api/hook/register",
+    "admin",
+    body=Registration,
+    answer=Registered,
+    codes={409: "The name is in use, or the bus has all the registered hooks that it takes."},
+)
+def register_hook(call: Call, body: Registration) -> dict[str, Any]:
+    """Add a hook to every worker's own.
+
+    It takes only built-ins that run no code, read no file and call no URL. The hook is kept on the bus,
+    and is in force within two seconds.
+    """
+    bus, fields = call.bus, body.model_extra or {}
+    if "event" in fields:
+        raise Refusal(400, "The body cannot have 'event'. Give the event as 'event_name'.")
+    hook = check_registration(fields | {"name": body.name, "event": body.event_name, "use": body.use})
+    if _is_workers_own(bus, name := hook["name"]):
+        raise Refusal(409, f"{name!r} is one of the workers' own hooks. Choose another name.")
+    match bus.run(_REGISTER, bus.keys, name, json.dumps(hook), MOST_REGISTERED, MOST_REGISTERED_BYTES):
+        case b"taken":
+            raise Refusal(
+                409, f"A hook named {name!r} is registered. Delete it first, or choose another name."
+            )
+        case b"full":
+            raise Refusal(
+                409,
+                f"The bus takes {MOST_REGISTERED} registered hooks, "
+                f"of {MOST_REGISTERED_BYTES >> 20} MiB in all. Delete some, or move them to the policy.",
+            )
+    record_act(bus, call.actor, "register", name=name, hook=hook)
+    return {"success": True, "name": name}
+
+
+@routes.add(
+    "DELETE",
+    "/api/hook/handlers/{name}",
+    "admin",
+    answer=Done,
+    codes={404: "No such hook is registered.", 409: "It is one of the workers' own."},
+)
+def delete_hook(call: Call, name: str) -> dict[str, Any]:
+    """Remove a registered hook."""
+    bus = call.bus
+    if not bus.call(bus.keys, "HDEL", bus.keys.registered, name):
+        if _is_workers_own(bus, name):
+            raise Refusal(409, f"{name!r} is one of the workers' own hooks. Only their policy can remove it.")
+        raise Refusal(404, "No hook of that name is registered. GET /api/hook/handlers lists them.")
+    record_act(bus, call.actor, "deregister", name=name)
+    return {"success": True}
+
+
+def _running(bus: Bus) -> list[dict[str, Any]]:
+    handlers: dict[str, dict[str, Any]] = {}
+    for worker in live_workers(bus):
+        for handler in worker.handlers:
+            is_registered = handler["name"].removesuffix(" (registered)") in worker.registered
+            if f"{handler['name']} (registered)" in (each["name"] for each in worker.handlers):
+                is_registered = False  # a worker's own, which made a registered one take another name
+            listed = handlers.setdefault(
+                handler["name"], handler | {"registered": is_registered, "workers": 0}
+            )
+            listed["workers"] += 1
+    return list(handlers.values())
+
+
+def _is_workers_own(bus: Bus, name: str) -> bool:
+    return any(each["name"] == name and not each["registered"] for each in _running(bus))

@@ -1,0 +1,229 @@
+"""An agent's routes: publish an event or a batch, and fetch a result."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, SkipValidation
+
+from hookbus.chain.event import Event, new_id
+from hookbus.chain.result import Result
+from hookbus.gateway import shapes
+from hookbus.gateway.answers import Answer, Refusal
+from hookbus.gateway.bodies import checked
+from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT
+from hookbus.gateway.shapes import Body, Done, Query, Text
+
+routes = Routes("Publishing")
+
+EVENT_BYTES = 4096  # about what one waiting event of a batch costs beside its data
+_CHECK_SECONDS = 0.1
+_NO_VERDICT = {"expired": 504, "unavailable": 503, "invalid": 409}
+_EXAMPLE: dict[str, Any] = {
+    "event_name": "before_tool_call",
+    "data": {"tool": "search", "params": {"q": "tea"}},
+}
+
+Timeout = Annotated[float, Field(gt=0, le=LONGEST_TIMEOUT, description="Seconds to wait for a verdict.")]
+
+
+class EventBody(Body):
+    event_name: Text
+    data: dict[str, Any] = Field(default_factory=dict)
+    id: Text | None = Field(None, description="With the same id and content, a resend is the same event.")
+    session: Annotated[str, Field(max_length=512)] | None = None
+    trace_id: Text | None = None
+    source: Any = Field(None, description="Ignored: the token's name is the source.")
+    labels: Any = Field(None, description="Ignored: the token's labels are the labels.")
+
+    def as_event(self, call: Call, batch_id: str | None = None) -> Event:
+        return Event(
+            self.event_name,
+            self.data,
+            id=self.id,
+            trace_id=self.trace_id,
+            session=self.session,
+            batch_id=batch_id,
+            source=call.token.name,
+            labels=call.token.labels,
+        )
+
+
+class PublishBody(EventBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+
+    timeout: Timeout = 5.0
+    review_wait: float = Field(0, ge=0, le=LONGEST_REVIEW_WAIT, description="More seconds, for a reviewer.")
+    wait: bool = Field(True, description="If false, answer 202 as soon as the bus has the event.")
+
+
+class BatchBody(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"events": [_EXAMPLE]}]})
+
+    events: list[SkipValidation[EventBody | Any]] = Field(description="A bad one gets an `invalid` result.")
+    timeout: Timeout = 5.0
+
+
+class ResultQuery(Query):
+    wait: float = Field(0, ge=0, le=LONGEST_TIMEOUT, description="Seconds to wait for the event to end.")
+    source: Text | None = Field(None, description="For a reviewer or an admin: whose event it is.")
+
+
+class Verdict(shapes.Result):
+    """What became of an event. Go ahead only when `blocked` is false, and then with `data`."""
+
+    success: bool = Field(
+        description="Whether there is a verdict. It does not say that the event is allowed."
+    )
+    event_name: str
+
+
+class Accepted(Done):
+    """The bus has the event. There is no verdict yet."""
+
+    id: str
+    event_name: str
+    trace_id: str
+
+
+class Verdicts(Done):
+    batch_id: str
+    results: list[Verdict] = Field(description="In the events' order.")
+
+
+@routes.add(
+    "POST",
+    "/api/hook/publish",
+    "publisher",
+    body=PublishBody,
+    answer=Verdict,
+    blocks=True,
+    codes={
+        202: Accepted,
+        409: "The id was used for other content a moment ago.",
+        504: "The timeout passed with no verdict.",
+    },
+)
+async def publish(call: Call, body: PublishBody) -> Answer:
+    """Publish an event, and get its verdict.
+
+    Any verdict is a 200, a block included. Go ahead only when `blocked` is false, and then with `data`.
+    """
+    event = body.as_event(call)
+    if not body.wait:
+        await emit(call, event, body.timeout)
+        accepted = {"success": True, "id": event.id, "event_name": event.name, "trace_id": event.trace_id}
+        return Answer(accepted, 202, call.media_type)
+    result = await call.gateway.producer.publish(event, timeout=body.timeout)
+    if body.review_wait and result.status == "pending":
+        result = await _await_review(call, body, result)
+    return Answer(verdict_fields(result), _NO_VERDICT.get(result.status, 200), call.media_type)
+
+
+@routes.add("POST", "/api/hook/batch", "publisher", body=BatchBody, answer=Verdicts, blocks=True)
+async def publish_batch(call: Call, body: BatchBody) -> dict[str, Any]:
+    """Publish several events, and get their verdicts.
+
+    The results are in the events' order; the runs are not. One bad event costs only itself.
+    """
+    admit_batch(call, len(body.events))
+    batch_id = new_id()
+    read = [_read_event(call, fields, batch_id) for fields in body.events]
+    events = [each for each in read if isinstance(each, Event)]
+    verdicts = iter(await call.gateway.producer.publish_batch(events, timeout=body.timeout))
+    results = [next(verdicts) if isinstance(each, Event) else each for each in read]
+    return {"success": True, "batch_id": batch_id, "results": [verdict_fields(each) for each in results]}
+
+
+@routes.add(
+    "GET",
+    "/api/hook/results/{id}",
+    "any token",
+    query=ResultQuery,
+    answer=Verdict,
+    codes={404: "The event has not ended, or is no longer remembered."},
+)
+async def get_result(call: Call, id: str, query: ResultQuery) -> dict[str, Any]:
+    """Fetch the masked record of one of your own events.
+
+    It can be fetched for as long as the bus's `remember` limit says: two minutes, unless that was raised.
+    """
+    if (result := await find_result(call, id, query.source, query.wait)) is None:
+        raise Refusal(404, "You have no recent result with that id. If the event has not ended, add ?wait=5.")
+    return verdict_fields(result) | {"success": True}
+
+
+def verdict_fields(result: Result) -> dict[str, Any]:
+    fields = {"success": result.status not in _NO_VERDICT, "event_name": result.name} | result.to_dict()
+    if not fields["success"]:
+        fields["error"] = result.error or result.reason or result.status
+        fields["reason"] = result.reason or fields["error"]
+    return fields
+
+
+def admit_batch(call: Call, count: int) -> None:
+    if count > (most := call.gateway.settings.max_batch):
+        raise Refusal(
+            413, f"A batch has up to {most:,} events. Split it, or raise the gateway's --max-batch."
+        )
+    if count > 1:
+        call.allowance.spend(count, paid=1)
+        call.hold.add(count * EVENT_BYTES)
+
+
+async def emit(call: Call, event: Event, timeout: float) -> None:
+    try:
+        async with asyncio.timeout(timeout):
+            await call.gateway.producer.emit(event)
+    except TimeoutError:
+        problem = "Redis did not confirm the event in time. Send it again with the same id."
+        raise Refusal(503, problem, id=event.id) from None
+
+
+async def find_result(call: Call, event_id: str, source: str | None, wait: float) -> Result | None:
+    if not call.token.digest:
+        raise Refusal(401, "Reading results needs a token. `hookbus token create` makes one.")
+    if call.token.role == "agent" and source not in (None, call.token.name):
+        raise Refusal(403, "An agent can read only its own results.")
+    result = await call.gateway.producer.result(event_id, wait=wait, source=source or call.token.name)
+    if wait:
+        await call.should_stop_waiting()  # refuses a token that was revoked meanwhile
+    return result
+
+
+async def _await_review(call: Call, body: PublishBody, pending: Result) -> Result:
+    """Ends early once the caller has left, or it would spend the approval that the agent's retry needs."""
+    event = body.as_event(call)
+    event.id, event.trace_id = pending.id, pending.trace_id or event.trace_id  # so it does not run again
+    waiting = asyncio.ensure_future(
+        call.gateway.producer.publish(event, timeout=body.timeout, review_wait=body.review_wait)
+    )
+    try:
+        while not (await asyncio.wait([waiting], timeout=_CHECK_SECONDS))[0]:
+            if await call.should_stop_waiting():
+                return pending
+    finally:
+        waiting.cancel()
+    # To a caller that fails open, an outage would read as leave to go ahead.
+    return pending if (result := waiting.result()).status in _NO_VERDICT else result
+
+
+def _read_event(call: Call, fields: Any, batch_id: str) -> Event | Result:
+    try:
+        return checked(EventBody, fields, "An event").as_event(call, batch_id)
+    except Refusal as refusal:
+        given = fields if isinstance(fields, dict) else {}
+        name, event_id = (
+            text if isinstance(text := given.get(key), str) else "" for key in ("event_name", "id")
+        )
+        return Result(
+            id=event_id or new_id(),
+            name=name,
+            status="invalid",
+            blocked=True,
+            reason=str(refusal),
+            source=call.token.name,
+            batch_id=batch_id,
+        )
