@@ -28,7 +28,7 @@ _URL = re.compile(rf"{_URL_START}((?:(?![,;|(\[]{_URL_START})[^\s<>\"])*+)", re.
 _WHOLE_URL = re.compile(rf"(?:{_URL_START}|[/\\]{{2,}}+)([^/?#]*+)", re.IGNORECASE)
 _HOSTLESS = re.compile(r"(?:about|blob|data|file|javascript|tel|urn|view-source):", re.IGNORECASE)
 _AFTER_AT = re.compile(
-    r"(?<=[^\s(\[<,;/])@(\[[^\]\s]*+\]|[^\s@<>()\[\],;:\"'`/?&!|*]++)|\s@\s*+([\w-]++\.[\w.-]++)"
+    r"(?<=[^\s(\[<,;/])@(\[[^\]\s]*+\]|[^\s@<>()\[\],;:\"'`/?&!|*]++)|(?:\s@\s*+|@\s++)([\w-]++\.[\w.-]++)"
 )
 _WWW = re.compile(r"(?<![\w.@/-])www\.[\w.-]++", re.IGNORECASE)
 _LABEL = r"[^\s/?#@:.\u3002]++"

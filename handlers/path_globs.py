@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import translate
 from functools import lru_cache
 from typing import NamedTuple
@@ -65,9 +65,11 @@ class Glob:
 
 
 class PlacedGlob(NamedTuple):
-    start: str
-    """Absolute, and ending in a slash."""
-    needle: str
+    """A pattern for one agent's folder and home."""
+
+    clue: str
+    """Text that every matching path holds. It rules out nearly all paths at once."""
+    segments: list[_Segment]
     glob: Glob
 
 
@@ -77,37 +79,32 @@ class GlobList:
     def __init__(self, globs: list[Glob], *, denies: bool) -> None:
         self._globs, self._denies = globs, denies
         self._in_any_home = [each for glob in globs for each in glob.in_any_home()]
-        self._placed = lru_cache(maxsize=64)(self._place)
+        self._placed = lru_cache(maxsize=256)(self._place)
 
     def find(self, path: str, place: Place, *, wildcard: bool = False) -> Glob | None:
         """The pattern that holds a normal, absolute path or, for a shell's `wildcard`, a file it may name."""
-        path = (folded(path) if self._denies else path).removesuffix("/") + "/"
-        found = None
+        path = folded(path) if self._denies else path
         # The second is part of the key so that a changed link in a pattern's own folders is soon seen.
         placed = self._placed(place.cwd, place.home, place.is_home_given, int(time.monotonic()))
-        for start, needle, glob in placed:
-            if wildcard and not glob.is_exception:
-                segments = [_Segment(name) for name in start.split("/")[1:-1]] + glob.segments
-                fits = _matches(segments, path.split("/")[1:-1], wildcard=True)
-            else:
-                fits = (
-                    needle in path
-                    and path.startswith(start)
-                    and _matches(glob.segments, path[len(start) :].split("/")[:-1])
-                )
-            if fits and glob.is_exception:
-                return None
-            if fits and not found:
-                found = glob
-        return found
+        if not wildcard and not (placed := [each for each in placed if each.clue in path]):
+            return None
+        names = [name for name in path.split("/") if name]
+        wild = {name for name in names if "*" in name or "?" in name or "[" in name} if wildcard else set()
+        found = [
+            glob
+            for _, segments, glob in placed
+            if _matches(segments, names, set() if glob.is_exception else wild)
+        ]
+        return found[0] if found and not any(glob.is_exception for glob in found) else None
 
     def _place(self, cwd: str, home: str, is_home_given: bool, second: int) -> list[PlacedGlob]:
         place = Place(cwd, home)
         placed = []
         for glob in self._globs if is_home_given else self._globs + self._in_any_home:
             for start in ["/"] if glob.start == "/" else set(place.destinations(place.absolute(glob.start))):
-                start = (folded(start) if self._denies else start).removesuffix("/") + "/"
-                placed.append(PlacedGlob(start, glob.needle, glob))
+                start = folded(start) if self._denies else start
+                segments = [_Segment(name) for name in start.split("/") if name] + glob.segments
+                placed.append(PlacedGlob(max(glob.needle, start, key=len), segments, glob))
         return placed
 
 
@@ -125,22 +122,22 @@ def _segment(name: str) -> _Segment:
     return _Segment(name, re.compile(translate(name.replace("[^", "[!"))).match)
 
 
-def _matches(segments: list[_Segment], names: list[str], *, wildcard: bool = False) -> bool:
+def _matches(segments: list[_Segment], names: list[str], wildcards: set[str]) -> bool:
     """Tracks every way to line the two up at once, so there is no backtracking."""
-    ends = [0]  # how many names the segments so far can account for
+    ends: Sequence[int] = [0]  # how many names the segments so far can account for
     anchored = True
-    for segment in segments:
-        if segment.text == _ANY_FOLDERS:
-            ends, anchored = list(range(ends[0], len(names) + 1)), False
+    for text, matches in segments:
+        if text == _ANY_FOLDERS:
+            ends, anchored = range(ends[0], len(names) + 1), False
             continue
         ends = [
             at + 1
             for at in ends
             if at < len(names)
             and (
-                names[at] == segment.text
-                or (segment.matches and segment.matches(names[at]))
-                or (wildcard and _may_expand_to(names[at], segment, anchored))
+                names[at] == text
+                or (matches and matches(names[at]))
+                or (names[at] in wildcards and _may_expand_to(names[at], text, anchored))
             )
         ]
         if not ends:
@@ -149,8 +146,6 @@ def _matches(segments: list[_Segment], names: list[str], *, wildcard: bool = Fal
     return ends[-1] == len(names)
 
 
-def _may_expand_to(wildcard: str, segment: _Segment, anchored: bool) -> bool:
+def _may_expand_to(wildcard: str, segment: str, anchored: bool) -> bool:
     """`~/.aws/*` surely names `~/.aws/credentials`, but not every `*` names a `**/credentials`."""
-    if not _SPECIAL.search(wildcard) or not (anchored or _SPECIFIC.match(wildcard)):
-        return False
-    return expands_to(wildcard, _SPECIAL.sub("", segment.text))
+    return bool(anchored or _SPECIFIC.match(wildcard)) and expands_to(wildcard, _SPECIAL.sub("", segment))

@@ -26,14 +26,16 @@ def in_posix_form(path: str) -> str:
 
 def normal(path: str) -> str:
     """An absolute path with no `.`, `..` or doubled slash."""
-    return posixpath.normpath(path).replace("//", "/")
+    if "/." in path or "//" in path or path.endswith("/"):
+        return posixpath.normpath(path).replace("//", "/")
+    return path
 
 
 class Place:
     """The agent's surroundings for one event. The worker's own folder and home play no part."""
 
-    def __init__(self, cwd: object, home: object) -> None:
-        cwd, home = (in_posix_form(each) if isinstance(each, str) else "" for each in (cwd, home))
+    def __init__(self, cwd: str, home: str) -> None:
+        cwd, home = in_posix_form(cwd), in_posix_form(home)
         self.is_home_given = home.startswith("/")
         if not self.is_home_given:
             home = guess[0] if (guess := _HOME_IN.match(cwd)) else UNKNOWN_HOME

@@ -66,7 +66,7 @@ class Shell:
     def _objection(self, reading: Reading) -> str | None:
         unreadable = reading.unreadable
         for command in reading.commands:
-            for rule in self._deny.about(command):
+            for rule in self._deny.that_may_deny(command):
                 fit = rule.denies(command)
                 if fit is Fit.YES:
                     return f"`{rule.text}` is denied{f' here: {rule.why}' if rule.why else ''}."

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from hookbus.handlers.shell_reader.braces import expand_braces, mark_braces
 from hookbus.handlers.shell_reader.scope import Scope
 from hookbus.handlers.shell_reader.syntax import (
+    CHARACTERS_PER_STEP,
     Budget,
     Computed,
     Node,
@@ -89,5 +90,5 @@ class Expander(ABC):
             case Computed():
                 self.text(part.parts, scope, stdin)
                 value = UNKNOWN
-        self.budget.spend(0.25 + len(value) / 256)
+        self.budget.spend(0.25 + len(value) / CHARACTERS_PER_STEP)
         return value

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from hookbus.handlers.shell_reader.arguments import Arguments
 from hookbus.handlers.shell_reader.reading import Command, NamedFile, Reading
 from hookbus.handlers.shell_reader.repeaters import FIND_ACTIONS, find_roots
-from hookbus.handlers.shell_reader.words import Wildcard, join_path, names
+from hookbus.handlers.shell_reader.words import NamePattern, join_path, names
 
 _NAME_NO_FILES = names(
     ": alias basename declare dirname echo exit export expr false kill local printf read readonly return "
@@ -20,7 +20,8 @@ _OPERANDS_ARE_FILES = names(
     "strings tac tail tee touch tree truncate uniq unlink wc xxd"
 )
 _PATTERN_COMES_FIRST = names("ag awk egrep fgrep gawk grep gsed jq mawk rg sed yq")
-_LOOKS_LIKE_A_PATH = re.compile(r"(?!\w+://)(?:~|\.\.?$|\S*?/)\S*$")
+_ONLY_LIST = names("du file ls stat wc")
+_LOOKS_LIKE_A_PATH = re.compile(r"(?!\w+://)(?:~|\.\.?$|[^\s/]*+/)\S*+$")
 _PATH_IN_A_WORD = re.compile(r"[^\s=@:]*+[=@:][@<]?(?!//)(.+)")
 _FILE_URL = re.compile(r"file://[^/]*", re.IGNORECASE)
 
@@ -54,11 +55,13 @@ def _files_among_arguments(command: Command) -> Iterator[NamedFile]:
         operands = operands[2:] if operands[0] == "grep" else []
     elif name in _PATTERN_COMES_FIRST and not arguments.has("--regexp", "--expression", "--file"):
         operands = operands[1:]
+    elif name in _ONLY_LIST:
+        operands = [str(word) for word in operands]  # `ls *` is not about any one of the files
     certain = name in _OPERANDS_ARE_FILES or name in _PATTERN_COMES_FIRST
     for word in operands:
         yield from _files_in(word, folders, certain and word != "-")
     for word in arguments.maybe_files:
-        yield from _files_in(Wildcard(word) if "*" in word else word, folders, False)
+        yield from _files_in(NamePattern(word) if "*" in word else word, folders, False)
 
 
 def _files_in(word: str, folders: tuple[str, ...], certain: bool) -> Iterator[NamedFile]:
@@ -80,4 +83,6 @@ def _found_files(command: Command) -> Iterator[NamedFile]:
         if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             yield NamedFile(value, command.folders, True)
         elif acts and test in ("-name", "-iname") and before not in ("!", "-not"):
-            yield from (NamedFile(Wildcard(f"{root}/{value}"), command.folders, False) for root in roots[:8])
+            yield from (
+                NamedFile(NamePattern(f"{root}/{value}"), command.folders, False) for root in roots[:8]
+            )

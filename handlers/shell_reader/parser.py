@@ -35,7 +35,7 @@ _CASE_END = re.compile(r";;&?|;&")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\[(?:[^\[\]\n]|\[[^\[\]\n]*+\])*+\])?(\+?)=", re.ASCII)
 _EMPTY_PARENTHESES = re.compile(r"\([ \t]*\)")
 _TEST_OPERATOR = re.compile(r"[()|&]#*|[<>](?!\()")  # in a pattern such as `(#|x)`, `#` starts no comment
-_DECLARATIONS = ("declare", "export", "local", "readonly", "typeset")
+DECLARATIONS = ("declare", "export", "local", "readonly", "typeset")
 
 
 class Parser(RedirectScanner):
@@ -131,10 +131,12 @@ class Parser(RedirectScanner):
         while (character := self.peek()) not in "\n;|)":
             if character in "<>&{0123456789" and (redirect := self.redirect()):
                 command.redirects.append(redirect)
-            elif (not words or words[0] in _DECLARATIONS) and (name := self.match(_ASSIGNMENT)):
+            elif (not words or words[0] in DECLARATIONS) and (name := self.match(_ASSIGNMENT)):
                 command.assignments.append((name[1], self._assigned_value(name)))
             elif word := self.word():
                 words.append(word)
+                if words[0] not in DECLARATIONS:
+                    words += self.plain_words()
             elif len(words) == 1 and self.match(_EMPTY_PARENTHESES):
                 return self._function_body()
             else:

@@ -17,7 +17,7 @@ from hookbus.handlers.shell_reader.arguments import Arguments
 from hookbus.handlers.shell_reader.braces import alternatives
 from hookbus.handlers.shell_reader.programs import program_named
 from hookbus.handlers.shell_reader.reading import Command
-from hookbus.handlers.shell_reader.words import MARKS, could_be, has_unknown, program_name
+from hookbus.handlers.shell_reader.words import MARKS, Wildcard, could_be, has_unknown, program_name
 
 Condition = Callable[[Command, Arguments], object]
 _SUBCOMMAND = re.compile(r"[A-Za-z*][\w:*-]*")
@@ -65,6 +65,8 @@ class Rule:
             and program_named(self.name).subcommands
             and _SUBCOMMAND.fullmatch(self._words[0].text)
         )
+        is_plain = self._has_subcommand and not is_glob(self._words[0].text)
+        self.subcommand = self._words[0].text if is_plain else None
 
     def denies(self, command: Command) -> Fit:
         """For a command whose name fits."""
@@ -174,3 +176,12 @@ class RuleBook:
         return self._by_name.get(command.name, []) + [
             rule for rule in self._with_globs if rule.names(command.name)
         ]
+
+    def that_may_deny(self, command: Command) -> list[Rule]:
+        """Leaves out, at little cost, the rules about other subcommands."""
+        if not (rules := self.about(command)):
+            return rules
+        operands = command.sorted.operands
+        if any(isinstance(word, Wildcard) or has_unknown(word) for word in operands):
+            return rules
+        return [rule for rule in rules if rule.subcommand is None or rule.subcommand in operands]

@@ -21,6 +21,7 @@ from hookbus.handlers.shell_reader.syntax import (
 )
 
 _PLAIN_WORD = re.compile(r"""[^ \t\n;&|<>()'"\\$`*?\[{]++(?=[ \t\n;&|)]|\Z)""")
+_PLAIN_WORDS = re.compile(rf"(?: (?!#){_PLAIN_WORD.pattern}){{1,100}}")
 _UNQUOTED = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
 _IN_DOUBLE_QUOTES = re.compile(r"""(?:[^"\\$`]++|\\[^"\\$`\n])++""")
 _IN_HEREDOC = re.compile(r"(?:[^\\$`]++|\\[^\\$`\n])++")
@@ -75,6 +76,12 @@ class Scanner(ABC):
         while self._unquoted_part(parts):
             self.budget.spend(0.5)
         return parts
+
+    def plain_words(self) -> list[str]:
+        """A shortcut through the words that follow, for as long as they need no expansion."""
+        words = found[0][1:].split(" ") if (found := self.match(_PLAIN_WORDS)) else []
+        self.budget.spend(len(words) / 2)
+        return words
 
     def expanding_text(self, closer: str = "") -> list[Part]:
         """The inside of double quotes or, with no `closer`, the body of a heredoc."""

@@ -8,6 +8,7 @@ from typing import Literal
 MAX_CHARACTERS = 1024 * 1024
 MAX_STEPS = 20_000
 MAX_DEPTH = 40
+CHARACTERS_PER_STEP = 512
 
 
 class Unreadable(Exception):
@@ -33,7 +34,7 @@ class Budget:
             raise TooLarge("it has too many parts; split it into shorter commands")
 
     def spend_on_text(self, length: int) -> None:
-        self.spend(1 + length / 256)
+        self.spend(1 + length / CHARACTERS_PER_STEP)
 
     def __enter__(self) -> None:
         if self._depth == 0:

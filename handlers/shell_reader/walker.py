@@ -6,11 +6,12 @@ import re
 
 from hookbus.handlers.shell_reader.expansion import Expander
 from hookbus.handlers.shell_reader.launches import Launch, Script, Step
-from hookbus.handlers.shell_reader.parser import Parser
+from hookbus.handlers.shell_reader.parser import DECLARATIONS, Parser
 from hookbus.handlers.shell_reader.printing import PRINTERS, printed_by
 from hookbus.handlers.shell_reader.reading import Command, NamedFile, Reading
 from hookbus.handlers.shell_reader.scope import STATE_CHANGERS, Scope
 from hookbus.handlers.shell_reader.syntax import (
+    CHARACTERS_PER_STEP,
     AndOr,
     Block,
     ForEach,
@@ -136,18 +137,18 @@ class Walker(Expander):
 
     def _simple(self, command: Simple, scope: Scope, stdin: str | None) -> str:
         words = self.arguments(command.words, scope, stdin)
-        lasting = not words or words[0] in ("declare", "export", "local", "readonly", "typeset")
+        lasting = not words or words[0] in DECLARATIONS
         inside = scope if lasting or not command.assignments else scope.copy()
         for name, word in command.assignments:
             inside.assign(name, value := self.text(word, inside, stdin))
             if not lasting:
                 self.reading.files.append(NamedFile(value, scope.folders, False))
-        if command.redirects:
-            stdin = self._redirect(command.redirects, scope, stdin)
+        stdin = self._redirect(command.redirects, scope, stdin)
         if not words:
             return UNKNOWN
-        printed = self._run(words, scope if program_name(words[0]) in STATE_CHANGERS else inside, stdin)
-        return UNKNOWN if any(each.operator[0] != "<" for each in command.redirects) else printed
+        printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin)
+        goes_elsewhere = command.redirects and any(each.operator[0] != "<" for each in command.redirects)
+        return UNKNOWN if goes_elsewhere else printed
 
     def _run(
         self,
@@ -157,8 +158,11 @@ class Walker(Expander):
         via: Command | None = None,
         implied: bool = False,
     ) -> str:
-        self.budget.spend(len(words) / 4)
-        program, *arguments = words = [word.rstrip("\r") if word[-1:] == "\r" else word for word in words]
+        text = "".join(words)
+        self.budget.spend(len(words) / 4 + (len(text) + len(stdin or "")) / CHARACTERS_PER_STEP)
+        if "\r" in text:  # a line saved on Windows
+            words = [word[:-1] if word.endswith("\r") else word for word in words]
+        program, *arguments = words
         name = program_name(program)
         if _UNCLEAR_NAME.search(name):
             self.cannot_read("the name of a program is known only at run time; write the name out")

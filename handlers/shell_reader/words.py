@@ -25,6 +25,12 @@ class Wildcard(str):
     __slots__ = ()
 
 
+class NamePattern(Wildcard):
+    """A pattern that a program matches by itself, at any depth, as in `find -name`."""
+
+    __slots__ = ()
+
+
 def names(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 

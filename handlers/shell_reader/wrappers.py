@@ -47,16 +47,17 @@ class Wrapper:
         if first.first(self.inert.split()) is not None:
             return
         while True:
-            rest = leading.rest
+            rest, guess = leading.rest, leading is not first
             if self.operands:  # options may follow them: `ssh host -t ls`, `kubectl exec pod -- ls`
                 after = leading_options(rest[self.operands :], valued)
                 leading.options.update(after.options)
                 rest = after.rest
+                guess |= after.unsure and not self.joins  # `docker run IMAGE --port $PORT`
             code = leading.first(self.code.split())
             if code is not None:
                 yield Script([code, *map(shlex.quote, rest)])
             elif rest := rest if self.joins or self.packages else list(dropwhile(_is_setting, rest)):
-                yield self._start(rest, leading.first(self.folder.split()), leading is not first)
+                yield self._start(rest, leading.first(self.folder.split()), guess)
             elif leading is first and self._opens_shell(first):
                 yield from shells.script_on_stdin(command)
             if not (leading.unsure and leading.rest):
@@ -127,7 +128,8 @@ _NPX = Wrapper(
 )
 _CONTAINER = Wrapper(
     "-a -c -e -h -H -l -m -p -u -v -w --context --env --env-file --file --label --memory --mount --name "
-    "--network --platform --publish --user --volume --workdir",
+    "--network --platform --publish --user --volume --workdir --add-host --cap-add --cap-drop --device "
+    "--gpus --hostname --pull --restart --security-opt --shm-size --tmpfs --ulimit",
     operands=1,
     code="--entrypoint",
 )

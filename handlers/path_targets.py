@@ -1,0 +1,91 @@
+"""The paths that one event names, and where each of them leads."""
+
+from __future__ import annotations
+
+import os
+import time
+from functools import lru_cache
+from typing import NamedTuple
+
+from hookbus.chain.errors import HandlerError
+from hookbus.chain.event import Event
+from hookbus.handlers.path_places import Place
+from hookbus.handlers.shell_reader import read_field
+from hookbus.handlers.shell_reader.files import local_path, named_files
+from hookbus.handlers.shell_reader.reading import NamedFile
+from hookbus.handlers.shell_reader.words import NamePattern, Wildcard, join_path
+
+MAX_PATHS = 5000
+MAX_PATH_LENGTH = 4096
+MAX_TOTAL_LENGTH = 500_000
+
+
+class BadPaths(HandlerError):
+    """The paths cannot be judged. The message is a reason for the caller."""
+
+
+class Target(NamedTuple):
+    written: str
+    path: str
+    """Absolute and normal."""
+    others: list[str]
+    """Where its links lead and, for a wildcard, the files on disk that it matches."""
+    certain: bool
+    """False if it may be no file, or is a guess at what a failed `cd` would leave. `allow` skips those."""
+
+
+class Targets(NamedTuple):
+    place: Place
+    targets: list[Target]
+    unreadable: str | None
+
+
+def targets_of(event: Event, given: object) -> Targets:
+    """For the paths `given` and the event's shell line. Hooks that judge the same event share the work."""
+    paths = () if given is None else given if isinstance(given, (list, tuple)) else (given,)
+    for path in paths:
+        if not isinstance(path, (str, os.PathLike)) or "\0" in str(path):
+            raise BadPaths("One of the paths is not text, or holds a NUL. Send each path as a string.")
+    data = event.data
+    line, cwd, home = data.get("command"), str(data.get("cwd", "")), str(data.get("home", ""))
+    find = _find_targets if line is None or isinstance(line, str) else _find_targets.__wrapped__
+    # Links change, so what was seen on disk holds only for this event, and only for a second.
+    return find(tuple(map(str, paths)), line, cwd, home, (event.occurrence, int(time.monotonic())))
+
+
+@lru_cache(maxsize=16)
+def _find_targets(paths: tuple[str, ...], line: object, cwd: str, home: str, moment: object) -> Targets:
+    # A search tool may take a glob where others take a path.
+    files = [
+        NamedFile(NamePattern(each) if "*" in each else each, ("",), True) for each in map(local_path, paths)
+    ]
+    unreadable = None
+    for reading in () if line is None else read_field(line):
+        files += named_files(reading)
+        unreadable = unreadable or reading.unreadable
+    place = Place(cwd, home)
+    return Targets(place, _follow(files, place), unreadable)
+
+
+def _follow(files: list[NamedFile], place: Place) -> list[Target]:
+    targets: dict[tuple[str, type, bool], Target] = {}
+    length = 0
+    for written, folders, certain in files:
+        if len(written) > MAX_PATH_LENGTH:
+            if certain:
+                raise BadPaths(f"A path is longer than {MAX_PATH_LENGTH} characters. Shorten it.")
+            continue
+        for folder in folders:
+            absolute = place.absolute(join_path(folder, written))
+            if (key := (absolute, type(written), certain)) not in targets:
+                length += len(absolute)
+                if len(targets) >= MAX_PATHS or length > MAX_TOTAL_LENGTH:
+                    raise BadPaths("The call names too many paths to judge. Split it.")
+                path, *others = place.destinations(absolute)
+                if type(written) is Wildcard:
+                    others += [
+                        each for file in place.matches_on_disk(path) for each in place.destinations(file)
+                    ]
+                targets[key] = Target(written, path, others, certain)
+            certain = False
+    return list(targets.values())
