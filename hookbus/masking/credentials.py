@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from hookbus.masking.detector import EDGE, Detector, Span
-from hookbus.masking.named_values import is_reference, read_argument
+from hookbus.masking.look_alikes import is_reference
+from hookbus.masking.named_values import read_argument
 
 _VENDOR_KEYS = (
     r"sk-[\w-]{16,}",  # OpenAI, Anthropic, DeepSeek, OpenRouter and others
@@ -111,6 +112,9 @@ DETECTORS = (
         "password",
         r"""[^\s"'$][^\s"']*""",
         after=rf"""curl{_SAME_COMMAND} (?:-u ?|--user[ =])["']?[^\s:]*:""",
+    ),
+    Detector(
+        "password", r"""["']""", _argument, after=r"""(?i:auth|credentials) ?=? ?\(["'][^"'\s]*["'], ?"""
     ),
     Detector("password", r"\S", _argument, after=rf"(?:mysql\w*|mariadb){_SAME_COMMAND} -p"),
     Detector(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from hookbus.masking.detector import Span, before
+from hookbus.masking.look_alikes import is_expression, is_reference, is_variable
 
 # What stands between a name and its value.
 _CLOSE = r"""\\*["']?\]?"""
@@ -32,36 +33,12 @@ _WORD = re.compile(
 )
 _PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
 _ELEMENT = re.compile(rb"[^<>\n]*+(?=</)")
-_HEADER = re.compile(rb"""(?:[^\r\n"'\\=]|="[^"\s]*+"|=)*+""")
+_HEADER = re.compile(rb"""(?:[^\r\n"'`\\=]|="[^"\s]*+"|=)*+""")
 _LINE = re.compile(rb"(?:[^\r\n ]| (?!#))*+")
 
 _NAME_OPENS_LINE = re.compile(rb"\n[ \t]*(?:- )?[\w.-]+\Z")
-_NAME_IN_CODE = re.compile(rb"(?:\n {4,}|self\.|this\.|const |let |var )[\w.]+\Z")
-_IDENTIFIER = re.compile(rb"[A-Za-z_.]+")
 _NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
 _NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
-
-_LONGEST_REFERENCE = 120  # what is rejected is read again, so only short values may be
-_REFERENCE = re.compile(
-    rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)|\$\{\w+\}"
-    rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|(?i:your[-_ ][a-z_ -]+)|[Tt]rue|[Ff]alse|\.\.\."
-)
-_CODE = re.compile(
-    rb"""(?x)
-      (?: null|None|nil|undefined|[Tt]rue|[Ff]alse|str|[Ss]tring|bytes|int|bool(?:ean)?|[Aa]ny|SecretStr
-        | await|new|lambda|function|required|optional|write|read|none ) (?=[\s,;)}\]|]|\\n|\Z)
-    | [A-Za-z_][\w.]{0,80}+  # a call or an index, though not `Pa(ss)w0rd`
-      (?: [(\[] (?: [\s"'] | \{\} | [A-Za-z_.]{1,40}[ ,=(\[] ) | [(\[] [\w.]{0,40} [)\]] (?![\w!@#$%^&*]) )
-    | [A-Z][A-Za-z.]{0,80}+ (?: \): | \)\ (?:->|\{) | \ \|\ None )  # a parameter's type
-    | (?:self|this|os|process|env|config|settings|args|req|request|var|user|data)\.[A-Za-z_.]{1,80}+(?!\w)
-    | \$\( | \$?\{\{ | \{(?:[\s"'}]|\\") | [(\[][\s\]{] | [=:]\s | <[\w -]{1,40}>
-    """
-)
-
-
-def is_reference(value: bytes) -> bool:
-    """`$TOKEN`, `{{ secrets.X }}` or `<your key>`: it says where a secret goes, and is none."""
-    return len(value) <= _LONGEST_REFERENCE and _REFERENCE.fullmatch(value) is not None
 
 
 def read_argument(text: bytes, start: int) -> Span | None:
@@ -76,6 +53,8 @@ def read_value(text: bytes, name_end: int, start: int) -> Span | None:
         lead = b"\n" + lead
     if separator == b">":
         return _unless_reference(text, *match.span()) if (match := _ELEMENT.match(text, start)) else None
+    if is_variable(text, start, lead, separator):
+        return None
     if block := _BLOCK.match(text, start):
         return block.span(2)
     if _NAME_IN_QUERY.search(lead):
@@ -84,24 +63,13 @@ def read_value(text: bytes, name_end: int, start: int) -> Span | None:
         return _read(text, start, _HEADER)
     if separator.strip() == b":" and _NAME_OPENS_LINE.search(lead):
         return _read(text, start, _LINE)
-    span = _read(text, start, _WORD)
-    return None if span and span[0] == start and _is_variable(text, lead, separator, span) else span
-
-
-def _is_variable(text: bytes, lead: bytes, separator: bytes, span: Span) -> bool:
-    """`connect(password=password)` and `self.token = other` are code; `password = other` may be settings."""
-    start, end = span
-    if not _IDENTIFIER.fullmatch(text, start, end):
-        return False
-    if separator.endswith(b" = "):
-        return _NAME_IN_CODE.search(lead) is not None
-    return text[end : end + 1] in (b",", b")") and lead.endswith(text[start:end].rpartition(b".")[2])
+    return _read(text, start, _WORD)
 
 
 def _read(text: bytes, start: int, unquoted: re.Pattern[bytes]) -> Span | None:
     if opening := _OPENING.match(text, start):
         return _read_quoted(text, opening)
-    if _CODE.match(text, start):
+    if is_expression(text, start):
         return None
     start = _after_scheme(text, start)
     value = text[start : _end_of(unquoted, text, start)]

@@ -86,6 +86,8 @@ BY_CONTEXT = [
     ("password", 'PASSWORD="§', "never closed"),
     ("password", "login --password § --verbose", "hunter2"),
     ("password", "curl -s -u app:§ https://example.com", "hunter2"),
+    ("password", 'get(url, auth=("app", "§"))', "hunter"),
+    ("password", "password: §", "Hunter"),
     ("password", "mysql -u root -p§ shop", "hunter2"),
     ("password", "CREATE USER app IDENTIFIED BY '§';", "hunter"),
     ("password", "My password is §.", "hunter2"),
