@@ -49,7 +49,10 @@ def find_server() -> str:
                 "or install hookbus again as hookbus[embedded], which fetches its own."
             )
         print(f"{lack}. Fetching Valkey from conda-forge into {prefix}, once.", file=sys.stderr, flush=True)
-        _fetch_once(prefix)
+        try:
+            fetch_once(_PACKAGE, prefix)
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}\nOr install a server with `{_install_command()}`.") from None
     return str(prefix / "bin" / "valkey-server")
 
 
@@ -70,35 +73,34 @@ def _install_command() -> str:
     return next(known, "conda install -c conda-forge valkey-server")
 
 
-def _fetch_once(prefix: Path) -> None:
+def fetch_once(package: str, prefix: Path) -> None:
+    """Install a package from conda-forge under `prefix`, unless that has been done."""
     import fcntl
 
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        with open(prefix.with_suffix(".lock"), "w") as lock:
+        with open(f"{prefix}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if (prefix / "complete").exists():
                 return
             shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted fetch left
             # In a process of its own, so that the caller gets none of rattler's threads or event loop.
-            command = [sys.executable, "-P", "-m", __name__, str(prefix)]
+            command = [sys.executable, "-P", "-m", __name__, package, str(prefix)]
             subprocess.run(command, capture_output=True, timeout=_FETCH_SECONDS, check=True)
             (prefix / "complete").touch()
     except (OSError, subprocess.SubprocessError) as error:
         said = (getattr(error, "stderr", None) or b"").decode(errors="replace").strip()
-        raise UnavailableError(
-            f"Cannot fetch Valkey: {said[-400:] or error}\n"
-            f"Check the network, or install a server with `{_install_command()}`."
-        ) from None
+        cause = said[-400:] or error
+        raise UnavailableError(f"Cannot fetch {package}: {cause}\nCheck the network and try again.") from None
 
 
-async def _fetch(prefix: Path) -> None:
+async def _fetch(package: str, prefix: Path) -> None:
     import rattler
 
     with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
         records = await rattler.solve(
             ["conda-forge"],
-            [_PACKAGE],
+            [package],
             gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -107,6 +109,6 @@ async def _fetch(prefix: Path) -> None:
 
 if __name__ == "__main__":
     try:
-        asyncio.run(_fetch(Path(sys.argv[1])))
+        asyncio.run(_fetch(sys.argv[1], Path(sys.argv[2])))
     except Exception as error:
         sys.exit(str(error))

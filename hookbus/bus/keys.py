@@ -109,6 +109,10 @@ class Shard(Scope):
         """Sorted set: a lane's entries that wait for another attempt, by when they are due."""
         return f"{self.prefix}retries:{lane}"
 
+    def reader(self, group: str) -> str:
+        """Hash: how many results a group of ResultReaders has passed, and a gap that is not yet reported."""
+        return f"{self.prefix}reader:{quoted(group)}"
+
     def seen(self, source: str | None, event_id: str) -> str:
         """An event's fingerprint and, once it has one, its verdict."""
         return f"{self.prefix}seen:{quoted(source)}:{event_id}"

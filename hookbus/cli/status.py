@@ -1,0 +1,100 @@
+"""`hookbus status`: workers, backlog and risks."""
+
+from __future__ import annotations
+
+import click
+
+from hookbus.bus.bus import Bus
+from hookbus.bus.fleet import WorkerInfo
+from hookbus.bus.limits import format_bytes
+from hookbus.chain.durations import format_duration
+from hookbus.cli.listing import print_fields
+from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.output import note, print_json, print_table, safe
+from hookbus.operations.risks import find_risks
+from hookbus.operations.servers import Server
+from hookbus.operations.status import Lane, Status, read_status
+
+_HANDLERS_SHOWN = 50
+
+
+@click.command()
+@bus_options
+@json_option
+def status(url: str | None, namespace: str | None, as_json: bool) -> None:
+    """Show the workers and their handlers, the backlog, and anything that needs attention.
+
+    \b
+    Examples:
+      hookbus status
+      hookbus status --json | jq .warnings
+    """
+    with Bus(url, namespace) as bus:
+        found = read_status(bus)
+    risks = find_risks(found)
+    if as_json:
+        print_json(found.to_dict() | {"warnings": [risk._asdict() for risk in risks]})
+        return
+    _print_headlines(found)
+    if found.workers:
+        _print_workers(found)
+        _print_handlers(found.workers)
+    click.echo("\n" if risks else "", nl=False)
+    for risk in risks:
+        lines = "\n  ".join(map(safe, risk.message.split("\n")))
+        click.echo(f"{click.style('Warning:', fg='yellow')} {lines}")
+
+
+def _print_headlines(found: Status) -> None:
+    total, shards = found.total, f", {len(found.shards)} shards" if len(found.shards) > 1 else ""
+    print_fields(
+        {
+            "bus": f"{found.address}, namespace {found.namespace}{shards}",
+            "server": [*map(_server, found.servers)],
+            "workers": f"{len(found.workers):,}",
+            **{f"{name} events": _lane(lane) for name, lane in total.lanes.items()},
+            "dead letters": f"{total.dead_letters:,}",
+            "waiting reviews": f"{found.reviews:,}",
+            "results kept": f"{total.results:,}",
+        }
+    )
+
+
+def _server(server: Server) -> str:
+    memory = server.memory_bytes and f"{format_bytes(server.memory_bytes)} in use"
+    aof = server.aof and f"AOF {server.fsync or 'on'}"
+    return ", ".join(part for part in (server.version or "unknown", memory, aof, server.eviction) if part)
+
+
+def _lane(lane: Lane) -> str:
+    oldest = f"; the oldest came {format_duration(lane.oldest_seconds)} ago" if lane.unfinished else ""
+    return f"{lane.backlog:,} in the backlog, {lane.in_hand:,} in hand, {lane.retrying:,} to retry{oldest}"
+
+
+def _print_workers(found: Status) -> None:
+    click.echo()
+    rows = [
+        (
+            worker.host,
+            worker.pid,
+            worker.state,
+            format_duration(max(round(found.now - worker.started_at), 1)),
+            f"{worker.in_hand}/{worker.concurrency}",
+            format_bytes(worker.memory_bytes),
+            worker.hooks,
+            worker.policy,
+        )
+        for worker in found.workers
+    ]
+    print_table(("host", "pid", "state", "up", "in hand", "memory", "hooks", "policy"), rows)
+
+
+def _print_handlers(workers: list[WorkerInfo]) -> None:
+    """Those of all workers, each once."""
+    columns = ("name", "priority", "mode", "on_error", "matcher")
+    handlers = (handler for worker in workers for handler in worker.handlers)
+    rows = [*dict.fromkeys(tuple(handler.get(column) for column in columns) for handler in handlers)]
+    click.echo()
+    print_table(("handler", "priority", "mode", "on error", "applies to"), rows[:_HANDLERS_SHOWN])
+    if len(rows) > _HANDLERS_SHOWN:
+        note(f"And {len(rows) - _HANDLERS_SHOWN:,} more, which --json lists.")

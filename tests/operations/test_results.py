@@ -1,0 +1,82 @@
+from itertools import islice
+
+import pytest
+
+from hookbus.masking.masker import Masker
+from hookbus.operations.results import Filters, Position, Tail, latest, search
+from tests.support.records import add_result, with_shards
+
+
+def ids(results):
+    return [result.id for result in results]
+
+
+@pytest.fixture
+def spread(bus):
+    """Results on three shards, many in the same millisecond. Gives their ids in order."""
+    with_shards(bus, 3)
+    places = [
+        (ms, shard, n) for ms in range(1000, 1020) for shard in range(3) for n in range((ms + shard) % 5)
+    ]
+    for number, (ms, shard, n) in enumerate(places):
+        add_result(bus, str(number), shard=shard, at=f"{ms}-{n}")
+    return [str(number) for number in range(len(places))]
+
+
+def test_all_shards_read_as_one_stream(bus, spread):
+    assert ids(search(bus, Filters())) == spread
+    assert ids(latest(bus, Filters(), 7)) == spread[-7:]
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_pages_neither_skip_nor_repeat(bus, spread, newest_first):
+    seen, beyond = [], None
+    while page := [*islice(search(bus, Filters(), newest_first=newest_first, beyond=beyond), 7)]:
+        seen, beyond = seen + ids(page), Position.of(page[-1])
+    assert seen == (spread[::-1] if newest_first else spread)
+
+
+def test_a_tail_joins_what_came_before_to_what_comes_with_no_seam(bus, spread):
+    tail = Tail(bus, Filters())
+    add_result(bus, "new", shard=2)
+    assert ids(tail.earlier()) == spread
+    assert ids(tail.poll()) == ["new"]
+    assert tail.poll() == []
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({"id": "a"}, "a"),
+        ({"status": ("blocked", "failed")}, "bc"),
+        ({"name": "tool.*"}, "ab"),
+        ({"source": "billing"}, "a"),
+        ({"source": "billing", "status": ("blocked",)}, ""),
+        ({"session": "s1"}, "a"),
+        ({"session": "ann@example.com"}, "b"),
+        ({"trace_id": "t"}, "b"),
+        ({"batch_id": "t"}, "c"),
+        ({"blocked_by": "budget"}, "b"),
+        ({"shadowed": True}, "a"),
+        ({"since": 2}, "bc"),
+        ({"until": 2}, "ab"),
+        ({"since": 2.5, "until": 1}, ""),
+        ({"text": "STRASSE"}, "a"),
+        ({"text": "4040"}, "a"),
+        ({"text": "over budget"}, "b"),
+        ({"text": "ann@example.com"}, "b"),
+    ],
+)
+def test_filters_pick_the_same_results_in_both_directions(bus, filters, expected):
+    tag = Masker(bus.mask_key).text("ann@example.com")
+    data = {"params": [{"to": "Straße", "n": 4040}]}
+    add_result(
+        bus, "a", at="1000-0", name="tool.call", source="billing", session="s1", shadowed=["x"], data=data
+    )
+    stopped = {"status": "blocked", "blocked_by": "budget", "reason": "Over budget"}
+    add_result(
+        bus, "b", at="2000-5", name="tool.call", source="billing-2", session=tag, trace_id="t", **stopped
+    )
+    add_result(bus, "c", at="3000-0", status="failed", batch_id="t", data={"shadowed": "billing"})
+    assert ids(search(bus, Filters(**filters))) == [*expected]
+    assert ids(latest(bus, Filters(**filters), 9)) == [*expected]
