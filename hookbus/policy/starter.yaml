@@ -24,7 +24,8 @@ hooks:
         - "**/hooks.yaml"
         - "~/{.config,.local/state}/hookbus/**"
         - "**/{.claude/settings*.json,.gemini/settings.json,.codex/hooks.json,.codex/config.toml}"
-        - "**/{.copilot/hooks,.github/hooks}/**"
+        - "**/.copilot/{hooks/**,config.json,settings.json}"
+        - "**/.github/{hooks/**,copilot/settings*.json}"
 
   # Keys stay out of commands, files and requests, and secrets in a tool's output never reach the model.
   - name: secrets-in-calls

@@ -42,6 +42,8 @@ def test_init_replaces_a_file_only_when_forced(run, write):
         ("cat .env", "protected-files"),
         ("echo > rules.yml", "protected-files"),
         ("sed -i d .claude/settings.local.json", "protected-files"),
+        ("tee .github/hooks/hookbus.json", "protected-files"),
+        ("tee ~/.copilot/config.json", "protected-files"),
         ("cat ~/.local/state/hookbus/up.json", "protected-files"),
         ("export TOKEN=ghp_" + "a1B2c3" * 6, "secrets-in-calls"),
         ("python -m hookbus unfreeze", "hookbus-commands"),

@@ -8,6 +8,15 @@ from hookbus.bus.fleet import live_workers
 from hookbus.policy.registered import check_registration
 from tests.support import wait_until
 
+LEAVING = """
+    import os
+
+    class Leaving:
+        def __init__(self, context): self.folder = context.folder
+        def __call__(self, event): pass
+        def close(self): (self.folder / f"closed-{os.getpid()}").touch()
+"""
+
 
 def text_of(version, *more):
     hooks = [
@@ -38,14 +47,19 @@ def test_workers_follow_a_file_through_every_kind_of_change(
         wait_until(lambda: in_force() == version and {w.policy for w in live_workers(bus)} == {digest})
         assert producer.publish(Event("e")).policy == digest
 
-    mount(1, "{name: leaving, event: f, use: block}")
+    write(LEAVING, "leaving.py")
+    mount(1, "{name: leaving, event: e, use: 'leaving:Leaving'}")
     (path := tmp_path / "hooks.yaml").symlink_to("..data/hooks.yaml")
     worker = start_worker(path, "--processes", 2)
     assert not producer.publish(Event("counted")).blocked
+    assert in_force() == 1
 
     mount(2)
     all_take(2)
     assert "removes: leaving" in worker.log_path.read_text()
+    wait_until(
+        lambda: len(list(tmp_path.glob("closed-*"))) == 2, what="both processes to close the old handler"
+    )
 
     os.replace(write(text_of(3), ".hooks.yaml.swp"), path)  # as an editor saves
     all_take(3)
