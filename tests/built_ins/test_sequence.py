@@ -70,6 +70,14 @@ def test_an_event_that_fails_while_settling_is_forgotten_again(hook):
     assert not may_write(rule)
 
 
+def test_taking_an_event_back_uncovers_the_one_before_it(hook, clock):
+    rule = hook(Sequence, on=WRITES, forbid=READ, within="1h")
+    rehearse(rule, call("read"))
+    clock.advance("10m")
+    rule.func.watch(rehearse(rule, call("read")), "failed")
+    assert rehearse(rule, call("write")).retry_after == 3000
+
+
 def test_of_many_at_once_that_forbid_their_own_repeat_one_passes(hook):
     rule = hook(Sequence, forbid={"event": "before_tool_call"}, by="data.order")
     calls = [call(order=7) for _ in range(16)]
