@@ -93,14 +93,16 @@ def fields_of(result: Result) -> dict[str, Any]:
     }
 
 
-def print_fields(fields: Mapping[str, Any]) -> None:
+def print_fields(fields: Mapping[str, Any], indent: int = 0) -> None:
     """One field to a line, and a list on several. Empty ones are left out."""
     shown = {name: value if isinstance(value, list) else [value] for name, value in fields.items() if value}
     width = max(map(len, shown))
     for name, lines in shown.items():
         for number, line in enumerate(lines):
             label = click.style(f"{'' if number else name:{width}}", dim=True)
-            click.echo(f"{label}  {style_status(safe(line)) if name == 'status' else safe(line)}")
+            click.echo(
+                f"{'':{indent}}{label}  {style_status(safe(line)) if name == 'status' else safe(line)}"
+            )
 
 
 def _data_lines(data: dict[str, Any]) -> list[str]:
