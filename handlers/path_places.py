@@ -86,7 +86,7 @@ class Place:
                 ]
             else:
                 found = [f"{each}/{segment}" for each in found]
-        return found
+        return list(filter(os.path.isdir, found)) if wildcard.endswith("/") else found
 
     def _home_of(self, user: str) -> str:
         if user == "+":

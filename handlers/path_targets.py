@@ -84,7 +84,7 @@ def _follow(files: list[NamedFile], place: Place) -> list[Target]:
                 path, *others = place.destinations(absolute)
                 if type(written) is Wildcard:
                     others += [
-                        each for file in place.matches_on_disk(path) for each in place.destinations(file)
+                        each for file in place.matches_on_disk(absolute) for each in place.destinations(file)
                     ]
                 targets[key] = Target(written, path, others, certain)
             certain = False

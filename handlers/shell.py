@@ -20,7 +20,8 @@ from hookbus.handlers.options import field_option
 from hookbus.handlers.shell_reader import read_field
 from hookbus.handlers.shell_reader.presets import PRESETS, PresetName, preset_rules
 from hookbus.handlers.shell_reader.reading import Command, Reading
-from hookbus.handlers.shell_reader.rules import Fit, Rule, RuleBook, rules_for
+from hookbus.handlers.shell_reader.rule_book import RuleBook
+from hookbus.handlers.shell_reader.rules import Fit, Rule, rules_for
 from hookbus.handlers.shell_reader.words import shown
 
 

@@ -23,7 +23,7 @@ from hookbus.handlers.shell_reader.words import SPLIT, UNKNOWN, Wildcard
 
 _BLANKS = re.compile(f"[ \t\n{SPLIT}]+")
 _WILDCARD = re.compile(r"[*?]|\[[^\[\]]++\]")
-PROCESS_FILE = "/dev/fd/63"
+_PROCESS_FILE = "/dev/fd/63"
 
 
 class Expander(ABC):
@@ -86,7 +86,7 @@ class Expander(ABC):
                 value = self.walk_all(part.body, scope.copy(), stdin).rstrip("\n")
             case ProcessFile():
                 self.walk_all(part.body, scope.copy(), UNKNOWN)
-                value = PROCESS_FILE
+                value = _PROCESS_FILE if part.body else UNKNOWN
             case Computed():
                 self.text(part.parts, scope, stdin)
                 value = UNKNOWN

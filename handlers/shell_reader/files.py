@@ -77,8 +77,8 @@ def _found_files(command: Command) -> Iterator[NamedFile]:
     """Where `find` looks and, if it acts on what it finds, the names that it looks for."""
     words = command.arguments
     roots = find_roots(words)
-    yield from (NamedFile(root, command.folders, True) for root in roots)
     acts = "-delete" in words or any(action in words for action in FIND_ACTIONS)
+    yield from (NamedFile(root if acts else str(root), command.folders, True) for root in roots)
     for before, test, value in zip(["", *words], words, words[1:], strict=False):
         if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             yield NamedFile(value, command.folders, True)

@@ -13,7 +13,7 @@ from hookbus.handlers.shell_reader.words import ITEM, TEMPORARY, UNKNOWN, join_p
 
 _PRODUCT = re.compile(
     r"node_modules|__pycache__|build|dist|target|coverage|htmlcov|[^/]*\.egg-info"
-    r"|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|next|nox|nuxt|parcel-cache|tox|turbo)"
+    r"|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|next|nox|nuxt|parcel-cache|tox|turbo|venv)"
 )
 _HOME_OR_SYSTEM = re.compile(
     rf"(?!/tmp/)/+[^/]*(?:/[^/]+)?|~(?!\+)[^/]*(?:/[^/]+)?|(?:~\+/)?\.\.(?:/\.\.)*|{UNKNOWN}"

@@ -8,7 +8,7 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 from hookbus.chain.errors import ConfigError
@@ -17,7 +17,7 @@ from hookbus.handlers.shell_reader.arguments import Arguments
 from hookbus.handlers.shell_reader.braces import alternatives
 from hookbus.handlers.shell_reader.programs import program_named
 from hookbus.handlers.shell_reader.reading import Command
-from hookbus.handlers.shell_reader.words import MARKS, Wildcard, could_be, has_unknown, program_name
+from hookbus.handlers.shell_reader.words import MARKS, could_be, has_unknown, program_name
 
 Condition = Callable[[Command, Arguments], object]
 _SUBCOMMAND = re.compile(r"[A-Za-z*][\w:*-]*")
@@ -117,6 +117,10 @@ class Rule:
             found = next((at for at in places if word.fits(operands[at])), None)
             if found is None:
                 open_places = operands[max(start, end - 1) if self._has_subcommand else start : end]
+                if (
+                    index and self._has_subcommand and end - 1 in arguments.doubtful
+                ):  # `az login --tenant $TENANT`
+                    return Fit.NO
                 return Fit.UNKNOWN if any(map(word.might_fit, open_places)) else Fit.NO
             start = found + 1
         return Fit.YES
@@ -161,27 +165,3 @@ def _has_option(arguments: Arguments, name: str) -> bool:
 def _tidy(word: str) -> str:
     """`build/`, `./build` and `build` are the same operand."""
     return posixpath.normpath(word).replace("//", "/") if "/" in word else word
-
-
-class RuleBook:
-    """Rules by the name of their program, so that most commands cost one look-up."""
-
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self._by_name: dict[str, list[Rule]] = {}
-        self._with_globs: list[Rule] = []
-        for rule in rules:
-            (self._with_globs if is_glob(rule.name) else self._by_name.setdefault(rule.name, [])).append(rule)
-
-    def about(self, command: Command) -> list[Rule]:
-        return self._by_name.get(command.name, []) + [
-            rule for rule in self._with_globs if rule.names(command.name)
-        ]
-
-    def that_may_deny(self, command: Command) -> list[Rule]:
-        """Leaves out, at little cost, the rules about other subcommands."""
-        if not (rules := self.about(command)):
-            return rules
-        operands = command.sorted.operands
-        if any(isinstance(word, Wildcard) or has_unknown(word) for word in operands):
-            return rules
-        return [rule for rule in rules if rule.subcommand is None or rule.subcommand in operands]

@@ -204,7 +204,16 @@ def test_harmless_links_and_loops_pass(secrets, project):
 def test_a_wildcard_is_judged_by_the_files_that_it_matches(secrets, project):
     assert secrets("cat si*", **project)
     assert secrets("cat se*", **project)
-    assert secrets("cat src/*", **project) is None
+    assert (
+        secrets("cat src/*; du -sh *; find * -type d; tool si*/; grep -r KEY --include='s*' .", **project)
+        is None
+    )
+
+
+def test_a_link_made_between_two_events_is_seen(secrets, project):
+    assert secrets("cat new", **project) is None
+    Path(project["cwd"], "new").symlink_to(".env")
+    assert secrets("cat new", **project)
 
 
 def test_with_allow_a_link_may_not_lead_outside(judge, project):

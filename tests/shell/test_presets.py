@@ -147,6 +147,7 @@ PASSED = {
         aws ec2 describe-instances
         gcloud compute instances describe $NAME
         az group list
+        az login --tenant $TENANT
     """,
 }
 

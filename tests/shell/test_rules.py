@@ -53,7 +53,10 @@ DENY = {
     "find -delete": (["find . -name a -delete"], ["find . -depth -ls -empty -type d"]),
     "curl -X DELETE": (["curl -sXDELETE a", "curl a --request DELETE"], ["curl -X GET DELETE"]),
     "make deploy": (["make build deploy"], ["make build"]),
-    "pip install": (["python -m pip install a", "uv run pip -q install a"], ["pip show install"]),
+    "pip install": (
+        ["python -m pip install a", "pip3.12 install a", "uv run pip -q install a"],
+        ["pip show install"],
+    ),
     "mkfs.*": (["mkfs.ext4 a"], ["mkfsx"]),
     "deploy.sh": (["./deploy.sh", "bash scripts/deploy.sh", "source deploy.sh"], ["cat deploy.sh"]),
     "sudo": (["env sudo ls"], ["echo sudo"]),
