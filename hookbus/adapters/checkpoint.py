@@ -145,7 +145,8 @@ class Call:
         if not isinstance(params := verdict.data.get("params"), dict):
             reason = "A hook left data.params as something other than a mapping. Mend that hook."
             raise ToolCallError(refusal({"reason": reason}), ran=False)
-        if (changed := with_changes(self._params, self._facts["params"], params)) is not self._params:
+        changed: dict[str, Any] = with_changes(self._params, self._facts["params"], params)
+        if changed is not self._params:
             self._params = changed
             self._facts = self._describe()
         return self._params

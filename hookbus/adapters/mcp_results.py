@@ -23,7 +23,6 @@ class Output:
         self._result = result
         self.is_error = bool(result.get("isError"))
         structured, text = result.get("structuredContent"), _only_text(result["content"])
-        self._is_structured = structured is not None
         self._is_wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
         value = structured["result"] if isinstance(structured, dict) and self._is_wrapped else structured
         self._is_whole = False
@@ -47,9 +46,10 @@ class Output:
         if self._is_whole and isinstance(value, dict) and isinstance(value.get("content"), list):
             return rest | value
         rest["content"] = [{"type": "text", "text": _as_text(value)}]
-        if self._is_structured:
-            is_bare = isinstance(value, dict) and not self._is_wrapped
-            rest["structuredContent"] = value if is_bare else {"result": value}
+        if (structured := self._result.get("structuredContent")) is not None:
+            # Older versions of the protocol take only an object there.
+            must_wrap = self._is_wrapped or (isinstance(structured, dict) and not isinstance(value, dict))
+            rest["structuredContent"] = {"result": value} if must_wrap else value
         return rest
 
 

@@ -127,6 +127,12 @@ def test_an_answer_that_no_hook_changes_arrives_as_it_was(shared, answer):
     assert shared.ask(call("é", answer=answer)) == {"jsonrpc": "2.0", "id": "é", **answer}
 
 
+@pytest.mark.parametrize("shape", [lambda x: [x], lambda x: {"a": x}, lambda x: {"result": [x]}])
+def test_changed_structured_content_keeps_its_shape(shared, shape):
+    result = {"content": [text(json.dumps(shape("SECRET")))], "structuredContent": shape("SECRET")}
+    assert shared.ask(call(answer={"result": result}))["result"]["structuredContent"] == shape("***")
+
+
 def test_a_background_task_is_withheld(shared):
     answer = shared.ask(call(answer={"result": {"task": {"taskId": "t"}}}))
     assert "did run, but its output is withheld" in answer["result"]["content"][0]["text"]

@@ -5,6 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from hookbus import ConfigError
+from hookbus.adapters import guard as decorator
 from tests.adapters.loops import SHOP_SERVER, openai_model, openai_run
 
 pytestmark = pytest.mark.agents
@@ -51,6 +52,31 @@ def test_clones_and_later_tools_are_guarded_and_nothing_is_asked_twice(sdk, guar
     agent = guard(guard(sdk.Agent(name="shop"))).clone(tools=tools)
     openai_run(agent, openai_model([REMOVE, ("later", {"command": "rm y"})]))
     assert (len(events), shell.ran) == (2, [])
+
+
+def test_a_streamed_run_is_guarded(sdk, guard, shell):
+    model = openai_model([REMOVE, ("shell", {"command": "ls"})])
+    agent = guard(sdk.Agent(name="shop", model=model, tools=[sdk.function_tool(shell)]))
+
+    async def run():
+        result = sdk.Runner.run_streamed(agent, "go", run_config=sdk.RunConfig(tracing_disabled=True))
+        return [event async for event in result.stream_events()]
+
+    assert "SECRET" not in str(
+        [getattr(each.item, "output", "") for each in asyncio.run(run()) if hasattr(each, "item")]
+    )
+    assert shell.ran == ["ls -l"]
+
+
+def test_the_decorator_works_below_function_tool(sdk, hooks, events):
+    @sdk.function_tool
+    @decorator(hooks, user=lambda context: context.tool_name)
+    def shell(context: sdk.RunContextWrapper, command: str) -> str:
+        return command
+
+    [read] = openai_run(sdk.Agent(name="shop", tools=[shell]), openai_model([REMOVE]))
+    assert "nothing may be deleted" in read
+    assert events[0].data == {"tool": "shell", "params": {"command": "rm x"}, "user": "shell"}
 
 
 def test_the_tools_of_an_agents_mcp_server_are_guarded(sdk, guard, events, tmp_path):
