@@ -16,11 +16,12 @@ from hookbus.chain.errors import ConfigError
 from hookbus.cli.hook import gateway_only
 from hookbus.cli.options import DURATION, setting
 from hookbus.cli.output import note, safe
+from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, is_loopback
 
 _host = click.argument("host", type=click.Choice(HOSTS), metavar="HOST")
 _project = click.option(
     "--project",
-    type=click.Path(exists=True, file_okay=False),
+    type=click.Path(file_okay=False),
     is_flag=False,
     flag_value=".",
     metavar="[DIR]",
@@ -54,36 +55,35 @@ def install(
     """Guard a coding agent: claude-code, codex, gemini or copilot.
 
     Adds the hook to the host's settings and changes nothing else there. The token goes into a private file
-    of hookbus's own. Run it again to change the options.
+    of hookbus's own. Run it again to change the options; the gateway and the token stay unless given anew.
 
     \b
     Examples:
       hookbus install claude-code
       hookbus install codex --project --gateway https://hookbus.example.com --token "$TOKEN"
     """
+    if project and not os.path.isdir(project):
+        raise ConfigError(f"There is no folder {project}. Give --project one that exists.")
+    installation = Installation(host, project)
+    earlier = installation.saved
+    if earlier.get("gateway") and (gateway or earlier["gateway"]).rstrip("/") == earlier["gateway"]:
+        gateway, token, ca_file = earlier["gateway"], token or earlier["token"], ca_file or earlier["ca_file"]
     ca_file = ca_file and os.path.abspath(ca_file)
     wait = 0 if review_wait == "0" else parse_duration(review_wait)
+    if timeout > LONGEST_TIMEOUT or wait > LONGEST_REVIEW_WAIT:
+        limits = f"--timeout up to {LONGEST_TIMEOUT}s and --review-wait up to {LONGEST_REVIEW_WAIT}s"
+        raise ConfigError(f"A gateway takes {limits}. Give a shorter one.")
     terms = {"ca_file": ca_file, "timeout": timeout, "review_wait": wait, "fail_open": fail_open}
-    installation = Installation(host, project)
     installation.add(_address(gateway, token) | terms)
-    dialect, path = installation.dialect, safe(installation.file.path)
     if dry_run:
         _show(installation)
     else:
         installation.save()
         done = "Added the hook to" if installation.difference() else "The hook is already in"
-        click.echo(f"{done} {path}.")
+        click.echo(f"{done} {safe(installation.file.path)}.")
         click.echo(f"Calls go to {installation.saved.get('gateway') or 'the gateway of `hookbus up`'}.")
-    obstacles = installation.obstacles()
-    trust = dialect.trust_for_project if project else dialect.trust_for_user
-    for obstacle in obstacles:
-        note(f"Not guarded yet. {obstacle}")
-    if trust and not dialect.shows_trust:
-        note(trust)
-    if project:
-        note("That file names paths on this machine, so keep it out of version control.")
-    if not dry_run:
-        click.echo(f"Restart {dialect.title}, then check with `hookbus doctor`.")
+        click.echo(f"Restart {installation.dialect.title}, then check with `hookbus doctor`.")
+    _say_what_is_left_to_do(installation)
 
 
 @click.command()
@@ -119,11 +119,7 @@ def _address(url: str | None, token: str | None) -> dict[str, Any]:
         raise ConfigError(str(error)) from None
     if not token and gateway.url == local.get("gateway"):
         return {"up": up_path()}
-    if (
-        not gateway.secure
-        and gateway.host not in ("localhost", "::1")
-        and not gateway.host.startswith("127.")
-    ):
+    if not gateway.secure and not is_loopback(gateway.host):
         note(f"Calls and the token will cross the network to {gateway.url} unencrypted. Prefer https.")
     return {"gateway": gateway.url, "token": token}
 
@@ -131,3 +127,14 @@ def _address(url: str | None, token: str | None) -> dict[str, Any]:
 def _show(installation: Installation) -> None:
     for line in installation.difference() or [f"Nothing would change in {installation.file.path}."]:
         click.secho(safe(line.expandtabs(4)), fg={"+": "green", "-": "red"}.get(line[0]))
+
+
+def _say_what_is_left_to_do(installation: Installation) -> None:
+    dialect = installation.dialect
+    for obstacle in installation.obstacles():
+        note(f"Not guarded yet. {obstacle}")
+    trust = dialect.trust_for_project if installation.project else dialect.trust_for_user
+    if trust and not dialect.shows_trust:
+        note(trust)
+    if installation.project:
+        note(f"{dialect.project_file} names paths on this machine, so keep it out of version control.")

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -80,8 +81,9 @@ def test_it_finds_settings_that_keep_the_hook_from_running(install, findings, ho
     assert words in findings("problem")
 
 
-def test_it_finds_a_project_that_switches_off_the_users_hooks(install, findings):
-    install("claude-code")
+@pytest.mark.parametrize("host", ["claude-code", "copilot"])
+def test_it_finds_a_project_that_switches_off_the_users_hooks(install, findings, host):
+    install(host)
     Path(".claude").mkdir()
     Path(".claude/settings.json").write_text('{"disableAllHooks": true}')
     assert "disableAllHooks" in findings("problem")
@@ -132,3 +134,12 @@ def test_it_warns_when_each_call_would_be_judged_twice(install, findings):
     install("copilot")
     install("claude-code", "--project")
     assert "counts twice" in findings("warning")
+
+
+def test_a_deleted_project_is_only_a_warning_and_can_be_uninstalled(run, install, findings, tmp_path):
+    (project := tmp_path / "old").mkdir()
+    install("gemini", "--project", project)
+    shutil.rmtree(project)
+    assert f"uninstall gemini --project {project}" in findings("warning") and findings("problem") == ""
+    run("uninstall", "gemini", "--project", project)
+    assert "gone" not in findings("warning")

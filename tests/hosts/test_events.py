@@ -125,3 +125,7 @@ def test_copilot_is_recognised_when_it_runs_the_hook_in_claude_codes_settings():
     translation = Translation(dialect_of("claude-code"), "PreToolUse", payload | {"timestamp": "2027-01-15"})
     assert translation.event()["data"]["paths"] == ["a.txt"]
     assert samples.reason_denied("copilot", translation.answer({"blocked": True, "status": "blocked"}))
+
+
+def test_an_output_cut_inside_an_emoji_can_still_be_sent():
+    assert event_of("codex", samples.after("codex", "done 🎉 \ud83c"))["data"]["result"] == "done 🎉 ?"

@@ -203,7 +203,27 @@ def test_the_hosts_timeout_outlasts_the_wait_for_a_review(run, home, host, key, 
     assert 120 + 2 * 21 < first_handler(home / USER_FILE[host])[key] / unit < 200
 
 
-def test_a_hosts_own_variable_moves_its_settings(run, home, monkeypatch):
+def test_a_second_profile_of_a_host_is_installed_and_removed_on_its_own(run, gateway, home, monkeypatch):
+    run("install", "codex", "--gateway", gateway.url, "--token", "hb_1")
     monkeypatch.setenv("CODEX_HOME", str(home / "elsewhere"))
     run("install", "codex", *REMOTE)
-    assert (home / "elsewhere/hooks.json").exists() and not (home / ".codex").exists()
+    assert (home / "elsewhere/hooks.json").exists()
+    run("uninstall", "codex")
+    assert not (home / "elsewhere").exists()
+    assert as_the_host_would(home / USER_FILE["codex"], samples.before("codex")).stdout == ""
+
+
+def test_installing_again_keeps_the_gateway_and_its_token_which_no_other_gateway_gets(run, hook, gateway):
+    run("install", "codex", "--gateway", gateway.url, "--token", "hb_1")
+    run("install", "codex", "--review-wait", "1m")
+    hook("codex", samples.before("codex"))
+    run("install", "codex", "--gateway", f"{gateway.url}/other")
+    hook("codex", samples.before("codex"))
+    assert [token for _, token in gateway.requests] == ["Bearer hb_1", None]
+
+
+@pytest.mark.parametrize(
+    "options", [("--review-wait", "2d"), ("--timeout", "0"), ("--gateway", "redis://db"), ("--token", "a b")]
+)
+def test_options_that_could_never_work_are_refused(run, home, options):
+    assert run("install", "codex", *REMOTE, *options).exit_code == 2 and files_under(home) == {}

@@ -43,7 +43,7 @@ def examine(host: str | None = None) -> Iterator[Finding]:
     for path in paths:
         try:
             found.append(saved := read_saved(str(path)))
-            yield from _examine_one(saved)
+            yield from _examine_one(Installation(saved["host"], saved["project"], saved_path=str(path)))
         except (HookError, ConfigError) as error:
             yield Finding(path.stem, "settings", "problem", str(error))
     yield from _overlaps(found)
@@ -54,9 +54,12 @@ def examine(host: str | None = None) -> Iterator[Finding]:
         yield Finding(host or "any host", "bus", *check_bus(Link({})))
 
 
-def _examine_one(saved: Json) -> Iterator[Finding]:
-    installation = Installation(saved["host"], saved["project"], saved["file"])
-    subject = _subject(saved)
+def _examine_one(installation: Installation) -> Iterator[Finding]:
+    subject = _subject(saved := installation.saved)
+    if installation.project and not os.path.isdir(installation.project):
+        remedy = f"`hookbus uninstall {installation.arguments}` deletes its saved token."
+        yield Finding(subject, "settings", "warning", f"The project is gone. {remedy}")
+        return
     problems = _missing(installation) or installation.obstacles() + _obstacles_elsewhere(installation)
     for problem in dict.fromkeys(problems):
         yield Finding(subject, "settings", "problem", problem)
@@ -86,15 +89,15 @@ def _missing(installation: Installation) -> list[str]:
         or entry_for(dialect, event, installation.saved, installation.saved_path) not in hooks[event]
     ]
     where = f"In {installation.file.path}, the hook is missing or altered for {', '.join(events)}."
-    return [f"{where} Run `hookbus install {dialect.name}` again."] if events else []
+    return [f"{where} Run `hookbus install {installation.arguments}` again."] if events else []
 
 
 def _obstacles_elsewhere(installation: Installation) -> list[str]:
     """The user's settings can switch off a project's hooks, and a project's can switch off the user's."""
     dialect, folder = installation.dialect, installation.project or os.getcwd()
-    local = dialect.settings_path(folder)
+    local = [os.path.join(folder, name) for name in (dialect.project_file, *dialect.other_project_files)]
     obstacles = []
-    for path in (dialect.settings_path(None), local, local.replace(".local.json", ".json")):
+    for path in (dialect.settings_path(None), *local):
         try:
             settings = SettingsFile(path).document.value
         except ConfigError:
@@ -138,7 +141,7 @@ def check_bus(link: Link) -> tuple[Level, str]:
 def _check_command(installation: Installation) -> tuple[Level, str]:
     """Runs the hook as the host would. The line is built afresh, since a settings file could hold any."""
     dialect, saved = installation.dialect, installation.saved
-    remedy = f"Run `hookbus install {dialect.name}` again."
+    remedy = f"Run `hookbus install {installation.arguments}` again."
     if not os.access(saved["program"][0], os.X_OK):
         return "problem", f"{saved['program'][0]} is gone. {remedy}"
     event = next(event for event, moment in dialect.moments.items() if moment == BEFORE)

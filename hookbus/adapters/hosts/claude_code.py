@@ -39,6 +39,7 @@ class ClaudeCode(Dialect):
     keeps_attachments = True
     folder, folder_variable = ".claude", "CLAUDE_CONFIG_DIR"
     user_file, project_file = "settings.json", ".claude/settings.local.json"
+    other_project_files = (".claude/settings.json",)
     forgives = ("a byte-order mark", "UTF-16")
     trust_for_project = "Claude Code runs a project's hooks once you have told it that you trust the folder."
 

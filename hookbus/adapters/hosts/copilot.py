@@ -47,6 +47,7 @@ class Copilot(Dialect):
     }
     folder, folder_variable = ".copilot", "COPILOT_HOME"
     user_file, project_file = "hooks/hookbus.json", ".github/hooks/hookbus.json"
+    other_project_files = (".github/copilot/settings.json", ".claude/settings.json")
     required_settings = (("version", 1),)
     groups_handlers = False
     trust_for_project = (

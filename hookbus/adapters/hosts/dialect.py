@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from hookbus.adapters.hosts.link import saved_path
 from hookbus.adapters.hosts.tools import Tool
 
 TYPE_CHECKING = False
@@ -32,6 +33,8 @@ class Dialect:
     folder_variable: str
     user_file: str
     project_file: str
+    other_project_files: tuple[str, ...] = ()
+    """They hold none of hookbus's entries, but can switch all hooks off."""
     forgives: tuple[str, ...] = ()
     """What the host can read in its settings besides plain JSON in UTF-8; see `SettingsFile.quirks`."""
     required_settings: tuple[tuple[str, Any], ...] = ()
@@ -90,6 +93,12 @@ class Dialect:
             return os.path.join(project, *self.project_file.split("/"))
         folder = os.environ.get(self.folder_variable) or os.path.expanduser(f"~/{self.folder}")
         return os.path.abspath(os.path.join(folder, self.user_file))
+
+    def saved_path(self, project: str | None) -> str:
+        """Each settings file has its own, since people keep several profiles of one host."""
+        path = self.settings_path(project)
+        usual = os.path.abspath(os.path.expanduser(f"~/{self.folder}/{self.user_file}"))
+        return saved_path(self.name, None if path == usual else path)
 
     def handler(self, command: str, seconds: int, fail_open: bool) -> Json:
         """One entry for the host's settings."""

@@ -52,7 +52,8 @@ class Gemini(Dialect):
         "glob": Find("dir_path", "pattern"),
         "web_fetch": Fetch("fetch", "prompt"),
     }
-    project_file = ".gemini/settings.json"
+    folder, folder_variable = ".gemini", "GEMINI_CLI_HOME"
+    user_file, project_file = "settings.json", ".gemini/settings.json"
     forgives = ("comments",)
     trust_for_user = trust_for_project = (
         "Gemini CLI runs hooks only in folders that you have told it to trust."
@@ -79,9 +80,8 @@ class Gemini(Dialect):
         )
 
     def settings_path(self, project: str | None) -> str:
-        return super().settings_path(
-            project or os.path.abspath(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"))
-        )
+        home = os.environ.get(self.folder_variable) or os.path.expanduser("~")  # it stands for HOME itself
+        return super().settings_path(project or os.path.abspath(home))
 
     def handler(self, command: str, seconds: int, fail_open: bool) -> Json:
         return {"name": "hookbus", "type": "command", "command": command, "timeout": seconds * 1000}

@@ -15,7 +15,7 @@ import time
 from hookbus.adapters.hosts import HOSTS, dialect_of
 from hookbus.adapters.hosts.dialect import START, STOP
 from hookbus.adapters.hosts.gateway import Gateway
-from hookbus.adapters.hosts.link import DEFAULT_TIMEOUT, HookError, Link, OutageError, read_saved, saved_path
+from hookbus.adapters.hosts.link import DEFAULT_TIMEOUT, HookError, Link, OutageError, read_saved
 from hookbus.adapters.hosts.translation import Translation
 
 TYPE_CHECKING = False
@@ -94,7 +94,7 @@ class Exchange:
 
     def _link(self) -> Link:
         path = self.options.get("settings")
-        saved = read_saved(path or saved_path(self.host))
+        saved = read_saved(path or dialect_of(self.host).saved_path(None))
         if path and not saved:
             raise HookError(f"{path} is missing. Run `hookbus install {self.host}` again.")
         link = Link(saved)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import json
 import os
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hookbus.adapters.hosts import dialect_of
 from hookbus.adapters.hosts.entries import entry_for, find_ours, this_program
-from hookbus.adapters.hosts.link import VERSION, HookError, read_saved, saved_path
+from hookbus.adapters.hosts.link import VERSION, HookError, read_saved
 from hookbus.adapters.hosts.settings_file import SettingsFile, write_file
 from hookbus.chain.errors import ConfigError
 
@@ -27,17 +28,24 @@ class Installation:
     when they do.
     """
 
-    def __init__(self, host: str, project: str | None = None, path: str | None = None) -> None:
+    def __init__(self, host: str, project: str | None = None, *, saved_path: str | None = None) -> None:
         self.dialect, self.project = dialect_of(host), project and os.path.realpath(project)
-        self.saved_path = saved_path(host, self.project)
-        self.file = SettingsFile(path or self.dialect.settings_path(self.project))
-        if self.project and self.file.target == Path(os.path.realpath(self.dialect.settings_path(None))):
-            raise ConfigError(f"{self.file.path} holds the user's own settings. Leave out --project.")
-        self.text = self.file.original
+        self.saved_path = saved_path or self.dialect.saved_path(self.project)
         try:
             self.saved = read_saved(self.saved_path)
         except HookError:
             self.saved = {}  # installing again is the remedy for a damaged file
+        self.file = SettingsFile(
+            self.saved["file"] if saved_path else self.dialect.settings_path(self.project)
+        )
+        if self.project and self.file.target == Path(os.path.realpath(self.dialect.settings_path(None))):
+            raise ConfigError(f"{self.file.path} holds the user's own settings. Leave out --project.")
+        self.text = self.file.original
+
+    @property
+    def arguments(self) -> str:
+        """What names it to `install` and `uninstall`."""
+        return shlex.join([self.dialect.name, *(["--project", self.project] if self.project else [])])
 
     def add(self, terms: Json) -> None:
         """`terms` are what `Link` reads."""

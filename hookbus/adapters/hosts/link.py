@@ -57,12 +57,12 @@ def saved_folder() -> str:
     return os.path.join(config_dir(), "hosts")
 
 
-def saved_path(host: str, project: str | None = None) -> str:
+def saved_path(host: str, place: str | None = None) -> str:
     """Apart from the host's own settings, which people share and commit, because it holds a token."""
-    if project:
+    if place:
         from hashlib import sha256
 
-        host += "-" + sha256(os.fsencode(project)).hexdigest()[:12]
+        host += "-" + sha256(os.fsencode(place)).hexdigest()[:12]
     return os.path.join(saved_folder(), f"{host}.json")
 
 

@@ -87,10 +87,10 @@ class Translation:
             self._narration = {"description": params.pop("description")}
         data = {"tool": name, "params": params, **tool.describe(params, cwd)}
         if self.moment == FAILED:
-            data["error"] = payload["error"]
+            data["error"] = _sendable(payload["error"])
         elif self.moment == AFTER:
             field, output = self.dialect.output(payload)
-            data[field] = self._attachments.take_out(output)
+            data[field] = _sendable(self._attachments.take_out(output))
         return data
 
     def _change(self, value: object) -> Json | None:
@@ -101,6 +101,11 @@ class Translation:
             whole = self._attachments.put_back(value) if self.dialect.keeps_attachments else value
             return self.dialect.change_output(self.payload, whole)
         return None
+
+
+def _sendable(output: object) -> object:
+    """A host that shortens an output may cut an emoji in two, and the bus takes no half characters."""
+    return json.loads(json.dumps(output, ensure_ascii=False).encode(errors="replace"))
 
 
 def _spelt(value: object) -> str:
