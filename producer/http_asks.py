@@ -2,7 +2,7 @@
 
 A request's body is the msgpack map `{"v": 1, "asks": [[KIND, SECONDS, …], …]}`:
 
-    publish  header, data   the verdict, as a result's fields
+    publish  header, data   the token's source and labels, and the verdict as the bus packed it
     emit     header, data   nil, once the bus has the event
     result   id, source     a result's fields, or nil if there is none within SECONDS
     review   review id      what the decision changes in the result, or nil if there is none within SECONDS

@@ -8,6 +8,8 @@ from dataclasses import fields
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from msgpack import unpackb
+
 from hookbus.bus.limits import Limits
 from hookbus.bus.parcel import Parcel
 from hookbus.bus.verdicts import Verdict, result_from
@@ -17,7 +19,7 @@ from hookbus.chain.result import Result
 from hookbus.producer.http_asks import Ask, Reply
 from hookbus.producer.http_endpoint import PATIENCE, SMALL_BYTES, Endpoint
 from hookbus.producer.http_express import HttpExpress
-from hookbus.producer.transport import RefusedError
+from hookbus.producer.transport import ExpiredError, RefusedError
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _EXPRESS_CONNECTIONS = 4  # further threads share a channel
 _ROUND_SECONDS = 5.0  # long waits are asked anew at the same moments, so that they come to share a request
 _PAUSE = 0.25
+_NO_RESULT = "The gateway's answer is no result. Check the URL, and the versions on both sides."
 
 
 class HttpTransport:
@@ -50,10 +53,8 @@ class HttpTransport:
             express.close()
 
     def publish_now(self, parcel: Parcel, deadline: float, review_wait: float) -> Result | None:
-        if (reply := self._by_express(_about("publish", parcel, deadline))) is None:
-            return None
-        result = _verdict(parcel, reply)
-        return None if review_wait and result.status == "pending" else result
+        reply = None if review_wait else self._by_express(_about("publish", parcel, deadline))
+        return None if reply is None else _verdict(parcel, reply)
 
     def emit_now(self, parcel: Parcel, deadline: float) -> bool:
         if reply := self._by_express(_about("emit", parcel, deadline)):
@@ -65,20 +66,19 @@ class HttpTransport:
         timeout, last_moment = deadline - monotonic(), deadline + review_wait
         result = _verdict(parcel, await self._channel().ask(_about("publish", parcel, deadline)))
         until = min(monotonic() + review_wait, last_moment)
-        while review_wait and result.status == "pending" and result.review_id:
-            decision = await self._await_decision(result.review_id, until)
+        while review_wait and result.status == "pending" and (review_id := result.review_id):
+            decision = await self._await_decision(review_id, until)
             for name, value in decision.items():
                 setattr(result, name, value)
             if decision.get("review") != "approved":
                 break
             try:
                 again = parcel.again(new_id(), self.limits)
-                outcome = await self.publish(again, min(monotonic() + timeout, last_moment), 0)
+                result = await self.publish(again, min(monotonic() + max(timeout, 1), last_moment), 0)
             except HookbusError:
-                break
-            if outcome.status in ("expired", "unavailable", "invalid"):
                 break  # still pending, so that failing open cannot spend an approval behind the bus's back
-            result = outcome
+            if result.status == "expired":
+                result.review_id, result.review = review_id, "approved"
         return result
 
     async def emit(self, parcel: Parcel, deadline: float) -> None:
@@ -160,6 +160,8 @@ def _about(kind: str, parcel: Parcel, deadline: float) -> Ask:
 
 
 def _content(reply: Reply) -> Any:
+    if reply.code == 504:  # a proxy's 504 counts as an outage, and never gets here
+        raise ExpiredError(reply.content["error"])
     if reply.code != 200:
         raise reply.error()
     return reply.content
@@ -170,15 +172,18 @@ def _verdict(parcel: Parcel, reply: Reply) -> Result:
         error, retry_after = reply.content["error"], reply.content.get("retry_after")
         refused = {"status": "invalid", "reason": error, "error": error, "retry_after": retry_after}
         return result_from(parcel.header, parcel.data, refused)
-    result = _read_result(_content(reply))
-    if result.id != parcel.header["id"]:
-        raise RefusedError("The gateway answered about another event. Check any proxy on the way.")
-    result.blocked = result.status != "allowed"
-    return result
+    content = _content(reply)
+    try:
+        source, labels, verdict = content
+        return result_from(
+            parcel.header | {"source": source, "labels": labels}, parcel.data, unpackb(verdict)
+        )
+    except (TypeError, ValueError, LookupError, AttributeError):
+        raise RefusedError(_NO_RESULT) from None
 
 
 def _read_result(content: Any) -> Result:
     try:
         return Result.from_dict(content)
     except (TypeError, ValueError, AttributeError):
-        raise RefusedError("The gateway's answer is no result. Check the URL and both versions.") from None
+        raise RefusedError(_NO_RESULT) from None

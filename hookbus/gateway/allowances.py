@@ -29,7 +29,7 @@ class Allowance:
         """A batch that is larger than the burst passes when the bucket was full, and leaves a debt."""
         self._refill()
         if (short := min(count, self._burst) - paid - self._credit) > 0:
-            seconds = round(short / self._rate + 0.0005, 3)
+            seconds = round((short + paid) / self._rate + 0.0005, 3)
             raise Refusal(
                 429,
                 f"This token is past its rate of {self._rate:g} a second. "

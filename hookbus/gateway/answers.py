@@ -11,7 +11,7 @@ from hookbus.bus.reviews import ReviewError
 from hookbus.bus.values import OverLimitError, pack
 from hookbus.chain.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
 from hookbus.chain.printable import to_json
-from hookbus.producer.transport import RefusedError
+from hookbus.producer.transport import ExpiredError, RefusedError
 
 JSON, MSGPACK = "application/json", "application/msgpack"
 
@@ -22,6 +22,7 @@ _STATUS_CODES: dict[type[HookbusError], int] = {
     ConfigError: 400,
     ReviewError: 409,
     RefusedError: 409,
+    ExpiredError: 504,
     UnavailableError: 503,
 }
 

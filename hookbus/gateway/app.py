@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
-from inspect import iscoroutinefunction
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,6 +20,7 @@ from hookbus.gateway.allowances import Allowances, Hold
 from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
 from hookbus.gateway.bodies import checked, parse_body, read_body
 from hookbus.gateway.known_tokens import KnownTokens
+from hookbus.gateway.relay import Relay
 from hookbus.gateway.routes import acts, dead_letters, exchange, freezes, hooks, publishing, reviews, service
 from hookbus.gateway.routing import Call, Route, wanted_type
 from hookbus.gateway.settings import Settings
@@ -46,6 +46,7 @@ class Gateway:
     def __init__(self, bus: Bus, settings: Settings, routes: Iterable[Route] = ROUTES) -> None:
         self.bus, self.settings, self.routes = bus, settings, tuple(routes)
         self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
+        self.relay = Relay(bus, None)
         self.tokens = KnownTokens(bus)
         self.gatekeeper = Gatekeeper(self.tokens, settings.allow_anonymous)
         self.is_stopping = False
@@ -54,6 +55,7 @@ class Gateway:
         self._patterns = [(each.pattern, each) for each in self.routes]
 
     async def close(self) -> None:
+        self.relay.close()
         await self.producer.close()
         self.tokens.close()
 
@@ -108,11 +110,13 @@ class Gateway:
     async def _respond(self, route: Route, call: Call, arguments: dict[str, Any]) -> Response:
         if route.query:
             arguments["query"] = checked(route.query, dict(call.request.query_params), "The query")
+        elif route.body and call.request.scope["query_string"]:  # or /api/freeze?source=a would freeze all
+            raise Refusal(400, "This route takes no query. Put its fields in the body.")
         if route.body:
             announced = call.headers.get("content-length")
             body = await read_body(call.request, announced, self.settings.max_body, call.hold)
             arguments["body"] = checked(route.body, parse_body(body, media_type(call.headers)))
-        if iscoroutinefunction(route.function):
+        if route.is_async:
             answer = await route.function(call, **arguments)
         else:
             answer = await asyncio.to_thread(route.function, call, **arguments)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from http import HTTPStatus
+from itertools import chain
 from time import monotonic
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -39,11 +41,13 @@ class Connection(HttpToolsProtocol):
             self._refuse_head()
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > MOST_HEAD_BYTES:
+        may_be_large, self._head_bytes = (self._head_bytes or 0) > MOST_HEAD_BYTES, None
+        if may_be_large and len(self.url) + sum(map(len, chain(*self.headers))) > MOST_HEAD_BYTES:
             self._refuse_head()
             raise ValueError("the head is too large")  # stops the parser
         super().on_headers_complete()
+        if self.scope["method"] == "POST":
+            self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
 
     def on_chunk_header(self) -> None:
         self._head_bytes = 0  # what follows the last chunk is headers again
@@ -93,3 +97,23 @@ class Connection(HttpToolsProtocol):
         if cycle is not None:
             cycle.disconnected = True
         self.transport.close()
+
+
+class _OneWrite:
+    """Sends a response's head together with its body. Apart, they would wake the caller twice."""
+
+    __slots__ = ("_head", "_transport")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._transport.write(self._head + data if self._head else data)
+            self._head = self._head and b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)

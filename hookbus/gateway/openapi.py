@@ -41,13 +41,15 @@ class _Untitled(GenerateJsonSchema):
 def document(routes: tuple[Route, ...]) -> dict[str, Any]:
     listed = [route for route in routes if route.answer]
     shapes = [shape for each in listed for shape in (each.body, each.answer, *each.codes.values())]
-    models = dict.fromkeys([Error, BlockingError, *(shape for shape in shapes if isinstance(shape, type))])
+    models: dict[Any, None] = dict.fromkeys(
+        [Error, BlockingError, *(shape for shape in shapes if isinstance(shape, type))]
+    )
     references, schemas = models_json_schema(
         [(model, "validation") for model in models],
         ref_template=_SCHEMAS + "{model}",
         schema_generator=_Untitled,
     )
-    by_model = {model: reference for (model, _), reference in references.items()}
+    by_model: dict[Any, Any] = {model: reference for (model, _), reference in references.items()}
     paths: dict[str, dict[str, Any]] = {}
     for route in listed:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, by_model)

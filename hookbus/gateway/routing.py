@@ -13,10 +13,13 @@ use the bus. Name the module's `routes` in `app.ROUTES`.
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
@@ -63,8 +66,9 @@ class Call:
     async def should_stop_waiting(self) -> bool:
         """For a long wait to ask now and then. It raises if the token has been revoked meanwhile."""
         if self.token.digest:
-            with suppress(UnavailableError):  # a wait outlasts an outage, in which nothing can happen
-                await self.gateway.gatekeeper.token_for(self.token.digest)
+            with suppress(UnavailableError, TimeoutError):  # a wait outlasts an outage, in which nothing runs
+                async with asyncio.timeout(0.1):
+                    await self.gateway.gatekeeper.token_for(self.token.digest)
         return self.gateway.is_stopping or await self.request.is_disconnected()
 
 
@@ -85,7 +89,11 @@ class Route:
     codes: dict[int, str | type[BaseModel]] = field(default_factory=dict)  # its own: a meaning, or a model
     blocks: bool = False  # its errors say "blocked": true
 
-    @property
+    @cached_property
+    def is_async(self) -> bool:
+        return iscoroutinefunction(self.function)
+
+    @cached_property
     def pattern(self) -> re.Pattern[str]:
         return re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(self.path)))
 

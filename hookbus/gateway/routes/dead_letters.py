@@ -27,7 +27,7 @@ class Listing(OfSource, Page):
 
 
 class Attempt(BaseModel):
-    at: Time
+    at: str = Field(description="ISO 8601.")
     handler: str | None = None
     error: str
 

@@ -9,21 +9,17 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict
-from datetime import UTC, datetime
 from time import monotonic
 from typing import Any, Literal
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from hookbus.bus.parcel import WIRE_VERSION, read_header
 from hookbus.bus.reviews import find_review, review_state
-from hookbus.bus.values import pack, unpack_data
+from hookbus.bus.values import pack
 from hookbus.chain.errors import HookbusError, UnavailableError
-from hookbus.chain.event import Event
 from hookbus.gateway.answers import MSGPACK, Refusal, refusal_body
-from hookbus.gateway.bodies import DEEPEST
-from hookbus.gateway.routes.publishing import admit_batch, emit, find_result
+from hookbus.gateway.routes.publishing import admit_batch, find_result
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Body
 from hookbus.producer.base import LONGEST_WAIT
@@ -108,14 +104,17 @@ class Answers(Response):
 
 
 async def _carry_out(call: Call, ask: Any) -> Any:
+    relay, token = call.gateway.relay, call.token
     match ask:
         case [_, float(seconds), *_] if not 0 <= seconds <= LONGEST_WAIT:
             raise Refusal(400, "An ask's time is from 0 seconds to 30 days.")
         case ["publish", float(seconds), bytes(header), bytes(data)]:
-            result = await call.gateway.producer.publish(_event(call, header, data), timeout=seconds)
-            return result.to_dict()
+            deadline = monotonic() + seconds
+            verdict = await relay.packed_verdict(await relay.repack(header, data, token), deadline)
+            return token.name, token.labels, verdict
         case ["emit", float(seconds), bytes(header), bytes(data)]:
-            return await emit(call, _event(call, header, data), seconds)
+            deadline = monotonic() + seconds
+            return await relay.emit(await relay.repack(header, data, token), deadline)
         case ["result", float(seconds), str(event_id), str() | None as source]:
             found = await find_result(call, event_id, source, seconds)
             return found and found.to_dict()
@@ -125,23 +124,6 @@ async def _carry_out(call: Call, ask: Any) -> Any:
             await asyncio.to_thread(call.bus.load)
             return asdict(call.bus.limits)
     raise Refusal(400, "The gateway does not know this ask. Upgrade it to the producer's version.")
-
-
-def _event(call: Call, packed_header: bytes, data: bytes) -> Event:
-    header = read_header({b"v": WIRE_VERSION, b"event": packed_header})
-    created_at = header.get("created_at")
-    return Event(
-        header["name"],
-        unpack_data(data, DEEPEST),
-        None if created_at is None else datetime.fromtimestamp(created_at, UTC),
-        "blocked" in header,
-        id=header["id"],
-        trace_id=header.get("trace_id"),
-        session=header.get("session"),
-        batch_id=header.get("batch_id"),
-        source=call.token.name,
-        labels=call.token.labels,
-    )
 
 
 async def _await_decision(call: Call, review_id: str, until: float) -> dict[str, Any] | None:

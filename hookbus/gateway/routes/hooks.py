@@ -49,6 +49,7 @@ class RunningHandler(BaseModel):
     priority: float
     mode: str
     on_error: str
+    timeout: float | None
     matcher: str
     registered: bool = Field(description="It was added over HTTP, and can be removed that way.")
     workers: int = Field(description="How many live workers run it.")

@@ -113,7 +113,7 @@ async def publish(call: Call, body: PublishBody) -> Answer:
     """
     event = body.as_event(call)
     if not body.wait:
-        await emit(call, event, body.timeout)
+        await _emit(call, event, body.timeout)
         accepted = {"success": True, "id": event.id, "event_name": event.name, "trace_id": event.trace_id}
         return Answer(accepted, 202, call.media_type)
     result = await call.gateway.producer.publish(event, timeout=body.timeout)
@@ -173,7 +173,7 @@ def admit_batch(call: Call, count: int) -> None:
         call.hold.add(count * EVENT_BYTES)
 
 
-async def emit(call: Call, event: Event, timeout: float) -> None:
+async def _emit(call: Call, event: Event, timeout: float) -> None:
     try:
         async with asyncio.timeout(timeout):
             await call.gateway.producer.emit(event)
@@ -201,8 +201,9 @@ async def _await_review(call: Call, body: PublishBody, pending: Result) -> Resul
         call.gateway.producer.publish(event, timeout=body.timeout, review_wait=body.review_wait)
     )
     try:
-        while not (await asyncio.wait([waiting], timeout=_CHECK_SECONDS))[0]:
-            if await call.should_stop_waiting():
+        while not waiting.done():
+            await asyncio.wait([waiting], timeout=_CHECK_SECONDS)
+            if await call.should_stop_waiting() and not waiting.done():
                 return pending
     finally:
         waiting.cancel()

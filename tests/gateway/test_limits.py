@@ -1,0 +1,110 @@
+import json
+import time
+
+import pytest
+
+from hookbus.gateway.allowances import Allowance, Hold
+from hookbus.gateway.answers import Refusal
+from hookbus.gateway.settings import Settings
+from tests.gateway.calls import PUBLISH, connect, publish, read_response
+
+
+@pytest.fixture
+def agent(strict_gateway, token):
+    return strict_gateway.client(token)
+
+
+def head(token, length):
+    headers = f"Authorization: Bearer {token}\r\nContent-Length: {length}"
+    return f"POST {PUBLISH} HTTP/1.1\r\n{headers}\r\n\r\n".encode()
+
+
+def test_a_huge_body_is_refused_before_it_is_sent(strict_gateway, token):
+    with connect(strict_gateway) as connection:
+        connection.sendall(head(token, 10**12))
+        code, body = read_response(connection)
+
+    assert code == 413
+    assert "--max-body" in json.loads(body)["error"]
+
+
+def test_a_huge_body_with_no_stated_length_is_refused_and_the_connection_goes_on(agent):
+    assert agent.post(PUBLISH, content=(b" " * 1024 for _ in range(200))).status_code == 413
+    assert publish(agent).status_code == 200
+
+
+def test_a_large_batch_is_refused_whole(agent):
+    answer = agent.post("/api/hook/batch", json={"events": [{"event_name": "ping"}] * 6})
+
+    assert (answer.status_code, answer.json()["blocked"]) == (413, True)
+
+
+def test_callers_that_stall_are_dropped_while_a_slow_verdict_is_not(strict_gateway, token, tmp_path):
+    event = {"event_name": "gate", "data": {"path": str(tmp_path / "open")}, "timeout": 30}
+    body = json.dumps(event).encode()
+    beginnings = [head(token, len(body)) + body, b"", b"POST /api/hook/pub", head(token, 100) + b"{"]
+    patient, *stalled = connections = [connect(strict_gateway) for _ in beginnings]
+    for connection, beginning in zip(connections, beginnings, strict=True):
+        connection.sendall(beginning)
+
+    for connection in stalled:
+        with connection:
+            assert read_response(connection)[0] == 408
+            assert connection.recv(1) == b""
+    (tmp_path / "open").touch()
+    with patient:
+        assert read_response(patient)[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("sent", "code"),
+    [
+        (b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 66_000, 431),
+        (b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 66_000 + b"\r\n\r\n", 431),
+        (b"hello\r\n\r\n", 400),
+    ],
+    ids=["endless headers", "large headers", "not HTTP"],
+)
+def test_what_is_no_sane_request_is_refused_in_json(gateway, sent, code):
+    with connect(gateway) as connection:
+        connection.sendall(sent)
+        status, body = read_response(connection)
+
+    assert (status, json.loads(body)["success"]) == (code, False)
+
+
+def test_a_token_past_its_rate_is_told_when_to_return_and_others_go_on(strict_gateway, agent):
+    batch = {"events": [{"event_name": "ping"}] * 5, "timeout": 30}
+    answers = (agent.post("/api/hook/batch", json=batch) for _ in range(200))
+    refused = next(answer for answer in answers if answer.status_code != 200)
+
+    assert (refused.status_code, refused.headers["retry-after"], refused.json()["blocked"]) == (
+        429,
+        "1",
+        True,
+    )
+    assert publish(strict_gateway.client(strict_gateway.token())).status_code == 200
+    time.sleep(refused.json()["retry_after"])
+    assert agent.post("/api/hook/batch", json=batch).status_code == 200
+
+
+def test_a_batch_larger_than_the_burst_passes_once_and_leaves_a_debt():
+    allowance = Allowance(Settings(rate=1))
+    allowance.spend(1)
+    allowance.spend(100, paid=1)
+
+    with pytest.raises(Refusal) as refused:
+        allowance.spend(1)
+    assert refused.value.fields["retry_after"] > 90
+
+
+def test_a_tokens_unanswered_requests_hold_a_bounded_amount_of_memory():
+    allowance = Allowance(Settings())
+    first, second = Hold(allowance), Hold(allowance)
+    first.add(allowance.room)
+
+    with pytest.raises(Refusal, match="unanswered"):
+        second.add(1)
+    first.release()
+    second.add(1)
+    assert allowance.held == 1
