@@ -1,0 +1,77 @@
+# Needs only Python 3.11 or later, and make. Each target installs what it needs, at the versions in
+# uv.lock, into .venv and .tools. ARGS goes on to pytest or the benchmarks: make test ARGS="-k shell"
+
+IS_NEW_ENOUGH := -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)'
+ifndef PYTHON
+PYTHON := $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$name $(IS_NEW_ENOUGH) 2>/dev/null | grep . && break; done)
+endif
+ifeq ($(PYTHON),)
+$(error hookbus needs Python 3.11 or later. Install it, or name it: make PYTHON=/path/to/python)
+endif
+
+OWN_UV := .tools/bin/uv
+UV := $(OWN_UV)
+BIN := .venv/bin
+SYNC := UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --inexact --quiet $(if $(wildcard $(BIN)/python),,--python "$(PYTHON)")
+PYTEST := $(BIN)/python -m pytest
+BUS_TESTS := $(wildcard tests/bus tests/producer tests/worker tests/operations)
+
+.PHONY: help demo test lint faults servers agents browser slow bench clean setup server chromium
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  make %-8s %s\n", $$1, $$2}'
+
+demo: $(filter $(OWN_UV),$(UV)) ## Show the main job, on a throwaway server
+	@$(SYNC) --no-default-groups --extra embedded
+	@$(BIN)/hookbus demo
+
+test: server ## Run the tests
+	$(PYTEST) $(ARGS)
+
+lint: setup ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: server ## Kill processes and cut links under load
+	$(PYTEST) -m faults $(ARGS)
+
+servers: server ## Run the bus's tests on Redis 8 and Valkey 9
+	for name in redis-8 valkey-9; do \
+		program="$$($(BIN)/python -m tests.support.tools $$name)" && "$$program" --version && \
+		HOOKBUS_TEST_SERVER="$$program" $(PYTEST) $(BUS_TESTS) $(ARGS) || exit; \
+	done
+
+agents: server ## Drive real agent frameworks and coding agents
+	$(PYTEST) -m agents $(ARGS)
+
+browser: server chromium ## Test the console in Chromium
+	$(PYTEST) -m browser $(ARGS)
+
+slow: server ## Build and install the wheel, fuzz, and fill a large bus
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) -m slow $(ARGS)
+
+bench: server ## Measure hookbus beside the bare Redis commands and its peers
+	@$(SYNC) --extra all --group peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean: ## Remove all that these targets installed or built
+	rm -rf .venv .tools build dist *.egg-info
+
+setup: $(filter $(OWN_UV),$(UV)) ## Install hookbus and the tools for working on it into .venv
+	@echo "Installing into .venv"
+	@$(SYNC) --extra all
+
+server: setup
+	@$(BIN)/python -c 'from hookbus.bus.embedded import find_server; print("Server:", find_server())'
+
+chromium: setup
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		{ [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } || \
+		$(BIN)/playwright install chromium
+
+$(OWN_UV): uv.lock
+	@"$(PYTHON)" scripts/get_uv.py $@
