@@ -109,7 +109,7 @@ def _report(file: EventFile, rounds: Iterable[list[Outcome]], as_json: bool) -> 
             else:
                 table.add((o.line, o.status, o.name or None, _detail(o)) for o in outcomes)
             for line, _, _, result in outcomes:
-                if result and result.status == "invalid":
+                if result and result.status == "invalid" and (as_json or not sys.stdout.isatty()):
                     note(f"{file.name}, line {line}: {result.reason}")
                 elif result and result.status in NO_VERDICT:
                     trouble = trouble or f"{file.name}, line {line}: {result.reason}"

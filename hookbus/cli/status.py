@@ -6,6 +6,7 @@ import click
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import WorkerInfo
+from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.limits import format_bytes
 from hookbus.chain.durations import format_duration
 from hookbus.cli.listing import print_fields
@@ -52,7 +53,8 @@ def _print_headlines(found: Status) -> None:
             "bus": f"{found.address}, namespace {found.namespace}{shards}",
             "server": [*map(_server, found.servers)],
             "workers": f"{len(found.workers):,}",
-            **{f"{name} events": _lane(lane) for name, lane in total.lanes.items()},
+            "awaited events": _lane(total.lanes[WAITING]),
+            "emitted events": _lane(total.lanes[EMITTED]),
             "dead letters": f"{total.dead_letters:,}",
             "waiting reviews": f"{found.reviews:,}",
             "results kept": f"{total.results:,}",

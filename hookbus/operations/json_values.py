@@ -12,8 +12,8 @@ LONGEST_VALUE = 64 << 20  # characters
 _CHUNK = 1 << 16
 _LOOKAHEAD = 256
 _DECODER = json.JSONDecoder()
-# Between values: commas, and the marks that editors, `cat` and RFC 7464 leave.
-_GAP = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+# Between values: commas, comments, Markdown's fences, and the marks that editors, `cat` and RFC 7464 leave.
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?://|#|```).*)*+")
 _END_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:[\n{\ufeff\x1a]|\Z)")
 _END_OF_ITEM = re.compile(r"[ \t]*(?:[\n,\]]|\Z)")
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[{}\[\],]|\n[ \t]*')
@@ -42,8 +42,9 @@ class JsonValues:
                 self._is_in_array = not self._is_in_array
                 self._advance(self._at + 1)
             else:
-                may_open_array = self._is_in_array
-                yield self._take_value()
+                taken = self._take_value()
+                may_open_array &= self._is_in_array or bool(taken.problem)
+                yield taken
         if self._is_in_array:
             yield Value(self._line, problem="The array has no closing ]. The file may be cut off.")
 
@@ -55,10 +56,10 @@ class JsonValues:
                 self._indent = len(gap) - gap.rindex("\n") - 1
             elif self._at == 0 and self._line == 1:
                 self._indent = len(gap)
-            has_value = self._at + len(gap) < len(self._text)
-            if has_value or not self._read_more():
-                self._advance(self._at + len(gap))
-                if has_value or self._is_at_end:
+            end = self._at + len(gap)
+            if end + _LOOKAHEAD <= len(self._text) or not self._read_more():
+                self._advance(end)
+                if end < len(self._text) or self._is_at_end:
                     return self._text[self._at : self._at + 1]
 
     def _take_value(self) -> Value:

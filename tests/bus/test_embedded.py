@@ -13,6 +13,7 @@ from hookbus.bus import embedded_program, places
 from hookbus.bus.bus import Bus
 from hookbus.bus.embedded import find_server, lasting_server, throwaway_server
 from tests.support import wait_until
+from tests.support.processes import have_ended
 
 HOLD = """
 import os, sys, time
@@ -43,13 +44,6 @@ def holder(*arguments):
         yield process, url, server
 
 
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def count(url=None):
     with Bus(url) as bus:
         return bus.call(bus.keys, "INCR", "count")
@@ -74,7 +68,7 @@ def test_a_throwaway_server_has_no_port_and_leaves_nothing_behind():
 def test_a_throwaway_server_and_its_folder_go_when_its_parent_is_killed(how):
     with holder("throwaway_server", how) as (parent, url, server):
         parent.kill()
-        wait_until(lambda: has_ended(server) and not Path(url.removeprefix("unix://")).parent.exists())
+        wait_until(lambda: have_ended([server]) and not Path(url.removeprefix("unix://")).parent.exists())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can signal a child at its parent's death")
@@ -82,7 +76,7 @@ def test_the_server_ends_even_if_its_keeper_is_killed_too():
     with holder("lasting_server") as (parent, _, server):
         server.parent().kill()
         parent.kill()
-        wait_until(lambda: has_ended(server))
+        wait_until(lambda: have_ended([server]))
 
 
 def test_the_lasting_server_is_found_with_no_setting_and_keeps_its_data_through_a_kill():
@@ -91,7 +85,7 @@ def test_the_lasting_server_is_found_with_no_setting_and_keeps_its_data_through_
         parent.kill()
         parent.wait()
         with lasting_server():  # at once, while the old server may still be writing
-            assert has_ended(server)
+            assert have_ended([server])
             assert count() == 2
             assert stat.S_IMODE(os.stat(places.embedded_socket()).st_mode) == 0o600
     with pytest.raises(UnavailableError, match="hookbus up"):

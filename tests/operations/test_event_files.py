@@ -20,6 +20,7 @@ LAYOUTS = {
     "commas": ",\n".join(LINES),
     "files joined by cat": "\ufeff".join(LINES),
     "as jq prints": "\n".join(json.dumps(event, indent=2) for event in EVENTS),
+    "pasted with comments": "```json\n// exported\n" + json.dumps(EVENTS, indent=2) + "\n# end\n```",
     "array": json.dumps(EVENTS),
     "indented array": json.dumps(EVENTS, indent="\t"),
     "array with a last comma": "[\n" + ",\n".join(LINES) + ",\n]",

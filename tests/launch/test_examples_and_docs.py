@@ -1,0 +1,61 @@
+import re
+import subprocess
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from hookbus.cli.main import COMMANDS, hookbus
+from tests.support.docs import ROOT, blocks
+
+PAGE = (ROOT / "docs/commands.md").read_text()
+NAMES = [name for group in COMMANDS.values() for name in group]
+
+
+def shell(script):
+    done = subprocess.run(["bash", "-ec", script], cwd=ROOT, capture_output=True, text=True, timeout=110)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+def test_the_examples_and_the_page_of_commands_run_as_written(start_up):
+    start_up(ROOT / "examples/policy/hooks.yaml")
+    (script,) = blocks("examples/README.md", "sh")
+    said = shell(script)
+    assert all(path.name in script for path in ROOT.glob("examples/*.py"))
+    assert "support-agent blocked: only billing may move money" in said
+    assert "pay_refund runs with {'amount': 40}\ndrop_database blocked" in said
+    assert "19 allowed\n31 blocked" in said
+    assert said.count("billing-agent was refused") == 32
+    shell("hookbus test examples/policy/hooks.yaml")
+    assert "billing-agent is frozen, by" in shell("".join(blocks("docs/commands.md", "sh")))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_command_is_on_the_page_and_has_an_example_in_its_help(name):
+    (row,) = [
+        line for line in PAGE.splitlines() if line.startswith("| `hookbus") and f"`hookbus {name}" in line
+    ]
+    command = hookbus.get_command(click.Context(hookbus), name)
+    assert "Example" in command.help
+    for verb, subcommand in getattr(command, "commands", {}).items():
+        assert f"{verb}`" in row and "Example" in subcommand.help
+
+
+def test_the_page_explains_every_warning():
+    source = (ROOT / "hookbus/operations/risks.py").read_text()
+    codes = re.findall(r'\(\s*"([a-z_]+)",', source)
+    assert len(codes) >= 14
+    assert [code for code in codes if f"`{code}`" not in PAGE] == []
+
+
+def test_every_long_option_of_up_is_a_variable_too():
+    options = [each for each in hookbus.get_command(None, "up").params if isinstance(each, click.Option)]
+    assert {"--processes", "--port", "--url"} <= {each.opts[0] for each in options}
+    assert all(each.envvar == f"HOOKBUS_{each.name.upper()}" for each in options)
+
+
+def test_a_shell_completes_commands():
+    env = {"_HOOKBUS_COMPLETE": "bash_complete", "COMP_WORDS": "hookbus dlq re", "COMP_CWORD": "2"}
+    assert CliRunner().invoke(hookbus, env=env).output == "plain,retry\n"
