@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 import click
 
 from hookbus.bus.bus import Bus
@@ -93,10 +96,14 @@ def _print_workers(found: Status) -> None:
 
 def _print_handlers(workers: list[WorkerInfo]) -> None:
     """Those of all workers, each once."""
-    columns = ("name", "priority", "mode", "on_error", "matcher")
-    handlers = (handler for worker in workers for handler in worker.handlers)
-    rows = [*dict.fromkeys(tuple(handler.get(column) for column in columns) for handler in handlers)]
+    rows = [*dict.fromkeys(_handler(handler) for worker in workers for handler in worker.handlers)]
     click.echo()
     print_table(("handler", "priority", "mode", "on error", "applies to"), rows[:_HANDLERS_SHOWN])
     if len(rows) > _HANDLERS_SHOWN:
         note(f"And {len(rows) - _HANDLERS_SHOWN:,} more, which --json lists.")
+
+
+def _handler(about: dict[str, Any]) -> tuple[object, ...]:
+    # A matcher with no repr of its own shows an address, which differs from process to process.
+    matcher = re.sub(r"<(?:[\w<>]+\.)*(\w+) object at 0x\w+>", r"\1", about.get("matcher", ""))
+    return *(about.get(key) for key in ("name", "priority", "mode", "on_error")), matcher

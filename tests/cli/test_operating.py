@@ -151,4 +151,4 @@ def test_status_shows_the_workers_and_their_handlers(run):
     (worker,) = found["workers"]
     assert [handler["name"] for handler in worker["handlers"]] == ["permission", "second_look", "send"]
     shown = run("status").stdout
-    assert str(worker["pid"]) in shown and "second_look" in shown
+    assert str(worker["pid"]) in shown and "second_look" in shown and " at 0x" not in shown

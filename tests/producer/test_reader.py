@@ -65,6 +65,7 @@ def test_readers_of_one_group_share_the_results_of_all_shards(bus, reader):
 
 
 def test_a_dead_readers_results_are_taken_over_and_its_name_is_forgotten(bus, reader):
+    with_shards(bus, 1)
     dead, patient = reader(consumer="dead"), reader()
     add(bus, "a", "b")
     assert dead.read().id == "a"
@@ -128,6 +129,7 @@ def test_trimming_what_was_read_or_is_being_worked_on_is_no_gap(bus, reader):
 
 
 def test_a_gap_is_reported_until_somebody_has_heard_of_it(bus, reader, caplog):
+    with_shards(bus, 1)
     with reader(on_gap=lambda count: 1 / 0) as failing:
         add(bus, *range(5))
         trim(bus, 2)
