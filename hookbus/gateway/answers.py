@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from hookbus.producer.transport import ExpiredError, RefusedError
 
 JSON, MSGPACK = "application/json", "application/msgpack"
 
+_PLAIN_JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False)
 _ALWAYS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 _STATUS_CODES: dict[type[HookbusError], int] = {
     OverLimitError: 413,
@@ -42,9 +44,18 @@ class Answer(Response):
 
     def __init__(self, content: Any, code: int = 200, media_type: str = JSON) -> None:
         self.status_code, self.background = code, None
-        self.body = pack(content) if media_type == MSGPACK else to_json(content).encode() + b"\n"
+        self.body = pack(content) if media_type == MSGPACK else _as_json(content)
         length = b"%d" % len(self.body)
         self.raw_headers = [(b"content-type", media_type.encode()), (b"content-length", length), *_ALWAYS]
+
+
+def _as_json(content: Any) -> bytes:
+    try:
+        if (text := _PLAIN_JSON.encode(content)).isascii():
+            return text.encode() + b"\n"
+    except (TypeError, ValueError):
+        pass  # it holds bytes or NaN
+    return to_json(content).encode() + b"\n"
 
 
 def as_refusal(error: HookbusError) -> Refusal:

@@ -77,7 +77,7 @@ class Gateway:
                 )
             except ClientDisconnect:
                 return
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 blocks = route is not None and route.blocks
                 response = refusal_answer(
                     self.refusal_for(error), blocks=blocks, media_type=wanted_type(headers)
@@ -87,7 +87,9 @@ class Gateway:
             if hold:
                 hold.release()
 
-    def refusal_for(self, error: Exception) -> Refusal:
+    def refusal_for(self, error: BaseException) -> Refusal:
+        if isinstance(error, asyncio.CancelledError):  # only a server that has to stop cancels a request
+            return Refusal(503, "The gateway stopped before it had an answer. Try again.")
         if ours := error if isinstance(error, HookbusError) else from_client(error, self.bus.address):
             return as_refusal(ours)
         log.error("A request failed", exc_info=error)

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from hookbus.chain.errors import ConfigError
 
 DEFAULT_PORT = 8750
-LONGEST_TIMEOUT = 600
+SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 0.05, 600
 LONGEST_REVIEW_WAIT = 86_400
 
 

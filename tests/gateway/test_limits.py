@@ -85,7 +85,7 @@ def test_a_token_past_its_rate_is_told_when_to_return_and_others_go_on(strict_ga
     )
     assert publish(strict_gateway.client(strict_gateway.token())).status_code == 200
     time.sleep(refused.json()["retry_after"])
-    assert agent.post("/api/hook/batch", json=batch).status_code == 200
+    assert publish(agent).status_code == 200
 
 
 def test_a_batch_larger_than_the_burst_passes_once_and_leaves_a_debt():

@@ -77,32 +77,56 @@ def test_with_no_worker_or_no_redis_callers_are_blocked_and_told_which(tmp_path)
         assert agent.get("/readyz").status_code == 200
 
 
+def backlog(bus):
+    return sum(bus.call(shard, "XLEN", shard.waiting) for shard in bus.shards)
+
+
 def test_a_restart_loses_no_wait_and_opens_no_review(served_bus, token, reviewer, source, tmp_path):
-    gated = Event("gate", {"path": str(tmp_path / "open")})
+    def gated(name):
+        wait_until(lambda: backlog(served_bus) == 0)
+        waiting = threads.submit(producer.publish, Event("gate", {"path": str(tmp_path / name)}))
+        wait_until(lambda: backlog(served_bus) == 1)
+        return waiting
+
+    def under_review(event_id, seconds):
+        event = Event("before_tool_call", REFUND, id=event_id)
+        waiting = threads.submit(producer.publish, event, review_wait=seconds)
+        assert producer.result(event_id, wait=30).status == "pending"
+        return waiting
+
     with (
         start_gateway(served_bus, tmp_path) as first,
         Producer(first.url, token=token, timeout=60, fail_open=True) as producer,
         ThreadPoolExecutor() as threads,
     ):
-        slow = threads.submit(producer.publish, gated)
-        by_producer = threads.submit(
-            producer.publish, Event("before_tool_call", REFUND, id="p"), review_wait=60
-        )
+        patient = under_review("patient", 60)
         by_json = threads.submit(
             publish, first.client(token), "before_tool_call", REFUND, id="j", review_wait=60
         )
-        assert [producer.result(each, wait=30).status for each in "pj"] == ["pending", "pending"]
-
-        assert first.terminate() == 0
-
+        producer.result("j", wait=30)
+        in_hand = gated("one")
+        first.process.terminate()
         assert by_json.result().json()["status"] == "pending"
-        with start_gateway(served_bus, tmp_path, "--port", first.port) as second:
-            (tmp_path / "open").touch()
-            reviewer.post(f"/api/reviews/{waiting_review_of(reviewer, source)}/approve")
-            assert [slow.result().status, by_producer.result().status] == ["allowed", "allowed"]
+        (tmp_path / "one").touch()
+        assert (in_hand.result().status, first.process.wait(30)) == ("allowed", 0)
 
-            cut = threads.submit(producer.publish, Event("before_tool_call", REFUND, id="c"), review_wait=2)
-            producer.result("c", wait=30)
-            producer.result("none", wait=0.3)  # time for the verdict to arrive
-            second.kill()
-            assert (cut.result().status, cut.result().blocked) == ("pending", True)
+        with start_gateway(served_bus, tmp_path, "--port", first.port):
+            impatient, cut_off = under_review("impatient", 1.5), gated("two")
+        assert (impatient.result().status, impatient.result().blocked) == ("pending", True)
+
+        with start_gateway(served_bus, tmp_path, "--port", first.port):
+            (tmp_path / "two").touch()
+            reviewer.post(f"/api/reviews/{waiting_review_of(reviewer, source)}/approve")
+            assert [cut_off.result().status, patient.result().status] == ["allowed", "allowed"]
+
+
+@pytest.mark.slow
+def test_a_request_that_outlasts_the_time_to_stop_is_still_answered(bus, tmp_path):
+    with start_gateway(bus, tmp_path) as gateway, ThreadPoolExecutor() as threads:
+        waiting = threads.submit(publish, gateway.client(gateway.token()), timeout=60)
+        wait_until(lambda: backlog(bus))
+
+        assert gateway.terminate() == 0
+
+        assert (waiting.result().status_code, waiting.result().json()["blocked"]) == (503, True)
+        assert "Traceback" not in gateway.log_path.read_text()

@@ -51,48 +51,35 @@ class Answers(Response):
     """One plain response if all are ready at once. Else a stream, with heartbeats while nothing is."""
 
     def __init__(self, call: Call, asks: list[Any]) -> None:
-        self._call, self._asks = call, asks
+        self._call, self._asks, self._open = call, asks, len(asks)
+        self._events_in_hand = 0
         self._ready: list[bytes] = []
-        self._open = len(asks)
         self._news = asyncio.Event()
+        self._streaming: asyncio.Task[None] | None = None
+        self._cut_off = asyncio.timeout(None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        loop = asyncio.get_running_loop()
-        tasks = [loop.create_task(self._answer(index, ask)) for index, ask in enumerate(self._asks)]
+        self._send = send
+        timer = asyncio.get_running_loop().call_later(_FIRST_BEAT_SECONDS, self._wake_stream)
         try:
-            chunk = await self._next_chunk(_FIRST_BEAT_SECONDS)
-            length = [] if self._open else [(b"content-length", b"%d" % len(chunk))]
-            await send({"type": "http.response.start", "status": 200, "headers": _HEADERS + length})
-            check_at = monotonic() + _BEAT_SECONDS
-            while self._open:
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                chunk = await self._next_chunk(_BEAT_SECONDS)
-                if self._open and monotonic() > check_at:
-                    if await self._should_stop():
-                        break
-                    check_at = monotonic() + _BEAT_SECONDS / 2
-            await send({"type": "http.response.body", "body": chunk + b"".join(self._ready)})
+            with suppress(TimeoutError, asyncio.CancelledError):  # cut off by the stream, or by the server
+                async with self._cut_off:
+                    work = [self._answer(index, ask) for index, ask in enumerate(self._asks)]
+                    await (work[0] if len(work) == 1 else asyncio.gather(*work))  # a lone ask needs no task
         finally:
-            for task in tasks:
-                task.cancel()
-
-    async def _next_chunk(self, seconds: float) -> bytes:
-        if self._open and not self._ready:
-            self._news.clear()
-            timer = asyncio.get_running_loop().call_later(seconds, self._news.set)
-            await self._news.wait()
             timer.cancel()
-        ready, self._ready = self._ready, []
-        return b"".join(ready) or HEARTBEAT
-
-    async def _should_stop(self) -> bool:
-        """The producer sends again what was left open: to another gateway, or to be told of its token."""
-        try:
-            return await self._call.should_stop_waiting()
-        except HookbusError:
-            return True
+            self._open = 0
+            self._news.set()
+        if self._streaming:
+            await self._streaming
+        rest = self._take_ready()
+        if not self._streaming:
+            await self._start([(b"content-length", b"%d" % len(rest))])
+        await send({"type": "http.response.body", "body": rest})
 
     async def _answer(self, index: int, ask: Any) -> None:
+        is_event = isinstance(ask, list) and ask[:1] in (["publish"], ["emit"])
+        self._events_in_hand += is_event
         try:
             answer = [index, 200, await _carry_out(self._call, ask)]
         except Exception as error:
@@ -100,7 +87,45 @@ class Answers(Response):
             answer = [index, refusal.code, refusal_body(refusal, blocks=False)]
         self._ready.append(pack(answer))
         self._open -= 1
+        self._events_in_hand -= is_event
+        if self._open > 0:
+            self._wake_stream()
+
+    def _wake_stream(self) -> None:
+        self._streaming = self._streaming or asyncio.create_task(self._stream())
         self._news.set()
+
+    async def _stream(self) -> None:
+        await self._start([])
+        check_at = monotonic() + _BEAT_SECONDS
+        while self._open > 0:
+            self._news.clear()
+            chunk = self._take_ready() or HEARTBEAT
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_BEAT_SECONDS):
+                    await self._news.wait()
+            if self._open > 0 and monotonic() > check_at:
+                if await self._should_stop() and self._open > 0:
+                    return self._cut_off.reschedule(0)
+                check_at = monotonic() + _BEAT_SECONDS / 2
+        return None
+
+    async def _start(self, headers: list[tuple[bytes, bytes]]) -> None:
+        await self._send({"type": "http.response.start", "status": 200, "headers": _HEADERS + headers})
+
+    def _take_ready(self) -> bytes:
+        ready, self._ready = self._ready, []
+        return b"".join(ready)
+
+    async def _should_stop(self) -> bool:
+        """The producer sends again what was left open: to another gateway, or to be told of its token."""
+        if self._call.gateway.is_stopping and self._events_in_hand:  # it finishes those first
+            return await self._call.request.is_disconnected()
+        try:
+            return await self._call.should_stop_waiting()
+        except HookbusError:
+            return True
 
 
 async def _carry_out(call: Call, ask: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
@@ -14,6 +14,7 @@ from hookbus.bus.scripts import Script
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Body, Done, Text
+from hookbus.policy.format import HOOK
 from hookbus.policy.registered import REGISTRABLE, check_registration
 
 routes = Routes("Hooks")
@@ -30,10 +31,20 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
-class Registration(Body):
-    """A hook as a policy has it, with `event_name` for `event`. It takes a hook's other keys too."""
+def _describe_other_keys(schema: dict[str, Any]) -> None:
+    """They are checked as a policy's are, so they are described by what a policy knows of them."""
+    for name, key in HOOK.keys.items():
+        if name not in ("event", *schema["properties"]):
+            schema["properties"][name] = TypeAdapter(key.annotation).json_schema() | {
+                "description": key.description
+            }
+    schema |= {"additionalProperties": False, "examples": [_EXAMPLE]}
 
-    model_config = ConfigDict(extra="allow", json_schema_extra={"examples": [_EXAMPLE]})
+
+class Registration(Body):
+    """A hook as a policy has it, with `event_name` for `event`."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra=_describe_other_keys)
 
     name: Text
     event_name: Text | list[Text] = Field(description="A name, a glob, or a list of them.")

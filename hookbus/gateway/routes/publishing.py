@@ -13,7 +13,7 @@ from hookbus.gateway import shapes
 from hookbus.gateway.answers import Answer, Refusal
 from hookbus.gateway.bodies import checked
 from hookbus.gateway.routing import Call, Routes
-from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT
+from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from hookbus.gateway.shapes import Body, Done, Query, Text
 
 routes = Routes("Publishing")
@@ -26,7 +26,9 @@ _EXAMPLE: dict[str, Any] = {
     "data": {"tool": "search", "params": {"q": "tea"}},
 }
 
-Timeout = Annotated[float, Field(gt=0, le=LONGEST_TIMEOUT, description="Seconds to wait for a verdict.")]
+Timeout = Annotated[
+    float, Field(ge=SHORTEST_TIMEOUT, le=LONGEST_TIMEOUT, description="Seconds to wait for a verdict.")
+]
 
 
 class EventBody(Body):
