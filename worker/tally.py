@@ -13,7 +13,7 @@ The counters, in the hashes `keys.metrics` and `keys.minute(...)`:
 from __future__ import annotations
 
 import threading
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -48,7 +48,7 @@ class Tally:
             counters[f"status:{status}" if status else "retries"] = count
         latencies.sort()
         for bound in LATENCY_BOUNDS_MS if latencies else ():
-            within = bisect_left(latencies, bound)
+            within = bisect_right(latencies, bound)
             counters[f"latency:{bound}"] = within
             counters["latency_ms"] += sum(latencies[:within])
             del latencies[:within]
