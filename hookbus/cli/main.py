@@ -53,7 +53,7 @@ COMMANDS = {
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
 _SERVER_EXTRA = ("cel_expr_python", "jinja2", "prometheus_client", "pydantic", "ruamel", "starlette")
-_EXTRAS = dict.fromkeys((*_SERVER_EXTRA, "tree_sitter", "tree_sitter_bash", "uvicorn"), "server")
+_EXTRAS = dict.fromkeys((*_SERVER_EXTRA, "uvicorn"), "server")
 
 
 class Commands(click.Group):
