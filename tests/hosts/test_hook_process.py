@@ -55,7 +55,7 @@ OUTAGES = {
     "no Redis": (lambda event: verdict(event, "unavailable", reason="Redis is down."), "Redis is down"),
 }
 REFUSALS = {
-    "a bad token": (lambda event: response(401, {"error": "Unknown token"}), "hookbus token create"),
+    "a bad token": (lambda event: response(401, {"error": "Unknown token"}), "--token"),
     "too many calls": (lambda event: response(429, {"error": "Slow down"}), "Slow down"),
     "a crash": (lambda event: response(500, "oops"), "500"),
     "another service": (lambda event: response(200, {"success": True}), "no verdict"),

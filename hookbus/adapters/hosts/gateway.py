@@ -51,8 +51,7 @@ class Gateway:
     def _refusal(self, status: int, error: str) -> HookError:
         said = f"The gateway at {self.url} answered {status}" + (f": {error.rstrip('.')}." if error else ".")
         if status in (401, 403):
-            remedy = "Get an agent's token from `hookbus token create` and give it to `hookbus install`."
-            return HookError(f"{said} {remedy}")
+            return HookError(f"{said} Run `hookbus install` again with an agent's --token.")
         if status in (502, 503, 504):
             return OutageError(f"{said} `hookbus doctor` says more.")
         if error:
@@ -123,25 +122,26 @@ def _read_response(connection: socket.socket, deadline: float) -> tuple[int, byt
         received += (more := connection.recv(1 << 20))
         if not b"HTTP/1.".startswith(received[:7]):
             break
-        if response := _parse(bytes(received), closed=not more):
+        if response := _parse(received, closed=not more):
             return response
         if not more:
             raise ConnectionError("it closed the connection")
     raise ValueError("not a gateway's response")
 
 
-def _parse(received: bytes, *, closed: bool) -> tuple[int, bytes] | None:
+def _parse(received: bytearray, *, closed: bool) -> tuple[int, bytes] | None:
     """The status and the body, once both are whole."""
-    head, blank_line, body = received.partition(b"\r\n\r\n")
-    if not blank_line:
+    if (head_end := received.find(b"\r\n\r\n")) < 0:
         return None
-    first, *lines = head.lower().split(b"\r\n")
+    first, *lines = bytes(received[:head_end]).lower().split(b"\r\n")
     status, headers = int(first.split()[1]), dict(line.split(b":", 1) for line in lines)
+    start = head_end + 4
     if b"chunked" in headers.get(b"transfer-encoding", b""):  # as a proxy may send it
-        joined = _join_chunks(body)
-        return None if joined is None else (status, joined)
-    whole = len(body) >= int(headers[b"content-length"]) if b"content-length" in headers else closed
-    return (status, body) if whole else None
+        body = _join_chunks(bytes(received[start:])) if received.endswith(b"\r\n\r\n") else None
+        return None if body is None else (status, body)
+    length = headers.get(b"content-length")
+    whole = len(received) - start >= int(length) if length else closed
+    return (status, bytes(received[start:])) if whole else None
 
 
 def _join_chunks(body: bytes) -> bytes | None:
