@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from time import perf_counter
 
 import structlog
@@ -15,17 +14,15 @@ from hookbus.logs import in_hand
 from hookbus.worker.job import Job
 from hookbus.worker.slots import Slots
 
-SLOW_STREAK = 16  # this many quick jobs in a row, and a lane's reader runs jobs itself again
-_QUICK_SECONDS = 0.001
-_THREADS = 100_000  # no limit: the slots bound them, and a process that gathers stuck ones is replaced
-
 log = structlog.get_logger()
 
 
 class Crew:
     def __init__(self, slots: Slots) -> None:
         self._tokens = slots.tokens
-        self._threads = ThreadPoolExecutor(_THREADS, "hookbus-job")
+        # ThreadPoolExecutor loses count of its idle threads, and without a cap starts thousands.
+        self._to_do: SimpleQueue[Job] = SimpleQueue()
+        self._idle: list[None] = []  # one item for each thread that is free
         self._stuck: set[Turn] = set()
 
     @property
@@ -35,7 +32,11 @@ class Crew:
     def start(self, jobs: list[Job]) -> None:
         """Give each job a thread."""
         for job in jobs:
-            self._threads.submit(self._see_through, job)
+            self._to_do.put(job)
+            try:
+                self._idle.pop()
+            except IndexError:
+                threading.Thread(target=self._work, name="hookbus-job", daemon=True).start()
 
     def finish(self, job: Job) -> None:
         if job.ending is None:
@@ -68,14 +69,12 @@ class Crew:
                 if now - turn.started > job.time_limit(turn):
                     self._time_out(job, turn)
 
-    def _see_through(self, job: Job) -> None:
-        try:
-            if self.drive(job):
-                lane, was_quick = job.lane, job.duration_ms() < _QUICK_SECONDS * 1000
-                lane.slow_streak = max(lane.slow_streak - 1, 0) if was_quick else SLOW_STREAK
+    def _work(self) -> None:
+        while True:
+            if self.drive(job := self._to_do.get()):
                 self.finish(job)
-        except BaseException:  # the pool would keep it to itself, and the job would stay in hand for ever
-            threading.excepthook(threading.ExceptHookArgs((*sys.exc_info(), None)))
+            del job  # it holds its event and its hooks
+            self._idle.append(None)
 
     def _take_turns(self, job: Job) -> bool:
         running = job.running

@@ -41,7 +41,6 @@ class Lane:
     outages: Outages
     retry_saved: threading.Event
     in_hand: dict[bytes, Job] = field(default_factory=dict)
-    slow_streak: int = 0  # above 0, jobs have been slow of late, and each gets a thread
 
     def __post_init__(self) -> None:
         self.key, self.is_emitted = self.shard.prefix + self.name, self.name == EMITTED

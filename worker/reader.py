@@ -15,7 +15,7 @@ from hookbus.bus.keys import GROUP
 from hookbus.bus.link import Link, entries_of
 from hookbus.bus.scripts import Command
 from hookbus.chain.errors import HookbusError
-from hookbus.worker.crew import SLOW_STREAK, Crew
+from hookbus.worker.crew import Crew
 from hookbus.worker.entry import Entry
 from hookbus.worker.job import Job
 from hookbus.worker.lane import FINISH, MOST_AT_ONCE, Lane
@@ -23,6 +23,7 @@ from hookbus.worker.lane import FINISH, MOST_AT_ONCE, Lane
 _BLOCK_MS = 500
 _CALL_SECONDS = 60.0  # for a batch of large events; a silent link is noticed far sooner
 _EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
+_MOST_WARINESS = 255
 _SLOW_JOB, _SLOW_AVERAGE = 0.003, 0.0005
 
 
@@ -48,6 +49,8 @@ class Reader:
         self._link: Link | None = None
         self._batch: Batch | None = None
         self._handover = threading.Lock()
+        # After slow batches, ever more go straight to the crew before this thread tries one itself again.
+        self._batches_for_crew = self._wariness = 0
         # Readers of all shards ask at once, so each asks for its share of the room.
         self._most = min(max(lane.settings.concurrency // len(lane.bus.shards), 8), MOST_AT_ONCE)
         self.is_reading = False
@@ -64,7 +67,8 @@ class Reader:
         with self._handover:
             if batch is not self._batch:
                 return
-            self._batch, self._lane.slow_streak = None, SLOW_STREAK
+            self._batch, self._batches_for_crew = None, self._wariness
+            self._wariness = min(self._wariness * 2 + 1, _MOST_WARINESS)
         self.start()
         self._crew.start([*batch.done, *batch.to_do])
 
@@ -81,7 +85,8 @@ class Reader:
                 continue
             jobs = lane.take(entries, lane.outages.persist(lane.heartbeat.fresh_rules))
             self._on_work()
-            if lane.slow_streak or not jobs:
+            if self._batches_for_crew or not jobs:
+                self._batches_for_crew = max(self._batches_for_crew - 1, 0)
                 self._crew.start(jobs)
                 done = []
             else:
@@ -97,7 +102,7 @@ class Reader:
                 if not is_relieved:
                     batch.done.append(job) if job.ending else self._lane.let_go(job)
                     if not batch.to_do:
-                        self._batch = None
+                        self._batch, self._wariness = None, self._wariness // 2
                         return batch.done
                     job, batch.job_started = batch.to_do.popleft(), perf_counter()
             if is_relieved:
