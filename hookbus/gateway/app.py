@@ -21,6 +21,7 @@ from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
 from hookbus.gateway.bodies import checked, parse_body, read_body
 from hookbus.gateway.known_tokens import KnownTokens
 from hookbus.gateway.relay import Relay
+from hookbus.gateway.review_watch import ReviewWatch
 from hookbus.gateway.routes import acts, dead_letters, exchange, freezes, hooks, publishing, reviews, service
 from hookbus.gateway.routing import Call, Route, wanted_type
 from hookbus.gateway.settings import Settings
@@ -47,6 +48,7 @@ class Gateway:
         self.bus, self.settings, self.routes = bus, settings, tuple(routes)
         self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
         self.relay = Relay(bus, None)
+        self.reviews = ReviewWatch(bus)
         self.tokens = KnownTokens(bus)
         self.gatekeeper = Gatekeeper(self.tokens, settings.allow_anonymous)
         self.is_stopping = False

@@ -8,6 +8,7 @@ from itertools import chain
 from time import monotonic
 from typing import Any, cast
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from hookbus.gateway.answers import Refusal, refusal_answer
@@ -15,6 +16,8 @@ from hookbus.gateway.answers import Refusal, refusal_answer
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection, so that they close it first
 MOST_HEAD_BYTES = 65_536
 MOST_CONNECTIONS = 10_000
+
+_NOT_HTTP = "That is no HTTP/1.1 request. If the client speaks TLS, give the gateway --tls-cert."
 
 
 class Connection(HttpToolsProtocol):
@@ -36,7 +39,9 @@ class Connection(HttpToolsProtocol):
             self._waiting_since, self._is_idle = monotonic(), False
         if self._head_bytes is not None:
             self._head_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        while data:
+            data = self._parse(data)
         if (self._head_bytes or 0) > MOST_HEAD_BYTES:
             self._refuse_head()
 
@@ -45,6 +50,8 @@ class Connection(HttpToolsProtocol):
         if may_be_large and len(self.url) + sum(map(len, chain(*self.headers))) > MOST_HEAD_BYTES:
             self._refuse_head()
             raise ValueError("the head is too large")  # stops the parser
+        if self.parser.should_upgrade():
+            return
         super().on_headers_complete()
         if self.scope["method"] == "POST":
             self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
@@ -57,6 +64,8 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._head_bytes = 0
         self._waiting_since, self._is_idle = None, self.cycle.response_complete
         if self._is_idle:  # it was refused before all of it had come
@@ -67,9 +76,6 @@ class Connection(HttpToolsProtocol):
         self._is_idle = self._waiting_since is None and not self.pipeline
         super().on_response_complete()
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "That is not HTTP/1.1. If the client speaks TLS, give the gateway --tls-cert.")
-
     def check_pace(self, now: float, patience: float) -> None:
         """Drop a caller that sends its request, or takes its answer, too slowly."""
         unsent = self.transport.get_write_buffer_size()
@@ -79,6 +85,23 @@ class Connection(HttpToolsProtocol):
             self.transport.abort()
         if self._waiting_since is not None and now - self._waiting_since > patience:
             self._refuse(408, f"The request did not arrive whole in {patience:g} s. See --read-timeout.")
+
+    def _parse(self, data: bytes) -> bytes:
+        """Returns what is to be parsed anew."""
+        try:
+            self.parser.feed_data(data)
+        except HttpParserError:
+            self._refuse(400, _NOT_HTTP)
+        except HttpParserUpgrade as upgrade:
+            # Java's client offers HTTP/2 with each request, and uvicorn would lose that request's body.
+            if (method := self.parser.get_method()) != b"CONNECT":
+                headers = (b": ".join(header) for header in self.headers if header[0] != b"upgrade")
+                self.parser = HttpRequestParser(self)
+                return b"\r\n".join(
+                    [b"%b %b HTTP/1.1" % (method, self.url), *headers, b"", data[upgrade.args[0] :]]
+                )
+            self._refuse(400, _NOT_HTTP)
+        return b""
 
     def _refuse_head(self) -> None:
         self._refuse(431, f"The request's headers are over {MOST_HEAD_BYTES >> 10} KiB.")

@@ -1,12 +1,15 @@
 import json
 import time
 
+import psutil
 import pytest
 
 from hookbus.gateway.allowances import Allowance, Hold
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.settings import Settings
 from tests.gateway.calls import PUBLISH, connect, publish, read_response
+from tests.support import wait_until
+from tests.support.gateways import start_gateway
 
 
 @pytest.fixture
@@ -56,14 +59,26 @@ def test_callers_that_stall_are_dropped_while_a_slow_verdict_is_not(strict_gatew
         assert read_response(patient)[0] == 200
 
 
+@pytest.mark.slow
+def test_a_caller_that_never_reads_its_answer_is_dropped(served_bus, token, tmp_path):
+    body = json.dumps({"event_name": "ping", "data": {"text": "\0" * 2_500_000}, "timeout": 30}).encode()
+    with start_gateway(served_bus, tmp_path, "--read-timeout", 2) as gateway, connect(gateway) as connection:
+        connection.sendall(head(token, len(body)) + body)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+
+        server, ours = psutil.Process(gateway.process.pid), connection.getsockname()
+        wait_until(lambda: ours not in [each.raddr for each in server.net_connections()])
+
+
 @pytest.mark.parametrize(
     ("sent", "code"),
     [
         (b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 66_000, 431),
         (b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 66_000 + b"\r\n\r\n", 431),
         (b"hello\r\n\r\n", 400),
+        (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
     ],
-    ids=["endless headers", "large headers", "not HTTP"],
+    ids=["endless headers", "large headers", "not HTTP", "a tunnel"],
 )
 def test_what_is_no_sane_request_is_refused_in_json(gateway, sent, code):
     with connect(gateway) as connection:

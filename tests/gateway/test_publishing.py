@@ -136,6 +136,14 @@ def test_brackets_in_text_and_a_byte_order_mark_are_no_obstacle(agent):
     assert agent.post(PUBLISH, content=body.encode("utf-8-sig")).json()["status"] == "allowed"
 
 
+def test_an_offer_of_http_2_is_declined_and_the_body_still_counts(agent):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    event = {"event_name": "before_tool_call", "data": {"tool": "shell"}, "timeout": 30}
+
+    for _ in range(2):
+        assert agent.post(PUBLISH, json=event, headers=offer).json()["blocked_by"] == "no-shell"
+
+
 def test_unknown_routes_and_methods_are_answered_in_json(agent):
     missing, wrong = agent.get("/api/hook"), agent.get(PUBLISH)
 

@@ -15,9 +15,9 @@ from typing import Any, Literal
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from hookbus.bus.reviews import find_review, review_state
+from hookbus.bus.reviews import find_review
 from hookbus.bus.values import pack
-from hookbus.chain.errors import HookbusError, UnavailableError
+from hookbus.chain.errors import HookbusError
 from hookbus.gateway.answers import MSGPACK, Refusal, refusal_body
 from hookbus.gateway.routes.publishing import admit_batch, find_result
 from hookbus.gateway.routing import Call, Routes
@@ -28,7 +28,6 @@ from hookbus.producer.http_asks import EXCHANGE_PATH, HEARTBEAT
 routes = Routes("Publishing")
 
 _FIRST_BEAT_SECONDS, _BEAT_SECONDS = 0.05, 0.5
-_LONGEST_PAUSE = 0.25
 _HEADERS = [
     (b"content-type", MSGPACK.encode()),
     (b"cache-control", b"no-store"),
@@ -156,10 +155,6 @@ async def _await_decision(call: Call, review_id: str, until: float) -> dict[str,
     review = await asyncio.to_thread(find_review, call.bus, review_id, whole=False)
     if review is None or review.call is None or review.call.source != call.token.name:
         raise Refusal(404, "You have no review with that id.")
-    pause = 0.02
-    while review.state == "pending" and monotonic() < until:
-        pause = min(pause * 1.5, _LONGEST_PAUSE)
-        await asyncio.sleep(min(pause, until - monotonic()))
-        with suppress(UnavailableError):
-            review = await asyncio.to_thread(review_state, call.bus, review_id) or review
-    return None if review.state == "pending" else review.verdict()
+    if review.state == "pending":
+        review = await call.gateway.reviews.decision(review_id, until)
+    return review.verdict() if review else None

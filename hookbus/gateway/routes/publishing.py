@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from time import monotonic
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, SkipValidation
@@ -15,11 +16,12 @@ from hookbus.gateway.bodies import checked
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from hookbus.gateway.shapes import Body, Done, Query, Text
+from hookbus.producer.lookups import show_review
 
 routes = Routes("Publishing")
 
 EVENT_BYTES = 4096  # about what one waiting event of a batch costs beside its data
-_CHECK_SECONDS = 0.1
+_CHECK_SECONDS = 0.5
 _NO_VERDICT = {"expired": 504, "unavailable": 503, "invalid": 409}
 _EXAMPLE: dict[str, Any] = {
     "event_name": "before_tool_call",
@@ -195,22 +197,27 @@ async def find_result(call: Call, event_id: str, source: str | None, wait: float
     return result
 
 
-async def _await_review(call: Call, body: PublishBody, pending: Result) -> Result:
-    """Ends early once the caller has left, or it would spend the approval that the agent's retry needs."""
-    event = body.as_event(call)
-    event.id, event.trace_id = pending.id, pending.trace_id or event.trace_id  # so it does not run again
-    waiting = asyncio.ensure_future(
-        call.gateway.producer.publish(event, timeout=body.timeout, review_wait=body.review_wait)
-    )
-    try:
-        while not waiting.done():
-            await asyncio.wait([waiting], timeout=_CHECK_SECONDS)
-            if await call.should_stop_waiting() and not waiting.done():
-                return pending
-    finally:
-        waiting.cancel()
-    # To a caller that fails open, an outage would read as leave to go ahead.
-    return pending if (result := waiting.result()).status in _NO_VERDICT else result
+async def _await_review(call: Call, body: PublishBody, result: Result) -> Result:
+    """An approved call is published again as a new event, so that the whole chain runs afresh.
+
+    Never for a caller that has left, as that would spend the approval that the agent's next try needs.
+    """
+    until = monotonic() + body.review_wait
+    while result.status == "pending" and result.review_id and monotonic() < until:
+        review = await call.gateway.reviews.decision(
+            result.review_id, min(monotonic() + _CHECK_SECONDS, until)
+        )
+        show_review(result, review)
+        if await call.should_stop_waiting():
+            break
+        if review and review.state == "approved":
+            again = body.as_event(call)
+            again.id, again.trace_id = new_id(), result.trace_id or again.trace_id
+            verdict = await call.gateway.producer.publish(again, timeout=body.timeout)
+            if verdict.status in _NO_VERDICT:
+                break  # still pending: to a caller that fails open, an outage would read as leave to go ahead
+            result = verdict
+    return result
 
 
 def _read_event(call: Call, fields: Any, batch_id: str) -> Event | Result:
