@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from queue import SimpleQueue
 from time import perf_counter
 
 import structlog
@@ -12,6 +10,7 @@ from hookbus.chain.errors import describe
 from hookbus.chain.run import Turn
 from hookbus.logs import in_hand
 from hookbus.worker.job import Job
+from hookbus.worker.pool import Pool
 from hookbus.worker.slots import Slots
 
 log = structlog.get_logger()
@@ -20,9 +19,7 @@ log = structlog.get_logger()
 class Crew:
     def __init__(self, slots: Slots) -> None:
         self._tokens = slots.tokens
-        # ThreadPoolExecutor loses count of its idle threads, and without a cap starts thousands.
-        self._to_do: SimpleQueue[Job] = SimpleQueue()
-        self._idle: list[None] = []  # one item for each thread that is free
+        self._pool = Pool(self._see_through, "hookbus-job")
         self._stuck: set[Turn] = set()
 
     @property
@@ -30,19 +27,15 @@ class Crew:
         return len(self._stuck)
 
     def start(self, jobs: list[Job]) -> None:
-        """Give each job a thread."""
-        for job in jobs:
-            self._to_do.put(job)
-            try:
-                self._idle.pop()
-            except IndexError:
-                threading.Thread(target=self._work, name="hookbus-job", daemon=True).start()
+        """See the jobs through on other threads, none waiting for another."""
+        if jobs:
+            self._pool.start(jobs)
 
     def finish(self, job: Job) -> None:
         if job.ending is None:
             job.lane.let_go(job)
         else:
-            self.start(job.lane.finish(job))
+            job.lane.finish(job, self.start)
 
     def drive(self, job: Job) -> bool:
         """Take the job's turns on this thread. False if one timed out, and the job went on without us."""
@@ -69,12 +62,9 @@ class Crew:
                 if now - turn.started > job.time_limit(turn):
                     self._time_out(job, turn)
 
-    def _work(self) -> None:
-        while True:
-            if self.drive(job := self._to_do.get()):
-                self.finish(job)
-            del job  # it holds its event and its hooks
-            self._idle.append(None)
+    def _see_through(self, job: Job) -> None:
+        if self.drive(job):
+            self.finish(job)
 
     def _take_turns(self, job: Job) -> bool:
         running = job.running

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 
 from hookbus.bus.bus import Bus
@@ -82,17 +84,15 @@ class Lane:
         self.drop([job for job in jobs if job not in late] if late else jobs)
         return late
 
-    def finish(self, job: Job) -> list[Job]:
-        """Write an ending, together with those that other threads brought meanwhile."""
+    def finish(self, job: Job, on_late: Callable[[list[Job]], None]) -> None:
+        """Write an ending; or leave it to the thread that is writing now, which takes all that gather."""
         self._unwritten.append(job)
-        with self._writing:
-            jobs = self._unwritten[:MOST_AT_ONCE]
-            del self._unwritten[: len(jobs)]
-            if not jobs:
-                return []
-            arguments = self.finish_arguments(jobs)
-            answers = self.outages.persist(lambda: self.bus.run(FINISH, self.shard, *arguments))
-        return self.finished(jobs, answers)
+        while self._unwritten and self._writing.acquire(blocking=False):
+            if jobs := self._unwritten[:MOST_AT_ONCE]:
+                del self._unwritten[: len(jobs)]
+                write = partial(self.bus.run, FINISH, self.shard, *self.finish_arguments(jobs))
+                on_late(self.finished(jobs, self.outages.persist(write)))
+            self._writing.release()
 
     def save_progress(self, entry: Entry, ending: Ending | None, retry_in: float | None = None) -> int:
         delay = "" if retry_in is None else round(retry_in * 1000)
