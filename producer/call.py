@@ -41,7 +41,7 @@ class Call:
             self.end(self.verdict)
 
     def answer(self, verdict: bytes) -> None:
-        """A verdict can overtake the word that the event was accepted, which may wait for replicas."""
+        """A verdict can overtake the word that the event was accepted, as each has its own connection."""
         self.verdict = verdict
         if self.is_accepted:
             self.end(verdict)

@@ -15,9 +15,9 @@ from time import monotonic
 from typing import Any
 
 from hookbus.bus.address import Node
-from hookbus.bus.errors import FullError
+from hookbus.bus.errors import FullError, too_few_copies
 from hookbus.bus.keys import LANES, WAITING
-from hookbus.bus.link import PATIENCE, entries_of
+from hookbus.bus.link import PATIENCE, REPLICAS_MS, entries_of
 from hookbus.bus.parcel import Parcel
 from hookbus.bus.publishing import ACCEPTED, LATE, PUBLISH, parcel_arguments, refusal_for
 from hookbus.bus.scripts import Argument
@@ -32,7 +32,6 @@ _CALLS_AT_ONCE, _BYTES_AT_ONCE = 256, 1 << 20
 _LONGEST_PAUSE = 0.25
 _OUTAGE_TO_WAIT_OUT = 30.0  # a restart or a failover; in a longer outage, calls fail at once
 _IDLE_SECONDS = 20.0
-_REPLICAS_MS = 1000
 _ID_REUSED = "This id was used for an event with other content a moment ago. Give each event its own id."
 
 
@@ -110,7 +109,7 @@ class Channel:
             held: list[Any] = []
             writer.send(command, held.append)
             writer.send(
-                ("WAIT", self._address.replicas, _REPLICAS_MS), lambda n: answered(self._if_copied(n, *held))
+                ("WAIT", self._address.replicas, REPLICAS_MS), lambda n: answered(self._if_copied(n, *held))
             )
         else:
             writer.send(command, answered)
@@ -120,11 +119,7 @@ class Channel:
     def _if_copied(self, copies: Any, reply: Any) -> Any:
         if isinstance(reply, HookbusError) or isinstance(copies, HookbusError):
             return reply if isinstance(reply, HookbusError) else copies
-        if copies < (wanted := self._address.replicas):
-            return UnavailableError(
-                f"Only {copies} of the {wanted} replicas that the URL asks for confirmed it."
-            )
-        return reply
+        return reply if copies >= self._address.replicas else too_few_copies(copies, self._address)
 
     def _answered(self, calls: list[Call], sent: float, reply: Any) -> None:
         if isinstance(reply, HookbusError):
@@ -168,7 +163,8 @@ class Channel:
             self._replies.cursor = entry_id
             for fingerprint, verdict in zip(fields[::2], fields[1::2], strict=True):
                 for call in self._calls.get(fingerprint, ()):
-                    call.answer(verdict)
+                    # Asked for again, the verdict comes only once the replicas have it too.
+                    self._enqueue(call) if self._address.replicas else call.answer(verdict)
         return self._read() if self._calls else None
 
     def _broken(self, error: HookbusError, refused: list[Call] | None = None) -> None:
@@ -208,6 +204,7 @@ class Channel:
         try:
             for connection in pair:
                 await connection.open(node)
+                self._route.bus.dialer.watch(connection)
             if not pair[0].is_open:
                 raise UnavailableError(f"Redis at {self._address} closed the connection.")
         except BaseException:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 from typing import Any, cast
 
@@ -27,6 +28,8 @@ class Connection(asyncio.BufferedProtocol):
 
     def __init__(self, address: Address, on_broken: Callable[[HookbusError], None]) -> None:
         self.scripts = ScriptCache()
+        self.node: Node | None = None
+        self._loop = asyncio.get_running_loop()
         self._address, self._on_broken = address, on_broken
         self._parser, self._buffer = hiredis.Reader(), bytearray(65_536)
         self._callbacks: deque[OnReply] = deque()
@@ -34,7 +37,7 @@ class Connection(asyncio.BufferedProtocol):
         self._last_progress, self._unsent = monotonic(), 0
 
     async def open(self, node: Node | None) -> None:
-        loop, address = asyncio.get_running_loop(), self._address
+        loop, address, self.node = self._loop, self._address, node
         try:
             async with asyncio.timeout(PATIENCE):
                 if node is None:
@@ -57,6 +60,11 @@ class Connection(asyncio.BufferedProtocol):
     @property
     def is_open(self) -> bool:
         return self._transport is not None
+
+    def cut(self) -> None:
+        """From any thread: make the connection fail as if the server had hung up."""
+        with suppress(RuntimeError):  # its loop has closed
+            self._loop.call_soon_threadsafe(self.connection_lost, None)
 
     def close(self) -> None:
         if transport := self._transport:
@@ -93,7 +101,7 @@ class Connection(asyncio.BufferedProtocol):
         if self._callbacks and monotonic() - self._last_progress > PATIENCE:
             self._break(outage(TimeoutError(), self._address))
         else:
-            asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check_for_silence)
+            self._loop.call_later(_CHECK_SECONDS, self._check_for_silence)
 
     def _break(self, error: HookbusError) -> None:
         if self._transport:

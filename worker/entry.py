@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -46,6 +47,11 @@ class Entry:
 
     def open(self, limits: Limits) -> dict[str, Any]:
         """Check the entry and read its header. Returns its data, or raises `InvalidEventError`."""
+        if (size := self.fields.get(b"oversized")) is not None:  # tend.lua has left its data out
+            with suppress(InvalidEventError):
+                self.header = read_header(self.fields)
+            check_size(int(size) if size.isdigit() and len(size) < 20 else 0, limits)
+            raise InvalidEventError("The entry was too large to be read.")
         self.header = read_header(self.fields)
         if "trace_id" not in self.header:
             self.header["trace_id"] = new_id()

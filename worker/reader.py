@@ -24,6 +24,7 @@ _BLOCK_MS = 500
 _CALL_SECONDS = 60.0  # for a batch of large events; a silent link is noticed far sooner
 _EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
 _MOST_WARINESS = 255
+_SLACK_BYTES = 1 << 20
 _SLOW_JOB, _SLOW_AVERAGE = 0.003, 0.0005
 
 
@@ -119,6 +120,8 @@ class Reader:
             return []
         try:
             link = self._link = self._link or lane.bus.dialer.open(lane.shard, deadline)
+            # Anyone can add a huge entry. Left unread, it comes back through tend.lua without its bulk.
+            link.longest_value = lane.bus.known_limits.event_bytes + _SLACK_BYTES
             finish = [link.scripts.call(FINISH, lane.shard, lane.finish_arguments(done))] if done else []
             link.send(deadline, *finish, *read)
             if done:

@@ -48,7 +48,7 @@ def ask_for_review(
     asks = (part.encode(errors="replace") for pair in reasons.items() for part in pair)
     limits = rules.limits.review_age * 1000, rules.limits.review_entries, rules.limits.review_bytes
     identity = call_digest(header, edit.packed_before), occurrence, os.urandom(8).hex()
-    if not (reply := bus.run(_ASK, bus.keys, *identity, *limits, short, whole, *to_run, *asks)):
+    if not (reply := bus.run(_ASK, bus.keys, *identity, *limits, short, whole, *to_run, *asks, decides=True)):
         return {"status": "blocked", "blocked_by": first, "reason": _TOO_MANY}
     is_granted, review_id, *state = reply
     review = read_review(review_id.decode(), state)

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import quote, unquote
 
 from hookbus.bus import places
 from hookbus.chain.errors import ConfigError
@@ -28,6 +28,7 @@ _KINDS: dict[str, Kind] = {
 }
 _NUMBERS = {"db": (0, 1 << 20), "protocol": (2, 3), "shards": (1, 256), "replicas": (0, 64)}
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
+_ESCAPING = "Write a password's / as %2F, its ? as %3F, its & as %26 and its @ as %40."
 _TEXTS = ("username", "password", "sentinel_username", "sentinel_password")
 
 
@@ -100,9 +101,15 @@ def parse_address(url: str) -> Address:
     place, slash, path = rest.partition("/")
     credentials, _, hosts = place.rpartition("@")
     username, _, password = credentials.partition(":")
-    options = {"username": unquote(username), "password": unquote(password)} | dict(parse_qsl(query))
+    # Not parse_qsl, which would drop what it cannot read, and turn a password's + into a space.
+    pairs = (part.partition("=") for part in query.split("&") if part)
+    options = {"username": unquote(username), "password": unquote(password)}
+    options |= {name: unquote(value) for name, _, value in pairs}
 
-    kind, nodes = _KINDS[scheme], _nodes(hosts, _KINDS[scheme], has_stray_at="@" in path + query)
+    kind = _KINDS[scheme]
+    if "@" in path and (kind != "unix" or ":" in place):  # what looks like a host is part of a password
+        raise ConfigError(f"The URL has an @ after its host. {_ESCAPING}")
+    nodes = _nodes(hosts, kind, has_stray_at="@" in query)
     if kind == "unix":
         path = hosts + slash + path
     elif kind == "sentinel":
@@ -115,8 +122,10 @@ def parse_address(url: str) -> Address:
         raise ConfigError("The URL needs a path: unix:///run/redis.sock, or redis+sentinel://HOST/SERVICE.")
     if options.keys() - {*_NUMBERS, *_TLS_OPTIONS, *_TEXTS}:
         known = ", ".join([*_NUMBERS, *_TEXTS, *_TLS_OPTIONS])
-        raise ConfigError(f"The URL has an option that hookbus does not know. It knows: {known}.")
+        raise ConfigError(f"The URL has an option that hookbus does not know. It knows: {known}. {_ESCAPING}")
     settings = {name: _number(name, options[name]) for name in _NUMBERS if name in options}
+    if kind == "cluster" and settings["db"]:
+        raise ConfigError("A Cluster has only database 0. Keep buses apart by their namespace.")
     texts = {name: options[name] for name in _TEXTS if options.get(name)}
     tls_options = {name: options[name] for name in _TLS_OPTIONS if name in options}
     if tls_options and not scheme.startswith("rediss"):
@@ -132,7 +141,7 @@ def _nodes(hosts: str, kind: Kind, has_stray_at: bool) -> tuple[Node, ...]:
         has_port = ":" in each and not each.endswith("]")
         host, port = each.rsplit(":", 1) if has_port else (each, "26379" if kind == "sentinel" else "6379")
         if not (port.isdecimal() and 0 < int(port) < 65536):
-            hint = " Write a password's / as %2F, its ? as %3F and its @ as %40." if has_stray_at else ""
+            hint = f" {_ESCAPING}" if has_stray_at else ""
             raise ConfigError(f"The URL's port must be a number from 1 to 65535.{hint}")
         nodes.append((host.strip("[]") or "localhost", int(port)))
     if len(nodes) > 1 and kind == "single":

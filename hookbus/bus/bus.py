@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, Self
 from hookbus.bus.address import default_url, parse_address
 from hookbus.bus.clients import make_client
 from hookbus.bus.dialer import Dialer
-from hookbus.bus.errors import RefusalError
+from hookbus.bus.errors import RefusalError, too_few_copies
 from hookbus.bus.keys import Keys, Scope, Shard, default_namespace, shard_of
 from hookbus.bus.limits import Limits
-from hookbus.bus.link import Link, as_dict
+from hookbus.bus.link import REPLICAS_MS, Link, as_dict
 from hookbus.bus.scripts import Argument, Command, Script
 from hookbus.chain.errors import ConfigError
 
@@ -89,8 +89,18 @@ class Bus:
         """One command on a scope's keys. The reply is as the server sent it."""
         return self._exchange(scope, lambda link: command, deadline)
 
-    def run(self, script: Script, scope: Scope, *arguments: Argument, deadline: float | None = None) -> Any:
-        return self._exchange(scope, lambda link: link.scripts.call(script, scope, arguments), deadline)
+    def run(
+        self,
+        script: Script,
+        scope: Scope,
+        *arguments: Argument,
+        deadline: float | None = None,
+        decides: bool = False,
+    ) -> Any:
+        """`decides` says that a verdict rests on what the script writes, so that must be as durable."""
+        return self._exchange(
+            scope, lambda link: link.scripts.call(script, scope, arguments), deadline, decides
+        )
 
     def load(self, deadline: float | None = None) -> None:
         """Read the bus's record, after making it if there is none."""
@@ -149,13 +159,21 @@ class Bus:
     def __repr__(self) -> str:
         return f"Bus({str(self.address)!r}, {self.namespace!r})"
 
-    def _exchange(self, scope: Scope, command_for: Callable[[Link], Command], deadline: float | None) -> Any:
+    def _exchange(
+        self,
+        scope: Scope,
+        command_for: Callable[[Link], Command],
+        deadline: float | None,
+        decides: bool = False,
+    ) -> Any:
         deadline = deadline or monotonic() + CALL_SECONDS
         idle = self._idle[os.getpid(), scope.tag if self.address.kind == "cluster" else ""]
         while True:
             link = _usable(idle) or self.dialer.open(scope, deadline)
             try:
                 reply = link.call(deadline, *command_for(link))
+                if decides and self.address.replicas and self.address.kind == "cluster":
+                    self._await_replicas(link, deadline)  # elsewhere, the verdict's own wait covers it
             except RefusalError as error:
                 if not error.is_safe_to_repeat or monotonic() + 0.1 > deadline:
                     raise
@@ -163,6 +181,13 @@ class Bus:
             else:
                 idle.append(link) if len(idle) < _IDLE_LINKS else link.close()
                 return reply
+
+    def _await_replicas(self, link: Link, deadline: float) -> None:
+        if (
+            copies := link.call(deadline, "WAIT", self.address.replicas, REPLICAS_MS)
+        ) < self.address.replicas:
+            link.close()
+            raise too_few_copies(copies, self.address)
 
 
 def _usable(idle: list[Link]) -> Link | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from binascii import crc_hqx
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import closing
 from time import monotonic
 
@@ -12,7 +13,8 @@ from hookbus.bus.errors import RefusalError
 from hookbus.bus.keys import Scope
 from hookbus.bus.link import Link, as_dict
 from hookbus.bus.scripts import Command
-from hookbus.chain.errors import ConfigError, UnavailableError
+from hookbus.bus.sentinel_watch import SentinelWatch, Watched
+from hookbus.chain.errors import AccessError, ConfigError, HookbusError, UnavailableError
 
 _ASKING_SECONDS = 1.0  # for each Sentinel or node, so that a silent one leaves time for the next
 _TOO_OLD = "Redis at {} is {}. hookbus needs Redis 7.0 or later, or Valkey."
@@ -34,6 +36,7 @@ class Dialer:
     def __init__(self, address: Address) -> None:
         self.address = address
         self._informants = list(address.nodes)
+        self._watch = SentinelWatch(self._sentinels_answers)
 
     def open(self, scope: Scope, deadline: float) -> Link:
         link = Link(self.address, self._node_for(scope, deadline), deadline)
@@ -43,7 +46,15 @@ class Dialer:
         except BaseException:
             link.close()
             raise
+        self.watch(link)
         return link
+
+    def watch(self, connection: Watched) -> None:
+        """Have a connection cut if Sentinel replaces its server. A Cluster's nodes say so themselves."""
+        if self.address.kind == "sentinel":
+            if self._watch.pid != os.getpid():  # a forked child must not cut its parent's connections
+                self._watch = SentinelWatch(self._sentinels_answers)
+            self._watch.add(connection)
 
     def _greet(self, link: Link, deadline: float) -> bytes:
         """Sign in, check that this is a server we can work with, and return its role."""
@@ -52,7 +63,7 @@ class Dialer:
         try:
             about = as_dict(link.receive(deadline))
         except RefusalError as error:
-            if "unknown command" in str(error):  # its text would repeat the password
+            if "unknown command" in str(error):
                 raise ConfigError(_TOO_OLD.format(address, "older than 6.0")) from None
             raise
         version = about[b"version"].decode()
@@ -73,26 +84,51 @@ class Dialer:
             case "single":
                 return self.address.nodes[0]
             case "sentinel":
-                return self._ask_around(self._ask_sentinel, scope, deadline)
+                return self._ask_around(self._ask_sentinel, deadline)
             case "cluster":
-                return self._ask_around(self._ask_cluster, scope, deadline)
+                return self._ask_around(lambda link, soon: self._ask_cluster(link, scope, soon), deadline)
 
-    def _ask_around(self, ask: Callable[[Link, Scope, float], Node], scope: Scope, deadline: float) -> Node:
+    def _ask_around(self, ask: Callable[[Link, float], Node], deadline: float) -> Node:
         for informant in list(self._informants):
             soon = min(deadline, monotonic() + _ASKING_SECONDS)
             try:
                 with closing(Link(self.address, informant, soon)) as link:
-                    return ask(link, scope, soon)
+                    return ask(link, soon)
             except UnavailableError as error:
                 failure = error
-                self._informants = sorted(self._informants, key=informant.__eq__)  # ask it last next time
+                self._ask_last(informant)
+                if monotonic() >= deadline:  # the others have had no chance, so they keep their places
+                    break
         raise failure
 
-    def _ask_sentinel(self, link: Link, scope: Scope, deadline: float) -> Node:
+    def _ask_last(self, informant: Node) -> None:
+        self._informants = sorted(self._informants, key=informant.__eq__)
+
+    def _sentinels_answers(self) -> Generator[Node | None, None, None]:
+        """From the Sentinel that new links would ask, so that the two do not disagree."""
+        while True:
+            informant = self._informants[0]
+            try:
+                with closing(Link(self.address, informant, monotonic() + _ASKING_SECONDS)) as link:
+                    while informant == self._informants[0]:
+                        yield self._ask_sentinel(link, monotonic() + _ASKING_SECONDS)
+            except HookbusError:
+                self._ask_last(informant)
+                yield None
+
+    def _ask_sentinel(self, link: Link, deadline: float) -> Node:
         address = self.address
-        if credentials := _credentials(address.sentinel_username, address.sentinel_password):
-            link.call(deadline, *credentials)
-        primary = link.call(deadline, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", address.path)
+        try:
+            if credentials := _credentials(address.sentinel_username, address.sentinel_password):
+                link.call(deadline, *credentials)
+            primary = link.call(deadline, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", address.path)
+        except AccessError:
+            remedy = "Check the URL's sentinel_password and sentinel_username."
+            raise AccessError(f"Sentinel at {address} refused the credentials. {remedy}") from None
+        except RefusalError as error:
+            if "unknown command" in str(error):
+                raise ConfigError(f"{address} names a server that is no Sentinel. Check its ports.") from None
+            raise
         if not primary:
             raise UnavailableError(f"Sentinel at {address} knows no service of that name. Check the URL.")
         return primary[0].decode(), int(primary[1])

@@ -8,19 +8,33 @@ from contextlib import contextmanager
 from hookbus.bus.address import Address
 from hookbus.chain.errors import AccessError, HookbusError, UnavailableError
 
-_NOT_RUN_YET = ("NOSCRIPT", "MOVED", "ASK", "TRYAGAIN")
+_NOT_RUN_YET = ("NOSCRIPT", "MOVED", "ASK", "TRYAGAIN", "READONLY")
+_SLOT_MOVING = "The Cluster is moving this part of the bus, which pauses until that is done."
+_MEANINGS = {
+    "ASK": _SLOT_MOVING,
+    "TRYAGAIN": _SLOT_MOVING,
+    "CLUSTERDOWN": "A failover may be under way.",
+    "READONLY": "A failover may be under way.",
+    "NOREPLICAS": "It has fewer replicas than its min-replicas-to-write.",
+}
 
 
 class FullError(UnavailableError):
     """The bus answers, but takes no more. Trying again at once would not help."""
 
 
+class OversizedReplyError(UnavailableError):
+    """A reply held a value too long to be read."""
+
+
 class RefusalError(UnavailableError):
     """The server answered a command with an error."""
 
     def __init__(self, text: str, address: Address) -> None:
-        super().__init__(f"Redis at {address} answered: {text[:300]}")
         self.code = text.partition(" ")[0]
+        text = text.partition(", with args beginning with")[0][:300]  # those may be credentials
+        meaning = f" ({_MEANINGS[self.code]})" if self.code in _MEANINGS else ""
+        super().__init__(f"Redis at {address} answered: {text}{meaning}")
 
     @property
     def is_safe_to_repeat(self) -> bool:
@@ -45,7 +59,21 @@ def outage(error: BaseException, address: Address) -> UnavailableError:
     if address.is_embedded:
         return UnavailableError("No local bus is running. Start one with `hookbus up`, or set HOOKBUS_URL.")
     cause = (isinstance(error, OSError) and error.strerror) or str(error).rstrip(".") or type(error).__name__
-    return UnavailableError(f"Cannot reach Redis at {address}: {cause}. Check that it runs, and the URL.")
+    remedy = "Check that it runs, and the URL."
+    if problem := getattr(error, "verify_message", None):
+        cause = f"its certificate was refused ({problem.rstrip('.')})"
+        remedy = "Name its authority's file as ssl_ca_certs in the URL, and its host as the certificate does."
+    elif isinstance(error, ConnectionResetError) and not address.scheme.startswith("rediss"):
+        remedy = "Check that it runs, and the URL: a server that speaks TLS needs rediss."
+    return UnavailableError(f"Cannot reach Redis at {address}: {cause}. {remedy}")
+
+
+def too_few_copies(copies: int, address: Address) -> UnavailableError:
+    """The error for a WAIT that fell short."""
+    return UnavailableError(
+        f"Only {copies} of the {address.replicas} replica(s) that the URL asks for confirmed the write. "
+        f"Check the replicas of {address}."
+    )
 
 
 def from_client(error: BaseException, address: Address) -> HookbusError | None:

@@ -6,8 +6,10 @@ timeouts also count each step anew, so it could not promise to return by a given
 
 from __future__ import annotations
 
+import math
 import socket
 import threading
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
@@ -15,10 +17,11 @@ from typing import Any
 import hiredis
 
 from hookbus.bus.address import Address, Node
-from hookbus.bus.errors import outage, refusal
+from hookbus.bus.errors import OversizedReplyError, outage, refusal
 from hookbus.bus.scripts import Command, ScriptCache
 
 PATIENCE = 2.0  # seconds without a byte, after which a link counts as silent
+REPLICAS_MS = 1000  # how long a write waits for the replicas that the URL asks for
 _CHUNK = 65_536
 
 
@@ -45,6 +48,7 @@ class Link:
     def __init__(self, address: Address, node: Node | None, deadline: float) -> None:
         self.address, self.node = address, node
         self.scripts = ScriptCache()
+        self.longest_value: float = math.inf  # in a reply; a longer one is given up on, unread
         self._parser = hiredis.Reader()
         self._buffer = bytearray(_CHUNK)
         self._timeout = -1.0
@@ -70,6 +74,8 @@ class Link:
     def receive(self, deadline: float) -> Any:
         try:
             while (reply := self._parser.gets()) is False:
+                if self._parser.len() > self.longest_value:  # it holds only the value that it is at
+                    raise OversizedReplyError(f"Redis at {self.address} holds an entry past event_bytes.")
                 self._wait_until(deadline)
                 if not (count := self._socket.recv_into(self._buffer)):
                     raise ConnectionError("it closed the connection")
@@ -91,6 +97,15 @@ class Link:
                 return True
         self.close()
         return False
+
+    @property
+    def is_open(self) -> bool:
+        return self._socket.fileno() != -1
+
+    def cut(self) -> None:
+        """From any thread: make the link fail as if the server had hung up."""
+        with suppress(OSError):
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # a TLS socket's own would drop to plain
 
     def close(self) -> None:
         self._socket.close()

@@ -189,7 +189,7 @@ class Cluster(Group):
     """Three primaries, each with `replicas` replicas. `options` go to every node."""
 
     def __init__(self, folder, *options, replicas=1, password=None, node_timeout=2000):
-        # A replica may take over however long ago it last heard from its primary, and at once after its start.
+        # A replica may take over at once after its start, and however stale it is.
         eager = ("--cluster-replica-validity-factor", 0, "--repl-ping-replica-period", 1)
         options = ("--cluster-node-timeout", node_timeout, *eager, *options)
         folders = [Path(folder) / f"node-{n}" for n in range(3 * (replicas + 1))]
@@ -238,7 +238,7 @@ class Cluster(Group):
         self.wait_until_whole()
 
     def move_slot(self, scope, *, halfway=lambda: None):
-        """Move a scope's slot as `redis-cli --cluster reshard` does. `halfway` runs while keys are on both."""
+        """Move a scope's slot as `redis-cli --cluster reshard` does. `halfway` runs in mid-move."""
         slot, source = slot_of(scope), self.owner(scope)
         target = next(node for node in self.primaries if node is not source)
         target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)

@@ -6,13 +6,28 @@ local consumer, lease, role, now = ARGV[1], ARGV[2], ARGV[3], now_ms()
 local LOST_MS = 1000 -- ours but not in hand for this long: the reply that carried it was lost
 local taken, suspects, next_due = {}, 0, 0
 
+-- Of an entry far past event_bytes, a worker gets only what it needs to record it, and the size.
+local function without_bulk(fields)
+  local SLACK, NEEDED = 1048576, {v = true, event = true, fingerprint = true, timeout = true, reply = true}
+  local size, kept = 0, {}
+  for i = 1, #fields do size = size + #fields[i] end
+  if size <= SLACK or size <= SLACK + (call('HGET', prefix .. 'meter', 'limit:event_bytes') or size) then
+    return fields
+  end
+  for i = 1, #fields, 2 do
+    local name, value = fields[i], fields[i + 1]
+    if NEEDED[name] and #value <= SLACK then NEEDED[name], kept[#kept + 1], kept[#kept + 2] = nil, name, value end
+  end
+  return {'oversized', digits(size), unpack(kept)}
+end
+
 local function tend(lane, room, in_hand)
   local stream, retries, progress = prefix .. lane, prefix .. 'retries:' .. lane, prefix .. 'progress:' .. lane
 
   local function take(entry, deliveries)
     local found = call('XCLAIM', stream, 'workers', consumer, 0, entry, 'FORCE', 'RETRYCOUNT', deliveries)[1]
     if not found then return call('HDEL', progress, entry) end
-    table.insert(taken, {lane, entry, found[2], deliveries, call('HGET', progress, entry) or ''})
+    table.insert(taken, {lane, entry, without_bulk(found[2]), deliveries, call('HGET', progress, entry) or ''})
     room = room - 1
   end
 
