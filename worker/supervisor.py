@@ -17,6 +17,7 @@ from hookbus.chain import errors
 from hookbus.chain.errors import ConfigError, HookbusError
 from hookbus.worker.child import Child
 from hookbus.worker.hook_source import HookSource
+from hookbus.worker.indexer import indexing
 from hookbus.worker.orders import FAILED, READY, REPLACED, RETIRING, SUSPECTS
 from hookbus.worker.settings import GRACE_SECONDS, TICK, WorkerSettings
 from hookbus.worker.upkeep import release
@@ -48,9 +49,10 @@ class Supervisor:
     def run(self) -> None:
         """Raises a `HookbusError` if the first processes cannot start."""
         try:
-            while not self._stops:
-                self._start_missing()
-                self._look_after_children()
+            with indexing(self._settings.url, self._settings.namespace):
+                while not self._stops:
+                    self._start_missing()
+                    self._look_after_children()
         finally:
             self._wind_down()
         if self._failure:

@@ -54,10 +54,14 @@ class Keys(Scope):
         self.frozen = self.prefix + "frozen"  # hash: "all" or "source:NAME" -> who froze it, and why
         self.tokens = self.prefix + "tokens"  # hash: digest of a token -> its name, role and labels
         self.acts = self.prefix + "acts"  # stream: admin acts
+        self.archives = self.prefix + "archives"  # hash: an archive's id -> the head of its chain
         self.metrics = self.prefix + "metrics"  # hash: the fleet's counters
         self.reviews = self.prefix + "reviews"  # sorted set: waiting reviews, by when they lapse
         self.review_sizes = self.prefix + "review-sizes"  # hash: their bytes by id, and the "total"
         self.reviews_to_run = self.prefix + "reviews-to-run"  # set: approved reviews of emitted events
+        self.alerts = self.prefix + "alerts"  # JSON: how far alerts have got, and those not yet delivered
+        self.alert_sender = self.prefix + "alert-sender"  # the process that sends them, while it lives
+        self.alerted_reviews = self.prefix + "alerted-reviews"  # sorted set: those announced, by lapse
 
     def worker(self, consumer: str) -> str:
         """Hash: what a worker process says of itself, and its handlers."""
@@ -83,6 +87,14 @@ class Keys(Scope):
         """The id of a call's latest review."""
         return f"{self.prefix}review-of:{call_digest}"
 
+    def console_pass(self, digest: str) -> str:
+        """A sign-in link or a session of the console: the token that it stands for."""
+        return f"{self.prefix}pass:{digest}"
+
+    def console_passes(self, kind: str, token_digest: str) -> str:
+        """List: the keys of one token's links, or of its sessions, oldest first."""
+        return f"{self.prefix}passes:{kind}:{token_digest}"
+
     def state(self, hook: str) -> Scope:
         """Where one hook keeps its state."""
         return Scope(f"{self.namespace}:state:{quoted(hook)}")
@@ -99,6 +111,8 @@ class Shard(Scope):
         self.progress = self.prefix + "progress"  # hash: "LANE:ENTRY" -> its failed attempts and its ending
         self.results = self.prefix + "results"  # stream: one record for each event
         self.result_marks = self.prefix + "result-marks"  # list: "ENTRY BYTES", to trim the results by size
+        self.result_index = self.prefix + "result-index"  # stream: what each block of results holds
+        self.indexer = self.prefix + "indexer"  # the name of the one that now adds to that index
         self.dead = self.prefix + "dead"  # stream: what is known of each dead letter
         self.dead_bodies = self.prefix + "dead-bodies"  # hash: entry in `dead` -> the event as published
         self.meter = self.prefix + "meter"  # hash: bytes in use, and this shard's share of the limits

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgpack import unpackb
 
@@ -17,10 +17,16 @@ from hookbus.chain.errors import ConfigError
 from hookbus.chain.result import Result
 from hookbus.masking.masker import Masker
 
+if TYPE_CHECKING:
+    from hookbus.bus.bus import Bus
+
 RECORD_VERSION = 1
 DATA_BYTES = 65_536
 _WORDS_BYTES = 16_384
 _WORDS = ("reason", "error", "notes")
+_FIRST_PAGE, _PAGE_BYTES = 32, 1 << 20
+
+Page = list[tuple[bytes, dict[bytes, bytes]]]  # entries of a stream: their ids and fields
 
 
 class Recorder:
@@ -82,6 +88,19 @@ def read_record(shard: Shard, entry_id: bytes, fields: Mapping[bytes, bytes] | S
     result = unpack_record(entry[b"result"])
     result.position = f"{entry_id.decode()}/{shard.number}"
     return result
+
+
+def read_pages(
+    bus: Bus, shard: Shard, start: str, stop: str, *, newest_first: bool = False, most: int = 512
+) -> Iterator[Page]:
+    """A range of a shard's results. Pages grow while results are small, so none holds up the server."""
+    command, count = "XREVRANGE" if newest_first else "XRANGE", _FIRST_PAGE
+    while entries := bus.call(shard, command, shard.results, start, stop, "COUNT", count):
+        yield (page := [(entry_id, as_dict(fields)) for entry_id, fields in entries])
+        if len(page) < count:
+            return
+        size = sum(len(entry.get(b"result", b"")) for _, entry in page) + 1
+        start, count = f"({page[-1][0].decode()}", min(count * 2, most, count * _PAGE_BYTES // size + 1)
 
 
 def entry_time(entry_id: bytes | str) -> float:
