@@ -24,6 +24,7 @@ log = structlog.get_logger()
 def report_ending(job: Job, latency_ms: float | None) -> None:
     verdict, run = job.verdict, job.run
     job.lane.tally.count(status := verdict["status"], run.steps, latency_ms)
+    run.end(status, verdict.get("blocked_by"))
     if status == "allowed" and job.lane.settings.log_level != "debug":
         return
     level, message = _LINES[status]
@@ -40,6 +41,7 @@ def report_retry(job: Job, delay: float) -> None:
     run = job.run
     assert run.failure is not None
     job.lane.tally.count(None, run.steps, None)
+    run.end("retrying", run.failure[0].name)
     line = job.about() | {"handler": run.failure[0].name, "duration_ms": job.duration_ms()}
     log.warning(
         "Attempt failed", **line, error=run.error, attempt=run.event.retries + 1, retry_in=round(delay, 3)

@@ -20,6 +20,7 @@ from hookbus.bus.fleet import SILENCE_SECONDS, WorkerInfo
 from hookbus.bus.keys import LANES, Shard
 from hookbus.chain.errors import HookbusError, UnavailableError
 from hookbus.worker.crew import Crew
+from hookbus.worker.exporting import flush_spans, start_exporting
 from hookbus.worker.heartbeat import Heartbeat, OtherHooksError
 from hookbus.worker.hook_source import HookSource
 from hookbus.worker.lane import Lane
@@ -70,6 +71,7 @@ class Worker:
         self.source.open(self.bus)
         self._join()
         _in_thread(self._keep_beating)
+        start_exporting()
         lanes = [lane for shard in self.bus.shards for lane in self._lanes_of(shard)]
         if self.is_spare:
             _in_thread(self._run_suspects_alone)
@@ -93,6 +95,7 @@ class Worker:
         with suppress(HookbusError):
             self._heartbeat.beat("leave")
             release(self.bus, self.consumer)
+        flush_spans()
         self.source.close()
 
     def _join(self) -> None:

@@ -13,6 +13,7 @@ from hookbus.bus.limits import Limits, format_bytes
 from hookbus.bus.values import MAX_CONTAINERS, OverLimitError, pack_data, pack_exactly, unpack_data
 from hookbus.chain.errors import InvalidEventError
 from hookbus.chain.event import Event
+from hookbus.chain.tracing import current_traceparent
 
 WIRE_VERSION = b"1"
 FINGERPRINT_BYTES = 16
@@ -57,12 +58,16 @@ def seen_name(header: Header) -> str:
 
 def header_of(event: Event, source: str | None, labels: Mapping[str, str]) -> Header:
     """An event's particulars, with a producer's source and labels where it has none of its own."""
+    if traceparent := event._traceparent or current_traceparent():
+        event._join_trace(traceparent.split("-")[1])
     header: Header = {
         "id": _text(event.id),
         "name": _text(event.name),
         "trace_id": _text(event.trace_id),
         "created_at": event._timestamp(),
     }
+    if traceparent:
+        header["traceparent"] = traceparent
     if source := event.source or source:
         header["source"] = _text(source)
     if event.session is not None:

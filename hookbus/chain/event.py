@@ -46,6 +46,7 @@ class Event:
         "_occurrence",
         "_published",
         "_trace_id",
+        "_traceparent",
         "blocked",
         "blocked_by",
         "data",
@@ -95,6 +96,7 @@ class Event:
         self._trace_id = trace_id
         self._batch_id = batch_id
         self._occurrence: str | None = None
+        self._traceparent: str | None = None  # set by a gateway, for a caller in another process
         self._published = self._blocked_by_bus = False
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -168,6 +170,11 @@ class Event:
         self._published = True
         if self._given_id is not None:  # with no bus, nothing tells a repeat from a new call
             self._occurrence = new_id()
+
+    def _join_trace(self, trace_id: str) -> None:
+        """With no trace id of its own, it takes OpenTelemetry's, so that spans, logs and records agree."""
+        if self._trace_id is None and not self.data.get("trace_id"):
+            self._trace_id = trace_id
 
     def _lift_block(self) -> None:
         self.blocked = self._blocked_by_bus = False

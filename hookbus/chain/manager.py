@@ -17,6 +17,7 @@ from hookbus.chain.index import HandlerIndex
 from hookbus.chain.matchers import BaseMatcher, EventNameMatcher
 from hookbus.chain.result import Result, Step, result_of
 from hookbus.chain.run import Run, Turn
+from hookbus.chain.tracing import is_tracing, start_run
 
 Function = TypeVar("Function", bound=HandlerFunction)
 
@@ -107,8 +108,8 @@ class HookManager:
             _checked(event)
         event._begin_publishing()
         chain = self._index.chain_for(event.name)
-        if chain.plain_calls is None or event.blocked:
-            run = Run(chain, event)
+        if chain.plain_calls is None or event.blocked or is_tracing():
+            run = start_run(chain, event)
             drive(run, _to_the_end(run))
             return _event_or_error(run)
         # With only default options in play, the whole rule comes down to this loop.
@@ -153,7 +154,7 @@ class HookManager:
 
     def _start(self, event: Event) -> Run:
         _checked(event)._begin_publishing()
-        return Run(self._index.chain_for(event.name), event)
+        return start_run(self._index.chain_for(event.name), event)
 
     def _result_for(self, event: Event) -> Result:
         started, run = perf_counter(), self._start(event)
@@ -205,6 +206,7 @@ def _to_the_end(run: Run) -> Iterator[Turn]:
     yield from run.settling_turns(status := run.status)
     if status == "allowed" != run.status:
         yield from run.settling_turns(run.status)
+    run.end(run.status, run.failure[0].name if run.failure else run.event.blocked_by)
 
 
 def _event_or_error(run: Run) -> Event:

@@ -104,6 +104,9 @@ class Run:
         outcome = self._succeeded(turn) if error is None else self._raised(handler, error)
         self.steps.append((handler.name, outcome, int((perf_counter() - turn.started) * 1e6) / 1e3))
 
+    def end(self, status: str, blocked_by: str | None) -> None:
+        """Told how the attempt ended. Only a traced run has a use for that."""
+
     def block_for_lack_of_reviewer(self) -> None:
         if self.asking and self.status == "allowed":
             name, reason = next(iter(self.asking.items()))

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, SkipValidation
 
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result
+from hookbus.chain.tracing import checked_traceparent
 from hookbus.gateway import shapes
 from hookbus.gateway.answers import Answer, Refusal
 from hookbus.gateway.bodies import checked
@@ -43,7 +44,7 @@ class EventBody(Body):
     labels: Any = Field(None, description="Ignored: the token's labels are the labels.")
 
     def as_event(self, call: Call, batch_id: str | None = None) -> Event:
-        return Event(
+        event = Event(
             self.event_name,
             self.data,
             id=self.id,
@@ -53,6 +54,8 @@ class EventBody(Body):
             source=call.token.name,
             labels=call.token.labels,
         )
+        event._traceparent = checked_traceparent(call.headers.get("traceparent"))
+        return event
 
 
 class PublishBody(EventBody):
