@@ -14,6 +14,7 @@ from hookbus.bus import places
 from hookbus.bus.bus import Bus
 from hookbus.bus.embedded import lasting_server
 from hookbus.chain.errors import ConfigError
+from hookbus.cli.alert_options import alert_options, announcing, take_alert_settings
 from hookbus.cli.gateway import gateway_options
 from hookbus.cli.init import USUAL_NAME
 from hookbus.cli.listing import print_fields
@@ -22,6 +23,7 @@ from hookbus.cli.output import note
 from hookbus.cli.worker import worker_options
 from hookbus.gateway.settings import Settings
 from hookbus.logs import configure_logging
+from hookbus.operations.alerts import AlertSettings
 from hookbus.operations.background import Service, interrupt_on_signals
 from hookbus.operations.up_file import up_file
 from hookbus.policy.sources import hook_source, is_python
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("hooks", default=USUAL_NAME)
 @worker_options
+@alert_options
 @gateway_options
 @bus_options
 def up(hooks: str, **options: Any) -> None:
@@ -52,20 +55,23 @@ def up(hooks: str, **options: Any) -> None:
     if not is_python(hooks) and not os.path.lexists(os.path.expanduser(hooks)):
         raise ConfigError(f"There is no {hooks}. Write one with `hookbus init`, or name another HOOKS.")
     of_gateway = Settings(**{each.name: options.pop(each.name) for each in dataclasses.fields(Settings)})
+    of_alerts = take_alert_settings(options)
     of_workers = WorkerSettings(**options)
     configure_logging(of_workers.log_level)
     interrupt_on_signals()
     with suppress(KeyboardInterrupt):
-        _run(hooks, of_workers, of_gateway)
+        _run(hooks, of_workers, of_gateway, of_alerts)
 
 
-def _run(hooks: str, of_workers: WorkerSettings, of_gateway: Settings) -> None:
+def _run(hooks: str, of_workers: WorkerSettings, of_gateway: Settings, of_alerts: AlertSettings) -> None:
     from hookbus.gateway.server import GatewayServer
 
     with ExitStack() as running, Bus(of_workers.url, of_workers.namespace) as bus:
         server = running.enter_context(lasting_server()) if bus.address.is_embedded else None
         bus.load()  # a wrong --url is an error at once, where a worker would wait for its server
         gateway = GatewayServer(bus, of_gateway)
+        of_alerts = dataclasses.replace(of_alerts, alert_link=of_alerts.alert_link or gateway.url)
+        running.enter_context(announcing(bus, of_alerts))
         workers = running.enter_context(Service.of_workers(Supervisor(hook_source(hooks), of_workers)))
         web = running.enter_context(_as_service(gateway))
         path = running.enter_context(up_file(bus, gateway.url))

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from hookbus.bus.bus import Bus
+from hookbus.cli.alert_options import alert_options, announcing, take_alert_settings
 from hookbus.cli.options import DURATION, Function, bus_options, setting
 from hookbus.logs import LEVELS, configure_logging
 from hookbus.policy.sources import hook_source
@@ -70,6 +72,7 @@ def worker_options(command: Function) -> Function:
 @click.command()
 @click.argument("hooks")
 @worker_options
+@alert_options
 @bus_options
 def worker(hooks: str, **options: Any) -> None:
     """Run workers until they are told to stop.
@@ -81,9 +84,11 @@ def worker(hooks: str, **options: Any) -> None:
     Example:
       hookbus worker hooks.yaml --processes 4 --url redis://localhost:6379/0
     """
+    of_alerts = take_alert_settings(options)
     settings = WorkerSettings(**options)
     configure_logging(settings.log_level)
     supervisor = Supervisor(hook_source(hooks), settings)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop())
-    supervisor.run()
+    with Bus(settings.url, settings.namespace) as bus, announcing(bus, of_alerts):
+        supervisor.run()

@@ -38,6 +38,10 @@ class HandlerCounts:
         return self.outcomes.total()
 
     @property
+    def errors(self) -> int:
+        return self.outcomes["error"] + self.outcomes["timeout"]
+
+    @property
     def mean_ms(self) -> float | None:
         return self.total_ms / self.runs if self.runs else None
 

@@ -79,6 +79,8 @@ def _for_people(status: Status) -> Iterator[Risk]:
         )
     if count := status.total.dead_letters:
         yield Risk("dead_letters", f"{_counted(count, 'event')} failed for good: `hookbus dlq list`.")
+    if status.alerts.error:
+        yield Risk("alerts_failing", f"An alert waits to be delivered. {status.alerts.error}")
 
 
 def _of_server(server: Server, is_one_of_several: bool) -> Iterator[Risk]:

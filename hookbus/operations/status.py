@@ -12,7 +12,11 @@ from hookbus.bus.keys import EMITTED, WAITING, Shard
 from hookbus.bus.limits import Limits
 from hookbus.bus.reviews import count_waiting_reviews
 from hookbus.bus.scripts import Script
+from hookbus.operations.alert_ledger import AlertState, read_alert_state
+from hookbus.operations.metrics import Counts, Period, read_recent, read_totals
 from hookbus.operations.servers import Server, read_servers
+
+RECENT_MINUTES = 5
 
 _GAUGES = Script(__file__, "gauges")
 
@@ -53,6 +57,13 @@ class Status:
     freezes: list[Freeze]
     limits: Limits
     servers: list[Server]
+    totals: Counts
+    recent: Period
+    alerts: AlertState
+
+    @property
+    def handler_count(self) -> int:
+        return len({handler["name"] for worker in self.workers for handler in worker.handlers})
 
     @property
     def total(self) -> Gauges:
@@ -68,6 +79,10 @@ class Status:
             "namespace": self.namespace,
             "shards": len(self.shards),
             "workers": [asdict(worker) for worker in self.workers],
+            "handler_count": self.handler_count,
+            "totals": self.totals.to_dict(),
+            "recent": self.recent.to_dict(),
+            "alerts": self.alerts._asdict(),
             "backlog": unfinished.backlog,
             "in_hand": unfinished.in_hand,
             "retries_waiting": unfinished.retrying,
@@ -93,6 +108,9 @@ def read_status(bus: Bus) -> Status:
         freezes=freezes(bus),
         limits=bus.limits,
         servers=read_servers(bus),
+        totals=read_totals(bus),
+        recent=read_recent(bus, RECENT_MINUTES),
+        alerts=read_alert_state(bus),
     )
 
 
