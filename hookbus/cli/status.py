@@ -15,9 +15,10 @@ from hookbus.chain.durations import format_duration
 from hookbus.cli.listing import print_fields
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import note, print_json, print_table, safe
+from hookbus.operations.metrics import Counts, HandlerCounts
 from hookbus.operations.risks import find_risks
 from hookbus.operations.servers import Server
-from hookbus.operations.status import Lane, Status, read_status
+from hookbus.operations.status import RECENT_MINUTES, Lane, Status, read_status
 
 _HANDLERS_SHOWN = 50
 
@@ -26,7 +27,7 @@ _HANDLERS_SHOWN = 50
 @bus_options
 @json_option
 def status(url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Show the workers and their handlers, the backlog, and anything that needs attention.
+    """Show the workers and their handlers, the traffic, the backlog, and what needs attention.
 
     \b
     Examples:
@@ -42,7 +43,7 @@ def status(url: str | None, namespace: str | None, as_json: bool) -> None:
     _print_headlines(found)
     if found.workers:
         _print_workers(found)
-        _print_handlers(found.workers)
+        _print_handlers(found.workers, found.totals)
     click.echo("\n" if risks else "", nl=False)
     for risk in risks:
         lines = "\n  ".join(map(safe, risk.message.split("\n")))
@@ -56,13 +57,35 @@ def _print_headlines(found: Status) -> None:
             "bus": f"{found.address}, namespace {found.namespace}{shards}",
             "server": [*map(_server, found.servers)],
             "workers": f"{len(found.workers):,}",
+            "handlers": f"{found.handler_count:,}",
+            "events in all": _events(found.totals),
+            f"last {RECENT_MINUTES} minutes": _recent(found),
             "awaited events": _lane(total.lanes[WAITING]),
             "emitted events": _lane(total.lanes[EMITTED]),
             "dead letters": f"{total.dead_letters:,}",
             "waiting reviews": f"{found.reviews:,}",
             "results kept": f"{total.results:,}",
+            "alerts": f"sent by {found.alerts.sender}" if found.alerts.sender else "off",
         }
     )
+
+
+def _events(counts: Counts) -> str:
+    statuses = ", ".join(f"{count:,} {status}" for status, count in counts.statuses.items() if count)
+    retries = f"; retries: {counts.retries:,}" if counts.retries else ""
+    return (f"{counts.events:,}: {statuses}" if statuses else "none") + retries
+
+
+def _recent(found: Status) -> list[str]:
+    rate, counts = found.recent.rate, found.recent.counts
+    lines = [_events(counts)]
+    if counts.block_rate is not None:
+        pace = f"{rate:,.1f} a second" if rate >= 1 else f"{rate * 60:.1f} a minute"
+        lines.append(f"{pace}, {counts.block_rate:.1%} not allowed")
+    median, slowest = counts.latency_ms(0.5), counts.latency_ms(0.99)
+    if median is not None:
+        lines.append(f"half of the verdicts within about {median:,.1f} ms, 99% within {slowest:,.1f} ms")
+    return lines
 
 
 def _server(server: Server) -> str:
@@ -94,16 +117,19 @@ def _print_workers(found: Status) -> None:
     print_table(("host", "pid", "state", "up", "in hand", "memory", "hooks", "policy"), rows)
 
 
-def _print_handlers(workers: list[WorkerInfo]) -> None:
+def _print_handlers(workers: list[WorkerInfo], totals: Counts) -> None:
     """Those of all workers, each once."""
-    rows = [*dict.fromkeys(_handler(handler) for worker in workers for handler in worker.handlers)]
+    rows = [*dict.fromkeys(_handler(handler, totals) for worker in workers for handler in worker.handlers)]
     click.echo()
-    print_table(("handler", "priority", "mode", "on error", "applies to"), rows[:_HANDLERS_SHOWN])
+    headings = ("handler", "priority", "mode", "on error", "runs", "errors", "mean ms", "applies to")
+    print_table(headings, rows[:_HANDLERS_SHOWN])
     if len(rows) > _HANDLERS_SHOWN:
         note(f"And {len(rows) - _HANDLERS_SHOWN:,} more, which --json lists.")
 
 
-def _handler(about: dict[str, Any]) -> tuple[object, ...]:
+def _handler(about: dict[str, Any], totals: Counts) -> tuple[object, ...]:
     # A matcher with no repr of its own shows an address, which differs from process to process.
     matcher = re.sub(r"<(?:[\w<>]+\.)*(\w+) object at 0x\w+>", r"\1", about.get("matcher", ""))
-    return *(about.get(key) for key in ("name", "priority", "mode", "on_error")), matcher
+    counts = totals.handlers.get(about["name"], HandlerCounts())
+    numbers = f"{counts.runs:,}", f"{counts.errors:,}", f"{counts.mean_ms:,.2f}" if counts.runs else None
+    return *(about.get(key) for key in ("name", "priority", "mode", "on_error")), *numbers, matcher

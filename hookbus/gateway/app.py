@@ -22,7 +22,17 @@ from hookbus.gateway.bodies import checked, parse_body, read_body
 from hookbus.gateway.known_tokens import KnownTokens
 from hookbus.gateway.relay import Relay
 from hookbus.gateway.review_watch import ReviewWatch
-from hookbus.gateway.routes import acts, dead_letters, exchange, freezes, hooks, publishing, reviews, service
+from hookbus.gateway.routes import (
+    acts,
+    dead_letters,
+    exchange,
+    freezes,
+    hooks,
+    metrics,
+    publishing,
+    reviews,
+    service,
+)
 from hookbus.gateway.routing import Call, Route, wanted_type
 from hookbus.gateway.settings import Settings
 from hookbus.producer.async_producer import AsyncProducer
@@ -35,6 +45,7 @@ ROUTES = (
     *freezes.routes,
     *dead_letters.routes,
     *acts.routes,
+    *metrics.routes,
     *service.routes,
 )
 

@@ -4,13 +4,16 @@
 local consumer, hooks, stance, about, handlers, version, shards, secret = unpack(ARGV, 1, 8)
 local now, workers, worker = now_ms(), prefix .. 'workers', prefix .. 'worker:' .. consumer
 local name, live = prefix .. 'hooks-name', prefix .. 'hooks-live'
-local LIVE_MS, DAY_MS = 3000, 86400000
+local LIVE_MS, DAY_MS, MOST_COUNTERS = 3000, 86400000, 4000
 
 if #ARGV > 8 then
   local totals, minute = prefix .. 'metrics', prefix .. 'minute:' .. digits(math.floor(now / 60000))
+  local is_full = call('HLEN', totals) >= MOST_COUNTERS -- handlers come and go, and their counters stay
   for i = 9, #ARGV, 2 do
-    call('HINCRBYFLOAT', totals, ARGV[i], ARGV[i + 1])
-    call('HINCRBYFLOAT', minute, ARGV[i], ARGV[i + 1])
+    local counter, kind = ARGV[i], ARGV[i]:match('^step:%a+:') or ARGV[i]:match('^step_ms:')
+    call('HINCRBYFLOAT', minute, counter, ARGV[i + 1])
+    if is_full and kind and call('HEXISTS', totals, counter) == 0 then counter = kind .. '(other)' end
+    call('HINCRBYFLOAT', totals, counter, ARGV[i + 1])
   end
   call('PEXPIRE', totals, 30 * DAY_MS)
   call('PEXPIRE', minute, DAY_MS + 120000)
