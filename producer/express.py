@@ -7,11 +7,15 @@ from __future__ import annotations
 
 from time import monotonic
 
+from msgpack import unpackb
+
 from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.link import Link, entries_of
 from hookbus.bus.parcel import Parcel
 from hookbus.bus.publishing import ACCEPTED, PUBLISH, parcel_arguments
+from hookbus.bus.verdicts import unanswered, with_verdict
 from hookbus.chain.errors import HookbusError
+from hookbus.chain.result import Result
 from hookbus.producer.route import Replies, Route, expired
 
 _REPLIES_LIFE = 25.0  # a stream that may have expired is read from its start again
@@ -26,8 +30,7 @@ class Express:
         self._replies = Replies(route)
         self._last_used = 0.0
 
-    def publish(self, parcel: Parcel, deadline: float) -> bytes | None:
-        """The packed verdict."""
+    def publish(self, parcel: Parcel, deadline: float) -> Result | None:
         route, replies, answer, was_served = self._route, self._replies, None, False
         link, self._link = self._link, None  # put back only when nothing is left to read on it
         try:
@@ -37,13 +40,14 @@ class Express:
             self._last_used = sent
             arguments = (WAITING, replies.name, *parcel_arguments(parcel, route.clock.to_server(deadline)))
             link.send(deadline, link.scripts.call(PUBLISH, route.shard, arguments), replies.read())
+            result = unanswered(parcel.header, parcel.data)
             now, was_served, answer = link.receive(deadline)
             route.clock.observe(now, sent, monotonic())
             while answer == ACCEPTED:
-                for replies.cursor, (fingerprint, verdict, *_) in entries_of(link.receive(deadline)):
-                    if fingerprint == parcel.fingerprint:
+                for replies.cursor, fields in entries_of(link.receive(deadline)):
+                    if parcel.fingerprint in fields:  # maybe beside the late verdict of an earlier call
                         self._link = link
-                        return bytes(verdict)
+                        return with_verdict(result, unpackb(fields[fields.index(parcel.fingerprint) + 1]))
                 link.send(deadline, replies.read())
             link.close()
         except HookbusError as error:

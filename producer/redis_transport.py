@@ -7,13 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from msgpack import unpackb
-
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import shard_of
 from hookbus.bus.limits import Limits
 from hookbus.bus.parcel import Parcel
-from hookbus.bus.verdicts import result_from
 from hookbus.chain.result import Result
 from hookbus.producer.background import in_background
 from hookbus.producer.express import Express
@@ -43,10 +40,8 @@ class RedisTransport:
         self._bus.load(deadline)
 
     def publish_now(self, parcel: Parcel, deadline: float, review_wait: float) -> Result | None:
-        if not (verdict := self._by_express(Express.publish, parcel, deadline)):
-            return None
-        result = result_from(parcel.header, parcel.data, unpackb(verdict))
-        if review_wait and result.status == "pending":
+        result: Result | None = self._by_express(Express.publish, parcel, deadline)
+        if review_wait and result and result.status == "pending":
             return in_background(self._await_review(result, parcel, deadline, review_wait))
         return result
 

@@ -25,7 +25,7 @@ _CALL_SECONDS = 60.0  # for a batch of large events; a silent link is noticed fa
 _EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
 _MOST_WARINESS = 255
 _SLACK_BYTES = 1 << 20
-_SLOW_JOB, _SLOW_AVERAGE = 0.003, 0.0005
+_SLOW_JOB, _SLOW_AVERAGE = 0.002, 0.0005
 
 
 class Batch:

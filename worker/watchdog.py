@@ -9,8 +9,8 @@ from hookbus.worker.crew import Crew
 from hookbus.worker.lane import Lane
 from hookbus.worker.reader import Reader
 
-_LOOK_SECONDS = 0.002
-_LOOKS_TO_A_TIMEOUT_CHECK = 4
+_LOOK_SECONDS = 0.004
+_LOOKS_TO_A_TIMEOUT_CHECK = 2
 _QUIET_CHECKS_TO_SLEEP = 4
 
 

@@ -20,7 +20,8 @@ FINGERPRINT_BYTES = 16
 LONGEST_TEXT = 512  # a name, an id, a source, a session or a label
 MOST_LABELS = 64
 _HEADER_BYTES = 1 << 19
-_TEXTS = ("name", "id", "source", "session", "trace_id", "batch_id", "traceparent")
+_TEXTS = frozenset({"name", "id", "source", "session", "trace_id", "batch_id", "traceparent"})
+_KNOWN = _TEXTS | {"created_at", "labels", "blocked"}
 _YEAR_1, _YEAR_9999 = -62_135_000_000, 253_402_000_000
 
 Header = dict[str, Any]
@@ -95,19 +96,17 @@ def read_header(fields: Mapping[bytes, bytes]) -> Header:
         header = None
     if type(header) is not dict:
         raise InvalidEventError("The entry's field `event` must be a small msgpack map with text keys.")
-    header = {key: value for key, value in header.items() if key in _KNOWN and value is not None}
+    if not _KNOWN.issuperset(header) or None in header.values():
+        header = {key: value for key, value in header.items() if key in _KNOWN and value is not None}
     check_header(header)
     return header
-
-
-_KNOWN = frozenset({*_TEXTS, "created_at", "labels", "blocked"})
 
 
 def check_header(header: Header) -> None:
     if not header.get("name") or not header.get("id"):
         raise InvalidEventError("An event needs a name and an id, and neither may be empty.")
-    for key in _TEXTS:
-        if (text := header.get(key)) is not None and (type(text) is not str or len(text) > LONGEST_TEXT):
+    for key, text in header.items():
+        if key in _TEXTS and (type(text) is not str or len(text) > LONGEST_TEXT):
             raise InvalidEventError(f"An event's {key} must be text of at most {LONGEST_TEXT} characters.")
     created_at = header.get("created_at", 0)
     if type(created_at) not in (float, int) or not _YEAR_1 < created_at < _YEAR_9999:

@@ -42,11 +42,11 @@ class Recorder:
         record["blocked"] = verdict["status"] != "allowed"
         record["data"] = self._masked(edit.after, edit.packed_after, record)
         if edit.changes:
-            original = self._masked(edit.before, edit.packed_before, record)
-            if record["data"] is edit.after and original is edit.before:
+            is_whole = record["data"] is edit.after
+            if is_whole and not (edit.overwritten and self._needs_care(edit.packed_before)):
                 record["undo"] = edit.undo()  # the usual case, at half the size
             else:
-                record["original"] = original
+                record["original"] = self._masked(unpackb(edit.packed_before), edit.packed_before, record)
         if "session" in header:
             record["session"] = self._particular(header["session"], "session")
         if "labels" in header:
@@ -56,6 +56,9 @@ class Recorder:
             if name in verdict:
                 record[name] = masked_words(verdict[name], self.masker)
         return pack(record)
+
+    def _needs_care(self, packed: bytes) -> bool:
+        return len(packed) > self._data_bytes or self.masker.may_hold(packed)
 
     def _masked(self, data: dict[str, Any], packed: bytes, record: dict[str, Any]) -> Any:
         if len(packed) > self._data_bytes:

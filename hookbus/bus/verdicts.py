@@ -13,6 +13,23 @@ from hookbus.chain.result import Result, Step
 
 Verdict = dict[str, Any]
 
+_EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
+_AS_SENT = frozenset(
+    (
+        "blocked_by",
+        "reason",
+        "retry_after",
+        "retries",
+        "error",
+        "shadowed",
+        "notes",
+        "duration_ms",
+        "policy",
+        "review_id",
+        "review",
+    )
+)
+
 
 class Marker(NamedTuple):
     """What the bus remembers of an event that it took. The last two are empty until the event has ended."""
@@ -30,13 +47,20 @@ class Marker(NamedTuple):
 class Edit:
     """An event's data as the handlers left it, and how that differs from the data as published."""
 
-    __slots__ = ("after", "before", "changes", "packed_after", "packed_before")
+    __slots__ = ("after", "changes", "overwritten", "packed_after", "packed_before")
 
     def __init__(self, packed_before: bytes, after: dict[str, Any], packed_after: bytes) -> None:
         self.packed_before, self.after, self.packed_after = packed_before, after, packed_after
-        self.before = after
         self.changes: Verdict = {}  # `set` and `unset`, by top-level key
-        if packed_after is not packed_before:
+        self.overwritten: dict[str, Any] = {}  # the values that were changed or removed
+        if packed_after is packed_before:
+            return
+        # A small map is one byte for its size, and then its items. So added items follow the old bytes.
+        if packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP and packed_after.startswith(
+            packed_before[1:], 1
+        ):
+            self.changes["set"] = dict([*after.items()][packed_before[0] - _EMPTY_MAP :])
+        else:
             self._compare(unpackb(packed_before), after)
 
     @classmethod
@@ -45,18 +69,16 @@ class Edit:
 
     def undo(self) -> Verdict:
         """The changes that lead back."""
-        before, changed = self.before, self.changes.get("set", {})
-        earlier = {key: before[key] for key in (*changed, *self.changes.get("unset", ())) if key in before}
-        return {"set": earlier, "unset": [key for key in changed if key not in before]}
+        added = [key for key in self.changes.get("set", ()) if key not in self.overwritten]
+        return {"set": self.overwritten, "unset": added}
 
     def _compare(self, before: dict[str, Any], after: dict[str, Any]) -> None:
-        self.before = before
-        if changed := {
-            key: new for key, new in after.items() if key not in before or _differs(new, before[key])
-        }:
+        changed = {key: new for key, new in after.items() if key not in before or _differs(new, before[key])}
+        self.overwritten = {key: old for key, old in before.items() if key in changed or key not in after}
+        if changed:
             self.changes["set"] = changed
-        if removed := before.keys() - after.keys():
-            self.changes["unset"] = sorted(removed)
+        if removed := [key for key in self.overwritten if key not in after]:
+            self.changes["unset"] = removed
 
 
 def _differs(new: Any, old: Any) -> bool:
@@ -74,30 +96,33 @@ def apply_changes(data: dict[str, Any], verdict: Verdict) -> dict[str, Any]:
 
 def result_from(header: Header, packed_data: bytes, verdict: Verdict) -> Result:
     """The caller's result: what it sent, and what came back."""
-    of_event, of_verdict = header.get, verdict.get
+    return with_verdict(unanswered(header, packed_data), verdict)
+
+
+def unanswered(header: Header, packed_data: bytes) -> Result:
+    """The part of a result that a caller can make while it waits."""
+    of_event = header.get
     created_at = of_event("created_at")
     return Result(
         id=header["id"],
         name=header["name"],
-        status=verdict["status"],
-        blocked=verdict["status"] != "allowed",
-        blocked_by=of_verdict("blocked_by"),
-        reason=of_verdict("reason"),
-        retry_after=of_verdict("retry_after"),
-        data=apply_changes(unpackb(packed_data), verdict),
-        retries=of_verdict("retries", 0),
-        error=of_verdict("error"),
-        steps=[Step(*step) for step in of_verdict("steps", ())],
-        shadowed=of_verdict("shadowed", []),
-        notes=of_verdict("notes", {}),
-        duration_ms=of_verdict("duration_ms", 0.0),
+        status="expired",
+        blocked=True,
+        data=unpackb(packed_data),
         trace_id=of_event("trace_id"),
         source=of_event("source"),
         session=of_event("session"),
         labels=of_event("labels", {}),
         batch_id=of_event("batch_id"),
         created_at=None if created_at is None else datetime.fromtimestamp(created_at, UTC),
-        policy=of_verdict("policy"),
-        review_id=of_verdict("review_id"),
-        review=of_verdict("review"),
     )
+
+
+def with_verdict(result: Result, verdict: Verdict) -> Result:
+    result.status, result.blocked = verdict["status"], verdict["status"] != "allowed"
+    for name in verdict:
+        if name in _AS_SENT:
+            setattr(result, name, verdict[name])
+    result.steps = [*map(Step._make, verdict.get("steps", ()))]
+    apply_changes(result.data, verdict)
+    return result
