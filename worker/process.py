@@ -6,7 +6,6 @@ supervisor is gone.
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import pickle
@@ -51,7 +50,6 @@ def main() -> NoReturn:
         tell(FAILED, type(error).__name__, str(error)[:50_000])
         _exit(1)
 
-    gc.freeze()  # what was loaded stays, and a collection that walks it all would hold up a verdict
     tell(READY)
     while not (worker.stopping.wait(TICK) or worker.is_replaced or worker.is_clogged):
         tell(SUSPECTS if worker.sees_suspects else ALIVE)
