@@ -61,6 +61,9 @@ class CelMatcher(BaseMatcher):
     def why_not(self, event: Event) -> str:
         return f"{self._shown} is false"
 
+    def __repr__(self) -> str:
+        return f"`{self._shown}`"
+
     def _evaluate(self, event: Event) -> Any:
         try:
             return self._program.eval(data=narrowed(event, self._reads))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,14 +11,12 @@ from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
 from hookbus.chain.globs import compile_glob, is_glob
 from hookbus.chain.matchers import AllMatchMatcher, AnyMatchMatcher, BaseMatcher, NotMatcher, as_matcher
+from hookbus.chain.printable import brief
 from hookbus.handlers.cel import CelMatcher
 from hookbus.handlers.fields import Field
 
 _COLLECTIONS = (list, tuple, set, frozenset)
 _SHAPE = "Give a value, a glob, {regex: …} or a list of these."
-
-_brief = reprlib.Repr()
-_brief.maxstring = 80
 
 
 def compile_matcher(
@@ -73,6 +70,9 @@ class Unless(NotMatcher):
     def why_not(self, event: Event) -> str:
         return "exempt, as " + " and ".join(exemption.found(event) for exemption in self.exemptions)
 
+    def __repr__(self) -> str:
+        return f"not ({self.matcher!r})"
+
 
 class FieldMatcher(BaseMatcher):
     """Matches when a field, or any item of a list in it, fits any of the wanted values."""
@@ -110,12 +110,17 @@ class FieldMatcher(BaseMatcher):
 
     def found(self, event: Event) -> str:
         value = self.field.get(event)
-        return f"{self.field} is {'missing' if value is None else _brief.repr(value)}"
+        return f"{self.field} is {'missing' if value is None else brief(value)}"
 
     def why_not(self, event: Event) -> str:
         if self.field.get(event) is None:
             return self.found(event)
-        return f"{self.found(event)}, not {' or '.join(map(_brief.repr, self.wanted))}"
+        return f"{self.found(event)}, not {' or '.join(map(brief, self.wanted))}"
+
+    def __repr__(self) -> str:
+        if len(self.wanted) == 1:
+            return f"{self.field} is {brief(self.wanted[0])}"
+        return f"{self.field} in {brief(self.wanted)}"
 
     def _accept(self, choice: object) -> None:
         if isinstance(choice, str) and is_glob(choice):

@@ -11,6 +11,7 @@ from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
 from hookbus.chain.fields import look_up
 from hookbus.chain.globs import compile_glob, is_glob, literal_prefix
+from hookbus.chain.printable import brief
 
 ANY_NAME = frozenset({""})
 
@@ -21,7 +22,7 @@ class BaseMatcher(ABC):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         # A subclass with a `match` of its own must not inherit its parent's shortcuts around it.
-        for shortcut in ("_name_prefixes", "_given_name", "why_not"):
+        for shortcut in ("_name_prefixes", "_given_name", "why_not", "__repr__"):
             nearest = next(vars(base) for base in cls.__mro__ if {"match", shortcut} & vars(base).keys())
             if shortcut not in nearest:
                 setattr(cls, shortcut, getattr(BaseMatcher, shortcut))
@@ -32,6 +33,10 @@ class BaseMatcher(ABC):
     def why_not(self, event: Event) -> str:
         """For `explain`: why this event did not match."""
         return f"{type(self).__name__} did not match"
+
+    def __repr__(self) -> str:
+        """For `status` and the like: what it matches, in words that are the same in every process."""
+        return type(self).__name__
 
     def _name_prefixes(self) -> frozenset[str]:
         """For the index: the name of every event that can match starts with one of these."""
@@ -87,6 +92,9 @@ class EventNameMatcher(BaseMatcher):
     def why_not(self, event: Event) -> str:
         return f"the name is {event.name!r}, not {self.event_name!r}"
 
+    def __repr__(self) -> str:
+        return self.event_name
+
     def _name_prefixes(self) -> frozenset[str]:
         return frozenset({self.event_name})
 
@@ -108,6 +116,9 @@ class EventNamePatternMatcher(BaseMatcher):
 
     def why_not(self, event: Event) -> str:
         return f"the name {event.name!r} does not fit {self.pattern!r}"
+
+    def __repr__(self) -> str:
+        return self.pattern
 
     def _name_prefixes(self) -> frozenset[str]:
         return frozenset({literal_prefix(self.pattern)})
@@ -141,6 +152,9 @@ class AttributeMatcher(BaseMatcher):
         wanted = "which does not fit" if self.use_regex else "not"
         return f"data.{self.key} is {value!r}, {wanted} {self.expected!r}"
 
+    def __repr__(self) -> str:
+        return f"data.{self.key} {'fits' if self.use_regex else 'is'} {brief(self.expected)}"
+
 
 class CallableMatcher(BaseMatcher):
     """Matches when `func(event)` is true."""
@@ -155,6 +169,9 @@ class CallableMatcher(BaseMatcher):
 
     def why_not(self, event: Event) -> str:
         return f"{getattr(self.func, '__name__', 'the function')} returned false"
+
+    def __repr__(self) -> str:
+        return f"{getattr(self.func, '__name__', type(self.func).__name__)}(event)"
 
 
 class AllMatchMatcher(BaseMatcher):
@@ -171,6 +188,9 @@ class AllMatchMatcher(BaseMatcher):
 
     def why_not(self, event: Event) -> str:
         return next((m.why_not(event) for m in self.matchers if not ask(m, event)), "it did not match")
+
+    def __repr__(self) -> str:
+        return " and ".join(map(repr, self.matchers)) or "always"
 
     def _name_prefixes(self) -> frozenset[str]:
         narrowing = [prefixes for m in self.matchers if "" not in (prefixes := m._name_prefixes())]
@@ -192,6 +212,9 @@ class AnyMatchMatcher(BaseMatcher):
     def why_not(self, event: Event) -> str:
         return "; ".join(matcher.why_not(event) for matcher in self.matchers) or "it has no matchers"
 
+    def __repr__(self) -> str:
+        return f"({' or '.join(map(repr, self.matchers))})" if self.matchers else "never"
+
     def _name_prefixes(self) -> frozenset[str]:
         return frozenset().union(*(matcher._name_prefixes() for matcher in self.matchers))
 
@@ -210,6 +233,9 @@ class NotMatcher(BaseMatcher):
 
     def why_not(self, event: Event) -> str:
         return "the event is one that it excludes"
+
+    def __repr__(self) -> str:
+        return f"not ({self.matcher!r})"
 
     def _given_name(self, name: str) -> BaseMatcher | bool:
         rest = self.matcher._given_name(name)

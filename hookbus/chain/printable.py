@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import math
 import re
+import reprlib
 from base64 import b64encode
 from typing import Any
 
 # Control characters, line and paragraph separators, changes of direction, and halves of a surrogate pair.
 _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
 
 
 def safe(value: object) -> str:
@@ -38,3 +41,8 @@ def _strict(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_strict(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def brief(value: object) -> str:
+    """A short repr, without the memory addresses that differ from process to process."""
+    return re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", _BRIEF.repr(value))
