@@ -10,14 +10,27 @@ from pathlib import Path
 
 import click
 
-from benchmarks.figures import FULL_ROUNDS, FULL_SECONDS, Plan
+from benchmarks.figures import FULL_ROUNDS, FULL_SECONDS, CannotMeasureError, Plan
 from benchmarks.report import Report, Row, describe_machine
-from benchmarks.rows import side_by_side
+from benchmarks.rows import features, growth, in_process, side_by_side, under_load
 from benchmarks.workload import WrongVerdictError
 
 ROWS = {
     "latency": side_by_side.latency,
     "throughput": side_by_side.throughput,
+    "backlog": under_load.backlog,
+    "sleepers": under_load.sleepers,
+    "processes": under_load.processes,
+    "policy": features.policy,
+    "starter": features.starter,
+    "gateway": features.gateway,
+    "hook": features.hook,
+    "dispatch": in_process.dispatch,
+    "index": in_process.index,
+    "sizes": growth.sizes,
+    "hooks": growth.hooks,
+    "agents": growth.agents,
+    "idle": growth.idle,
 }
 
 
@@ -55,11 +68,14 @@ def main(only: tuple[str, ...], rounds: int, seconds: float, without_peers: bool
 def _run(name: str, plan: Plan) -> Row:
     title, start = ROWS[name].__doc__.splitlines()[0], time.monotonic()
     click.secho(f"\n{title} ({name})", bold=True)
+    figures, skipped = [], None
     try:
         figures = list(ROWS[name](plan))
+    except CannotMeasureError as error:
+        skipped = str(error)
     except WrongVerdictError as error:
         raise click.ClickException(f"A verdict was wrong, so this run counts for nothing. {error}") from None
-    row = Row(title, figures, round(time.monotonic() - start, 1))
+    row = Row(title, figures, round(time.monotonic() - start, 1), skipped)
     click.echo("\n".join(row.lines()))
     return row
 

@@ -15,6 +15,10 @@ FULL_ROUNDS, FULL_SECONDS = 5, 1.5
 _COMPARISONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
 
 
+class CannotMeasureError(Exception):
+    """A row lacks something that it needs. The other rows still run."""
+
+
 @dataclass(frozen=True)
 class Plan:
     rounds: int = FULL_ROUNDS

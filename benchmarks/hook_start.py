@@ -1,13 +1,12 @@
 """What a coding agent waits for at each tool call: the whole `hookbus hook` process, verdict included.
 
 It runs from a wheel install with bytecode, against `hookbus up` with the starter policy, in turns with
-`python -c "import json, socket"` from the same environment. Run: python -m benchmarks.hook_start
+`python -c "import json, socket"` from the same environment. Run: python -m benchmarks --only hook
 """
 
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,8 @@ TARGET = 1.5
 HOOKBUS = [sys.executable, "-P", "-m", "hookbus"]
 
 
-def measure(rounds: int = 200) -> dict:
+def take_turns(count: int) -> list[tuple[float, float]]:
+    """For each turn, the seconds that bare Python took and those that the hook took."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         programs = _install_wheel(folder)
@@ -32,15 +32,7 @@ def measure(rounds: int = 200) -> dict:
             bare = [programs / "python", "-c", "import json, socket"]
             if b"hookbus blocked it" not in _run(hook, input=_call("git reset --hard"), env=env):
                 raise RuntimeError("The hook gets no verdict, so there is nothing to time.")
-            turns = [(_time(bare, env, n), _time(hook, env, n)) for n in range(rounds + 10)][10:]
-    bare_ms, hook_ms = (statistics.median(times) * 1000 for times in zip(*turns, strict=True))
-    return {
-        "python_ms": round(bare_ms, 1),
-        "hook_ms": round(hook_ms, 1),
-        "ratio": round(hook_ms / bare_ms, 2),
-        "target": TARGET,
-        "rounds": rounds,
-    }
+            return [(_time(bare, env, n), _time(hook, env, n)) for n in range(count + 10)][10:]
 
 
 def _install_wheel(folder: Path) -> Path:
@@ -94,7 +86,3 @@ def _run(command: list, **options) -> bytes:
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr.decode()}")
     return done.stdout
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure()))

@@ -1,4 +1,4 @@
-"""What the benchmark's workers run: the workload's three checks, alone or with a handler that waits."""
+"""What the benchmark's workers run: the workload's three checks, alone or among other handlers."""
 
 import time
 
@@ -24,9 +24,17 @@ def route(event: Event) -> None:
     event.set("routed", "payments")
 
 
-waits = HookManager()
-for handler in checks.handlers:
-    waits.register(handler)
+def _checks_and(no_ops: int) -> HookManager:
+    hooks = HookManager()
+    for number in range(no_ops):
+        hooks.register_simple("call", lambda event: None, name=f"no-op-{number}")
+    for handler in checks.handlers:
+        hooks.register(handler)
+    return hooks
+
+
+chain_of_10, chain_of_100, chain_of_1000 = _checks_and(7), _checks_and(97), _checks_and(997)
+waits = _checks_and(0)
 
 
 @waits.on("wait")

@@ -22,13 +22,14 @@ class Row:
     title: str
     figures: list[Figure]
     seconds: float
+    skipped: str | None = None  # why it was not measured
 
     @property
     def targets(self) -> list[Target]:
         return [figure for figure in self.figures if isinstance(figure, Target)]
 
     def lines(self) -> list[str]:
-        lines = []
+        lines = [f"  Not measured: {self.skipped}"] if self.skipped else []
         for figure in self.figures:
             line = f"  {figure.label:<56}{figure!s:>18}  {figure.spread:<18}"
             if isinstance(figure, Target):

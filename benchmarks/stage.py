@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hookbus.bus.bus import Bus
 from tests.support import RedisServer
+from tests.support.gateways import GatewayProcess, start_gateway
 from tests.support.workers import WorkerProcess
 
 ROOT = Path(__file__).parents[1]
@@ -47,6 +48,17 @@ def worker(bus: Bus, hooks: str | Path = CHECKS, *options: object) -> Iterator[W
 def served_bus(hooks: str | Path = CHECKS, *options: object) -> Iterator[Bus]:
     with fresh_bus() as bus, worker(bus, hooks, *options):
         yield bus
+
+
+@contextmanager
+def gateway(bus: Bus) -> Iterator[GatewayProcess]:
+    with scratch_folder() as folder:
+        # On a quick machine one caller outruns a token's default rate. The limit is still counted.
+        process = start_gateway(bus, folder, "--rate", 100_000)
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @contextmanager

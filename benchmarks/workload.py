@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from time import perf_counter
 
 CALLERS = 64
+NOTE = "x" * 400
 STAFF = ("admin", "operator")
 WARM_UP = 0.2  # of a round's length, before it and not counted
 
@@ -14,9 +15,15 @@ class WrongVerdictError(Exception):
     """A figure is worth nothing if the work was not done right."""
 
 
-def tool_call(number: int, note_bytes: int = 400) -> dict:
+def tool_call(number: int, note: str = NOTE) -> dict:
     user = "admin" if number % 10 else "guest"
-    return {"user": user, "tool": "pay_create_order", "params": {"amount": number, "note": "x" * note_bytes}}
+    return {"user": user, "tool": "pay_create_order", "params": {"amount": number, "note": note}}
+
+
+def prose(size: int) -> str:
+    """Text with the digits and punctuation that make masking look twice, and nothing to mask."""
+    line = "Order 4711 of 2026-01-05 is late: see src/orders.py, line 120 (total = 39.90, status: open).\n"
+    return (line * (size // len(line) + 1))[:size]
 
 
 def decide(data: dict) -> dict:

@@ -6,6 +6,7 @@ from functools import partial
 import uvloop
 
 from benchmarks.workload import (
+    NOTE,
     WrongVerdictError,
     check,
     many_callers,
@@ -16,8 +17,8 @@ from benchmarks.workload import (
 from hookbus import AsyncProducer, Event, Producer, Result
 
 
-def ask(producer: Producer, number: int, note_bytes: int = 400) -> None:
-    _check(number, producer.publish(Event("call", tool_call(number, note_bytes))))
+def ask(producer: Producer, number: int, note: str = NOTE) -> None:
+    _check(number, producer.publish(Event("call", tool_call(number, note))))
 
 
 async def ask_async(producer: AsyncProducer, number: int) -> None:
