@@ -19,6 +19,7 @@ from hookbus.gateway.access import Gatekeeper, media_type
 from hookbus.gateway.allowances import Allowances, Hold
 from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
 from hookbus.gateway.bodies import checked, parse_body, read_body
+from hookbus.gateway.console import routes as console
 from hookbus.gateway.known_tokens import KnownTokens
 from hookbus.gateway.relay import Relay
 from hookbus.gateway.review_watch import ReviewWatch
@@ -47,6 +48,7 @@ ROUTES = (
     *acts.routes,
     *metrics.routes,
     *service.routes,
+    *console.routes,
 )
 
 log = structlog.get_logger()
@@ -91,7 +93,7 @@ class Gateway:
             except ClientDisconnect:
                 return
             except (Exception, asyncio.CancelledError) as error:
-                blocks = route is not None and route.blocks
+                blocks = route.blocks if route else _may_be_a_publish(scope)
                 response = refusal_answer(
                     self.refusal_for(error), blocks=blocks, media_type=wanted_type(headers)
                 )
@@ -136,3 +138,8 @@ class Gateway:
         else:
             answer = await asyncio.to_thread(route.function, call, **arguments)
         return answer if isinstance(answer, Response) else Answer(answer, 200, call.media_type)
+
+
+def _may_be_a_publish(scope: Scope) -> bool:
+    """With a slip in its URL or method, a caller that tests `if not blocked` must not go ahead."""
+    return bool(scope["method"] == "POST" or scope["path"].endswith(("/publish", "/batch")))

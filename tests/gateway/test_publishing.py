@@ -4,8 +4,10 @@ import math
 import msgpack
 import pytest
 
-from hookbus import Result
+from hookbus import Event, Result
 from tests.gateway.calls import PUBLISH, publish
+from tests.support import scripted_hooks
+from tests.support.gateways import start_gateway
 
 
 def test_a_verdict_has_every_field_of_a_result_and_the_changed_data(agent, source):
@@ -64,6 +66,17 @@ def test_an_event_that_nobody_waits_for_can_be_fetched_by_its_own_source_only(
     assert stranger.get(path).status_code == 404
     assert stranger.get(path, params={"source": source}).status_code == 403
     assert reviewer.get(path, params={"source": source}).json()["id"] == "a/b c"
+
+
+def test_a_result_whose_record_was_trimmed_is_still_masked(bus, start_worker, producer, tmp_path):
+    start_worker(f"{scripted_hooks.__file__}:hooks")
+    verdict = producer.publish(Event("call", {"stop": "No mail to pat@example.com"}))
+    bus.redis.xtrim(bus.shard_for("test-agent", verdict.id).results, 0, approximate=False)
+
+    with start_gateway(bus, tmp_path) as gateway:
+        reviewer = gateway.client(gateway.token(role="reviewer"))
+        record = reviewer.get(f"/api/hook/results/{verdict.id}", params={"source": "test-agent"}).json()
+    assert record["truncated"] and record["reason"].startswith("No mail to [email:")
 
 
 def test_a_batch_keeps_its_order_and_a_bad_event_costs_only_itself(agent):
@@ -142,6 +155,13 @@ def test_an_offer_of_http_2_is_declined_and_the_body_still_counts(agent):
 
     for _ in range(2):
         assert agent.post(PUBLISH, json=event, headers=offer).json()["blocked_by"] == "no-shell"
+
+
+def test_a_publish_that_misses_its_route_reads_as_blocked(agent):
+    event = {"event_name": "before_tool_call"}
+    answers = [agent.post(path, json=event) for path in (f"{PUBLISH}/", f"/{PUBLISH}", "/api/publish")]
+
+    assert [answer.json()["blocked"] for answer in (*answers, agent.get(PUBLISH))] == [True] * 4
 
 
 def test_unknown_routes_and_methods_are_answered_in_json(agent):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, SkipValidation
 
+from hookbus.bus.records import masked_words
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result
 from hookbus.chain.tracing import checked_traceparent
@@ -17,6 +18,7 @@ from hookbus.gateway.bodies import checked
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from hookbus.gateway.shapes import Body, Done, Query, Text
+from hookbus.masking.masker import Masker
 from hookbus.producer.lookups import show_review
 
 routes = Routes("Publishing")
@@ -197,7 +199,16 @@ async def find_result(call: Call, event_id: str, source: str | None, wait: float
     result = await call.gateway.producer.result(event_id, wait=wait, source=source or call.token.name)
     if wait:
         await call.should_stop_waiting()  # refuses a token that was revoked meanwhile
+    if result and result.position is None:  # its record was trimmed, and this is the verdict as it was sent
+        await asyncio.to_thread(_mask_words, result, call)
     return result
+
+
+def _mask_words(result: Result, call: Call) -> None:
+    masker = Masker(call.bus.mask_key)
+    for name in ("reason", "error", "notes"):
+        if words := getattr(result, name):
+            setattr(result, name, masked_words(words, masker))
 
 
 async def _await_review(call: Call, body: PublishBody, result: Result) -> Result:
