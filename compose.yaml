@@ -1,4 +1,4 @@
-# Redis, workers and the gateway on one machine:
+# Redis, workers, the gateway and the archive on one machine:
 #
 #   echo "REDIS_PASSWORD=$(openssl rand -hex 24)" > .env
 #   docker compose up --detach --build --scale worker=3
@@ -16,7 +16,7 @@ x-hookbus: &hookbus
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
-  environment:
+  environment: &bus
     HOOKBUS_URL: redis://:${REDIS_PASSWORD:?Set it in .env}@redis:6379/0
   depends_on:
     redis: {condition: service_healthy}
@@ -49,6 +49,12 @@ services:
   worker:
     <<: *hookbus
     command: [worker, /policy/hooks.yaml, --processes, "2"]
+    environment: # all optional, from .env; docs/monitoring.md explains them
+      <<: *bus
+      HOOKBUS_ALERT_URL: ${ALERT_URL:-}
+      HOOKBUS_ALERT_SECRET: ${ALERT_SECRET:-}
+      HOOKBUS_ALERT_LINK: ${ALERT_LINK:-}
+      OTEL_EXPORTER_OTLP_ENDPOINT: ${OTLP_ENDPOINT:-}
     # The folder, not the file: an editor replaces a file, and its mount would keep showing the old one.
     volumes: ["${POLICY_DIR:-./examples/policy}:/policy:ro"]
 
@@ -61,5 +67,11 @@ services:
       interval: 10s
       timeout: 5s
 
+  archive:
+    <<: *hookbus
+    command: [archive, /archive, --retention, "${ARCHIVE_RETENTION:-365d}"]
+    volumes: [archive:/archive]
+
 volumes:
+  archive:
   redis-data:

@@ -22,7 +22,8 @@ from hookbus.chain.durations import parse_duration
 from hookbus.chain.errors import ConfigError, HookbusError, UnavailableError
 from hookbus.chain.result import Result
 
-_READ, _RELEASE = Script(__file__, "read_results"), Script(__file__, "release_results")
+_READ = Script(__file__, "read_results", uses=["streams"])
+_RELEASE = Script(__file__, "release_results")
 _STARTS = {"now": "$", "oldest": "0"}
 _BATCH = 32
 _LONGEST_WAIT, _POLL_SECONDS = 0.5, 0.05

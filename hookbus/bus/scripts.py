@@ -12,19 +12,23 @@ from hookbus.bus.keys import Scope
 Argument = bytes | str | int | float
 Command = tuple[Argument, ...]
 
-_SHARED = Path(__file__).with_name("lua") / "shared.lua"
+_LIBRARIES = Path(__file__).with_name("lua")
 
 
 class Script:
-    """`lua/NAME.lua` beside a module, with `bus/lua/shared.lua` put in after its first line."""
+    """`lua/NAME.lua` beside a module, with `bus/lua/shared.lua` put in after its first line.
 
-    def __init__(self, module_file: str, name: str) -> None:
+    `uses` names more files of `bus/lua` to put in, for functions that only some scripts need.
+    """
+
+    def __init__(self, module_file: str, name: str, uses: Sequence[str] = ()) -> None:
+        self._libraries = [_LIBRARIES / f"{library}.lua" for library in ("shared", *uses)]
         self._path = Path(module_file).with_name("lua") / f"{name}.lua"
 
     @cached_property
     def source(self) -> str:
         flags, _, body = self._path.read_text("utf-8").partition("\n")
-        return f"{flags}\n{_SHARED.read_text('utf-8')}{body}"
+        return "".join([f"{flags}\n", *(each.read_text("utf-8") for each in self._libraries), body])
 
     @cached_property
     def digest(self) -> str:

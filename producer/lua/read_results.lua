@@ -5,12 +5,6 @@
 local group, state, consumer, start, lease, wanted = ARGV[1], prefix .. ARGV[2], unpack(ARGV, 3)
 local stream, now, entries, lost = prefix .. 'results', now_ms(), {}, 0
 
-local function as_map(list)
-  local map = {}
-  for i = 1, #list, 2 do map[list[i]] = list[i + 1] end
-  return map
-end
-
 local function last_delivered()
   if call('EXISTS', stream) == 0 then return nil end
   for _, each in ipairs(call('XINFO', 'GROUPS', stream)) do
@@ -21,9 +15,7 @@ end
 
 local delivered = last_delivered()
 if not delivered then call('XGROUP', 'CREATE', stream, group, start, 'MKSTREAM') end
-local about = as_map(call('XINFO', 'STREAM', stream))
-local added, newest = about['entries-added'], about['last-generated-id']
-local trimmed = added - about.length
+local added, trimmed, newest = stream_counts(stream)
 if not delivered then
   call('DEL', state)
   call('HSET', state, 'v', 1, 'passed', digits(start == '$' and added or trimmed))
@@ -36,8 +28,7 @@ for _, pending in ipairs(call('XPENDING', stream, group, 'IDLE', lease, '-', '+'
   if entry then entries[#entries + 1] = entry else lost = lost + 1 end
 end
 
--- Results leave only by the stream's head, so counting those that the group has passed makes a gap
--- exact. The server's own count, entries-read, goes wrong after a trim.
+-- We count what the group has passed, since the server's own count, entries-read, goes wrong after a trim.
 if delivered ~= newest and #entries + lost == 0 then
   local passed = tonumber(call('HGET', state, 'passed')) or added
   local read = call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', wanted, 'STREAMS', stream, '>')
