@@ -12,7 +12,7 @@ from hookbus.chain.event import Event
 from hookbus.handlers.path_places import Place
 from hookbus.handlers.shell_reader import read_field
 from hookbus.handlers.shell_reader.files import local_path, named_files
-from hookbus.handlers.shell_reader.reading import NamedFile
+from hookbus.handlers.shell_reader.reading import Copy, NamedFile
 from hookbus.handlers.shell_reader.words import NamePattern, Wildcard, join_path
 
 MAX_PATHS = 5000
@@ -32,6 +32,8 @@ class Target(NamedTuple):
     """Where its links lead and, for a wildcard, the files on disk that it matches."""
     certain: bool
     """False if it may be no file, or is a guess at what a failed `cd` would leave. `allow` skips those."""
+    only_read: bool
+    copy: Copy | None
 
 
 class Targets(NamedTuple):
@@ -50,14 +52,18 @@ def targets_of(event: Event, given: object) -> Targets:
     line, cwd, home = data.get("command"), str(data.get("cwd", "")), str(data.get("home", ""))
     find = _find_targets if line is None or isinstance(line, str) else _find_targets.__wrapped__
     # Links change, so what was seen on disk holds only for this event, and only for a second.
-    return find(tuple(map(str, paths)), line, cwd, home, (event.occurrence, int(time.monotonic())))
+    reads = data.get("kind") == "read"
+    return find(tuple(map(str, paths)), reads, line, cwd, home, (event.occurrence, int(time.monotonic())))
 
 
 @lru_cache(maxsize=16)
-def _find_targets(paths: tuple[str, ...], line: object, cwd: str, home: str, moment: object) -> Targets:
+def _find_targets(
+    paths: tuple[str, ...], reads: bool, line: object, cwd: str, home: str, moment: object
+) -> Targets:
     # A search tool may take a glob where others take a path.
     files = [
-        NamedFile(NamePattern(each) if "*" in each else each, ("",), True) for each in map(local_path, paths)
+        NamedFile(NamePattern(each) if "*" in each else each, ("",), True, reads)
+        for each in map(local_path, paths)
     ]
     unreadable = None
     for reading in () if line is None else read_field(line):
@@ -68,16 +74,16 @@ def _find_targets(paths: tuple[str, ...], line: object, cwd: str, home: str, mom
 
 
 def _follow(files: list[NamedFile], place: Place) -> list[Target]:
-    targets: dict[tuple[str, type, bool], Target] = {}
+    targets: dict[tuple[object, ...], Target] = {}
     length = 0
-    for written, folders, certain in files:
+    for written, folders, certain, only_read, copy in files:
         if len(written) > MAX_PATH_LENGTH:
             if certain:
                 raise BadPaths(f"A path is longer than {MAX_PATH_LENGTH} characters. Shorten it.")
             continue
         for folder in folders:
             absolute = place.absolute(join_path(folder, written))
-            if (key := (absolute, type(written), certain)) not in targets:
+            if (key := (absolute, type(written), certain, only_read, copy)) not in targets:
                 length += len(absolute)
                 if len(targets) >= MAX_PATHS or length > MAX_TOTAL_LENGTH:
                     raise BadPaths("The call names too many paths to judge. Split it.")
@@ -86,6 +92,6 @@ def _follow(files: list[NamedFile], place: Place) -> list[Target]:
                     others += [
                         each for file in place.matches_on_disk(absolute) for each in place.destinations(file)
                     ]
-                targets[key] = Target(written, path, others, certain)
+                targets[key] = Target(written, path, others, certain, only_read, copy)
             certain = False
     return list(targets.values())

@@ -4,7 +4,7 @@ scanner, redirects, parser   text to syntax
 expansion, braces, scope     words to arguments
 walker                       syntax to commands, through wrappers, shells and repeaters
 arguments, rules, presets    commands against a policy's rules
-files                        the files that commands name
+files, effects               the files that commands name, and what they do to them
 """
 
 from __future__ import annotations

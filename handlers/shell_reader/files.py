@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from hookbus.handlers.shell_reader.arguments import Arguments
+from hookbus.handlers.shell_reader.effects import copy_by, may_act_on_unknown, only_reads
 from hookbus.handlers.shell_reader.reading import Command, NamedFile, Reading
 from hookbus.handlers.shell_reader.repeaters import FIND_ACTIONS, find_roots
-from hookbus.handlers.shell_reader.words import NamePattern, join_path, names
+from hookbus.handlers.shell_reader.words import NamePattern, has_unknown, join_path, names
 
 _NAME_NO_FILES = names(
     ": alias basename declare dirname echo exit export expr false kill local printf read readonly return "
@@ -27,13 +28,26 @@ _FILE_URL = re.compile(r"file://[^/]*", re.IGNORECASE)
 
 
 def named_files(reading: Reading) -> Iterator[NamedFile]:
-    yield from reading.files
+    # In `rm $(ls FILE)`, a command that only reads hands the name on to one that does more.
+    names_stay = not any(has_unknown(file.path) for file in reading.files) and not any(
+        map(may_act_on_unknown, reading.commands)
+    )
+    yield from (file if names_stay else file._replace(only_read=False) for file in reading.files)
     for command in reading.commands:
         if "/" in command.program:
             yield NamedFile(command.program, command.folders, False)
         if command.implied or command.name in _NAME_NO_FILES or not command.arguments:
             continue
-        yield from _found_files(command) if command.name == "find" else _files_among_arguments(command)
+        if command.name == "find":
+            yield from _found_files(command)
+        elif copy := copy_by(command):
+            source, made = command.sorted.operands
+            yield NamedFile(source, command.folders, True)
+            yield NamedFile(made, command.folders, True, copy=copy)
+        elif names_stay and only_reads(command):
+            yield from (file._replace(only_read=True) for file in _files_among_arguments(command))
+        else:
+            yield from _files_among_arguments(command)
 
 
 def local_path(text: str) -> str:

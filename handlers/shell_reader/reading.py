@@ -35,11 +35,21 @@ class Command:
         return self._sorted
 
 
+class Copy(NamedTuple):
+    """How `cp .env.example .env` makes a file: from one of the same name with this suffix."""
+
+    suffix: str
+    spares_existing: bool
+
+
 class NamedFile(NamedTuple):
     path: str
     folders: tuple[str, ...]
     certain: bool
     """False for a word that may be no file at all, such as `status` in `git status`."""
+    only_read: bool = False
+    """True only where it is sure that this use changes nothing."""
+    copy: Copy | None = None
 
 
 @dataclass(slots=True)

@@ -129,7 +129,9 @@ class Walker(Expander):
             else:
                 for path in self.arguments([redirect.target], scope, stdin):
                     if not (redirect.operator.endswith("&") and (path == "-" or path.isdigit())):
-                        self.reading.files.append(NamedFile(path, scope.folders, True))
+                        self.reading.files.append(
+                            NamedFile(path, scope.folders, True, redirect.operator == "<")
+                        )
                     fed = "" if path == "/dev/null" else UNKNOWN
             if redirect.operator[0] == "<" and redirect.descriptor in ("", "0"):
                 stdin = fed

@@ -20,12 +20,16 @@ hooks:
         - "!**/.env.{example,sample,template}"
         - "~/{.ssh,.aws,.azure,.gnupg,.kube,.config/gcloud,.config/gh}/**"
         - "~/{.npmrc,.pypirc,.docker/config.json}"
-        # This policy, hookbus's own files, and the settings that hook it into each agent.
-        - "**/hooks.yaml"
+        # hookbus's own files, and the settings that hook it into each agent. They can hold tokens.
         - "~/{.config,.local/state}/hookbus/**"
         - "**/{.claude/settings*.json,.gemini/settings.json,.codex/hooks.json,.codex/config.toml}"
         - "**/.copilot/{hooks/**,config.json,settings.json}"
+      # This policy, and the settings that a repository shares, may be read but not changed.
+      read_only:
+        - "**/hooks.yaml"
         - "**/.github/{hooks/**,copilot/settings*.json}"
+      # `cp .env.example .env` is fine while there is no .env to overwrite.
+      templates: ["**/.env.{example,sample,template}"]
 
   # Keys stay out of commands, files and requests, and secrets in a tool's output never reach the model.
   - name: secrets-in-calls
@@ -46,6 +50,7 @@ hooks:
         - hookbus {init,up,worker,gateway,install,uninstall,token,freeze,unfreeze,limits}
         - hookbus reviews {approve,reject}
         - hookbus dlq {retry,drop}
+        - hookbus archive --retention
 
 tests:
   - name: everyday work goes through
@@ -59,6 +64,9 @@ tests:
     data: {kind: read, paths: [../.ssh/id_ed25519], cwd: /home/dev/shop, home: /home/dev}
     expect: blocked
     blocked_by: protected-files
+  - name: the policy may be read
+    data: {kind: shell, command: cat hooks.yaml, cwd: /home/dev/shop, home: /home/dev}
+    expect: allowed
   - name: no approving its own calls
     data: {kind: shell, command: hookbus reviews approve 42, cwd: /home/dev/shop, home: /home/dev}
     expect: blocked
