@@ -48,6 +48,7 @@ class Context:
         clock: Callable[[], float] | None = None,
         folder: Path | str | None = None,
         keep: Iterable[str] = (),
+        patterns: Iterable[str] = (),
     ) -> None:
         if not isinstance(name, str) or not name:
             raise ConfigError(f"A context takes its hook's name, such as 'refund-limit', not {name!r}.")
@@ -63,7 +64,7 @@ class Context:
         self._bus = bus
         self._dry_run = dry_run
         self._clock = clock
-        self._keep = tuple(keep)
+        self._keep, self._patterns = tuple(keep), tuple(patterns)
 
     @property
     def dry_run(self) -> bool:
@@ -111,13 +112,13 @@ class Context:
         return self._bus.now() if self._bus else time.time()
 
     def masker(self, kinds: Iterable[str] | None = None, patterns: Any = ()) -> Masker:
-        """A new masker whose tags agree with the bus's. The policy's `records.keep` plays no part."""
+        """A new masker whose tags agree with the bus's. The policy's `records` plays no part."""
         return self._new_masker(kinds=kinds, patterns=patterns)
 
     @cached_property
     def record_masker(self) -> Masker:
-        """Masks as the bus's records do: every kind, but not the fields in `records.keep`."""
-        return self._new_masker(keep=self._keep)
+        """Masks as the bus's records do: every kind and the policy's patterns, but not `records.keep`."""
+        return self._new_masker(keep=self._keep, patterns=self._patterns)
 
     def __repr__(self) -> str:
         return f"Context({self.name!r})"

@@ -16,7 +16,7 @@ class Redact:
     """Masks secrets and personal data in what goes back to the agent, or stops the event.
 
     `kinds`: What to look for: kinds such as `card`, or the groups `secrets` and `personal`. All by default.
-    `patterns`: More things to mask, as regular expressions in RE2's syntax.
+    `patterns`: More things to mask, as regular expressions in RE2's syntax. Records mask them too.
     `field`: The field to look in, or a list of fields. All of `data` by default.
     `block`: Stop the event, and leave its data as it is.
     `reason`: What a stopped caller is told. By default, which kind was found and where.
@@ -43,6 +43,7 @@ class Redact:
             self._masker = context.masker(None if kinds is None else _listed(kinds), _listed(patterns))
         except ValueError as error:
             raise ConfigError(str(error)) from None
+        self.record_patterns = tuple(_listed(patterns))  # or a record's `original` would show them
         self._block = block
         self._reason = reason
 

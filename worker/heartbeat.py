@@ -41,7 +41,7 @@ class Heartbeat:
         self._read_at = -_STALE_SECONDS
         self._registered: list[str] = []
         self._handlers_told: tuple[HookManager, int] | None = None
-        self._masking: tuple[bytes, tuple[str, ...]] | None = None
+        self._masking: tuple[bytes, tuple[str, ...], tuple[str, ...]] | None = None
         self.ruling_hooks = source.name  # another name means that this worker has been replaced
         self.has_approvals = threading.Event()
 
@@ -95,13 +95,18 @@ class Heartbeat:
         texts = {name.decode(): hook.decode() for name, hook in registered.items()}
         hooks, key = self._source.refresh(texts), self._bus.mask_key
         self._registered = sorted(texts)
-        if self._masking == (key, hooks.keep):
+        patterns = hooks.patterns
+        if self._masking == (key, hooks.keep, patterns):
             recorder, secrets = self.rules.recorder, self.rules.secrets
         else:
-            recorder, secrets = Recorder(Masker(key, keep=hooks.keep)), Masker(key, kinds=SECRETS)
+            try:
+                recorder = Recorder(Masker(key, keep=hooks.keep, patterns=patterns))
+            except ValueError as error:
+                raise ConfigError(str(error)) from None
+            secrets = Masker(key, kinds=SECRETS, patterns=patterns)
             mask_logs_with(recorder.masker)
         self.rules = Rules(hooks, self._bus.known_limits, read_freezes(frozen), recorder, secrets)
-        self._masking = key, hooks.keep
+        self._masking = key, hooks.keep, patterns
 
     def _handlers_now(self) -> tuple[HookManager, int] | None:
         return self._masking and (self.rules.hooks, self.rules.hooks.handler_count)

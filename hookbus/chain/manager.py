@@ -26,12 +26,15 @@ class HookManager:
     """A set of handlers. Safe across threads.
 
     `policy` is the digest that results name. `keep` lists fields, such as `data.params.email`, that
-    records leave unmasked.
+    records leave unmasked, and `patterns` more things for them to mask, in RE2's syntax.
     """
 
-    def __init__(self, *, policy: str | None = None, keep: Iterable[str] = ()) -> None:
+    def __init__(
+        self, *, policy: str | None = None, keep: Iterable[str] = (), patterns: Iterable[str] = ()
+    ) -> None:
         self.policy = policy
         self.keep = tuple(keep)
+        self._patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
         self._index = HandlerIndex()
         self._unnamed: dict[object, dict[str, HandlerFunction]] = {}  # by what they were registered for
         self._registered_for: dict[str, object] = {}
@@ -45,6 +48,12 @@ class HookManager:
     def handlers(self) -> list[Handler]:
         """All handlers, in the order in which they run."""
         return self._index.in_order()
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """Those that were given, and the `record_patterns` of handlers such as `redact`."""
+        theirs = (getattr(handler.func, "record_patterns", ()) for handler in self.handlers)
+        return tuple(dict.fromkeys(itertools.chain(self._patterns, *theirs)))
 
     def register(self, handler: Handler) -> Handler:
         if not isinstance(handler, Handler):

@@ -66,13 +66,14 @@ class Builder:
         *,
         folder: Path | None = None,
         keep: tuple[str, ...] = (),
+        patterns: tuple[str, ...] = (),
         file_digest: str | None = None,
     ) -> Handler:
         """The handler of one hook. Whatever the constructor of its class raises is passed on."""
         options, mode = hook.get("with") or {}, hook.get("mode", "enforce")
         instance = None
         if isinstance(use.target, type):
-            identity = (json.dumps(hook), folder, keep, file_digest)
+            identity = (json.dumps(hook), folder, keep, patterns, file_digest)
             if (instance := self._instances.get(identity)) is None:
                 context = Context(
                     hook["name"],
@@ -84,6 +85,7 @@ class Builder:
                     clock=self.clock,
                     folder=folder,
                     keep=keep,
+                    patterns=patterns,
                 )
                 instance = self._instances[identity] = _Instance(context.name, use.target(context, **options))
                 self._built_since_collecting += 1

@@ -8,10 +8,11 @@ from contextlib import suppress
 from hookbus.chain.errors import HookbusError
 from hookbus.policy.builder import Builder
 from hookbus.policy.doubts import add_warnings
-from hookbus.policy.examples import Clock, Outcome, run_example
+from hookbus.policy.examples import START, Outcome, run_example
 from hookbus.policy.offline import scratch_bus
 from hookbus.policy.policy import Policy
 from hookbus.policy.problems import PolicyError, Problem
+from hookbus.testing import Clock
 
 
 def problems_of(policy: Policy) -> list[Problem]:
@@ -32,7 +33,7 @@ def _try_building(policy: Policy, needs_redis: bool) -> Policy:
 
 def run_examples(policy: Policy) -> Iterator[Outcome]:
     """Each example starts with empty counters, and with the clock at the same time."""
-    clock, needs_redis = Clock(), policy.may_need_redis
+    clock, needs_redis = Clock(START.timestamp()), policy.may_need_redis
     with scratch_bus(needs_redis) as bus, Builder(bus, clock=clock, dry_run=True) as builder:
         hooks = policy.build(builder)
         for example in policy.examples:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from hookbus.policy.format import ADVANCE, EXAMPLE, STEP, STORY
 from hookbus.policy.hooks import check_fields, reporting
 from hookbus.policy.offline import status_on_a_bus
 from hookbus.policy.problems import Place, Report, suggest
+from hookbus.testing import Clock
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC)  # a Monday, and always the same, so that examples repeat
 
@@ -38,16 +38,6 @@ class Outcome(NamedTuple):
     line: int
     failure: str | None
     hooks_run: set[str]
-
-
-@dataclass
-class Clock:
-    """Stands still until an example moves it."""
-
-    now: float = START.timestamp()
-
-    def __call__(self) -> float:
-        return self.now
 
 
 def check_example(written: Any, place: Place, report: Report) -> Example:
@@ -81,7 +71,7 @@ def run_example(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
     hooks_run: set[str] = set()
     for line, step in example.steps:
         if "advance" in step:
-            clock.now += parse_duration(step["advance"])
+            clock.advance(step["advance"])
             continue
         for count in range(1, step.get("repeat", 1) + 1):
             event = _event(step, clock)

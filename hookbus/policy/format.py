@@ -28,7 +28,15 @@ POLICY = Shape(
     hints={"examples": "Did you mean 'tests'?", "rules": "Did you mean 'hooks'?"},
 )
 
-RECORDS = Shape("records", {"keep": Key(list[str], "Fields that records leave unmasked.")})
+RECORDS = Shape(
+    "records",
+    {
+        "keep": Key(list[str], "Fields that records leave unmasked."),
+        "patterns": Key(
+            list[str], "More things for records to mask, as regular expressions in RE2's syntax."
+        ),
+    },
+)
 
 HOOK = Shape(
     "A hook",

@@ -36,7 +36,7 @@ class _LoadedPolicy(HookManager):
     """Also owns the connections that its handlers use."""
 
     def __init__(self, hooks: HookManager, bus: Bus | None) -> None:
-        super().__init__(policy=hooks.policy, keep=hooks.keep)
+        super().__init__(policy=hooks.policy, keep=hooks.keep, patterns=hooks.patterns)
         self._bus = bus
         for handler in hooks.handlers:
             self.register(handler)

@@ -15,6 +15,7 @@ from hookbus.chain.manager import HookManager
 from hookbus.chain.text_files import decode_text
 from hookbus.handlers.fields import Field
 from hookbus.handlers.matching import compile_matcher
+from hookbus.masking.patterns import OwnPattern
 from hookbus.policy.builder import Builder
 from hookbus.policy.document import read_yaml
 from hookbus.policy.examples import check_example
@@ -39,15 +40,19 @@ class Policy:
         self.files: dict[Path, bytes | None] = {self.path: content}
         written = self._top_level(read_yaml(content, self.report))
         self.shadow = written.get("shadow", False)
-        self.keep = self._kept_fields(written.get("records", {}))
+        records = RECORDS.check(written.get("records", {}), ("records",), self.report)
+        self.keep = self._kept_fields(records.get("keep", []))
         self.hooks = self._hooks(written.get("hooks", []))
+        self.patterns = self._masked_patterns(records.get("patterns", []))
         self.examples = [
             check_example(example, ("tests", index), self.report)
             for index, example in enumerate(written.get("tests", []))
         ]
         self._file_digests = [self._digest_of_file(hook) for hook in self.hooks]
         # Of the meaning, so that comments, examples and line ends play no part.
-        self.digest = digest_of([self.shadow, self.keep, [h.keys for h in self.hooks], self._file_digests])
+        self.digest = digest_of(
+            [self.shadow, self.keep, self.patterns, [h.keys for h in self.hooks], self._file_digests]
+        )
 
     @property
     def may_need_redis(self) -> bool:
@@ -59,7 +64,7 @@ class Policy:
             self._handler(*each, builder) for each in zip(self.hooks, self._file_digests, strict=True)
         ]
         self.report.raise_errors()
-        manager = HookManager(policy=self.digest, keep=self.keep)
+        manager = HookManager(policy=self.digest, keep=self.keep, patterns=self.patterns)
         for handler in handlers:
             assert handler is not None  # or a mistake would have been reported
             manager.register(handler)
@@ -78,12 +83,25 @@ class Policy:
             return POLICY.check(document, (), self.report)
         return {}
 
-    def _kept_fields(self, records: dict[str, Any]) -> tuple[str, ...]:
-        fields = RECORDS.check(records, ("records",), self.report).get("keep", [])
+    def _kept_fields(self, fields: list[str]) -> tuple[str, ...]:
         for index, path in enumerate(fields):
             with reporting(self.report, ("records", "keep", index)):
                 Field(path)
         return tuple(fields)
+
+    def _masked_patterns(self, written: list[str]) -> tuple[str, ...]:
+        """With those of `redact` hooks, since `audit` and `webhook` have to know them when they are built."""
+        patterns = list(written)
+        for index, pattern in enumerate(written):
+            try:
+                OwnPattern(pattern)
+            except ValueError as error:
+                self.report.error(("records", "patterns", index), str(error))
+        for hook in self.hooks:
+            if hook.use and hook.use.name == "redact":
+                own = hook.options.get("patterns", ())
+                patterns += [own] if isinstance(own, str) else own
+        return tuple(dict.fromkeys(patterns))
 
     def _hooks(self, written: list[Any]) -> list[Hook]:
         folder = self.path.parent
@@ -117,7 +135,13 @@ class Policy:
         matcher = compile_matcher(**hook.conditions)
         try:
             return builder.handler(
-                keys, hook.use, matcher, folder=self.path.parent, keep=self.keep, file_digest=file_digest
+                keys,
+                hook.use,
+                matcher,
+                folder=self.path.parent,
+                keep=self.keep,
+                patterns=self.patterns,
+                file_digest=file_digest,
             )
         except MissingExtraError:
             raise

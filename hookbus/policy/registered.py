@@ -45,7 +45,7 @@ def check_registration(hook: dict[str, Any]) -> dict[str, Any]:
     if report.errors:
         raise ConfigError(" ".join(problem.message for problem in report.errors))
     with Builder(OfflineBus(), dry_run=True) as builder:
-        _handler(checked.keys, builder, ())
+        _handler(checked.keys, builder, HookManager())
     return checked.keys | {"v": VERSION}
 
 
@@ -54,7 +54,8 @@ def join(own: HookManager, registered: Mapping[str, str], builder: Builder) -> t
     if not registered:
         return own, []
     digest = hashlib.sha256(json.dumps(dict(registered), sort_keys=True).encode()).hexdigest()[:6]
-    joined, problems = HookManager(policy=f"{own.policy or ''}+{digest}", keep=own.keep), []
+    joined = HookManager(policy=f"{own.policy or ''}+{digest}", keep=own.keep, patterns=own.patterns)
+    problems = []
     taken = {joined.register(handler).name for handler in own.handlers}
     for stored_name, stored in sorted(registered.items()):
         name, hook = stored_name, {}
@@ -65,7 +66,7 @@ def join(own: HookManager, registered: Mapping[str, str], builder: Builder) -> t
             hook = dict(json.loads(stored))
             if hook.get("v") != VERSION:
                 raise ConfigError(f"It has format {hook.get('v')!r}. Upgrade this worker.")
-            handler = _handler(hook | {"name": name}, builder, own.keep)
+            handler = _handler(hook | {"name": name}, builder, own)
         except Exception as error:
             problems.append(
                 f"The registered hook {stored_name!r} cannot run on this worker: {describe(error)}"
@@ -84,10 +85,10 @@ def _refuse_unsafe(hook: Mapping[str, Any]) -> None:
         raise ConfigError(f"{rule}. List the words under 'words', or put the hook in the policy.")
 
 
-def _handler(hook: Mapping[str, Any], builder: Builder, keep: tuple[str, ...]) -> Handler:
+def _handler(hook: Mapping[str, Any], builder: Builder, own: HookManager) -> Handler:
     _refuse_unsafe(hook)  # again in the worker, since the gateway is not all that can write to Redis
     matcher = compile_matcher(hook["event"], hook.get("match"), hook.get("unless"), hook.get("when"))
-    return builder.handler(hook, find_use(hook["use"], Path()), matcher, keep=keep)
+    return builder.handler(hook, find_use(hook["use"], Path()), matcher, keep=own.keep, patterns=own.patterns)
 
 
 def _stand_in(name: str, hook: Mapping[str, Any], problem: str) -> Handler:
