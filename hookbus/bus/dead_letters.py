@@ -49,10 +49,17 @@ def dead_letters_of(bus: Bus, shard: Shard, last: bytes | int) -> Iterator[DeadL
     """A shard's, up to an entry id or a time in milliseconds."""
     start = b"-"
     while page := bus.call(shard, "XRANGE", shard.dead, start, last, "COUNT", _PAGE):
-        for entry_id, fields in page:
-            attempts = unpackb(as_dict(fields)[b"attempts"])
-            yield DeadLetter(read_record(shard, entry_id, fields), attempts, shard, entry_id)
+        yield from (_read(shard, *entry) for entry in page)
         start = b"(" + page[-1][0]
+
+
+def dead_letter_at(bus: Bus, shard: Shard, entry_id: str) -> DeadLetter | None:
+    found = bus.call(shard, "XRANGE", shard.dead, entry_id, entry_id)
+    return _read(shard, *found[0]) if found else None
+
+
+def count_dead_letters(bus: Bus) -> int:
+    return sum(bus.call(shard, "XLEN", shard.dead) for shard in bus.shards)
 
 
 def retry(bus: Bus, letter: DeadLetter, *, by: str) -> bool:
@@ -66,6 +73,11 @@ def drop(bus: Bus, letter: DeadLetter, *, by: str) -> bool:
     """Delete it for good. The act is recorded first, so that none goes without a trace."""
     record_act(bus, by, "dlq drop", **_about(letter))
     return bool(bus.run(_REMOVE, letter.shard, letter.entry_id, "drop"))
+
+
+def _read(shard: Shard, entry_id: bytes, fields: Any) -> DeadLetter:
+    attempts = unpackb(as_dict(fields)[b"attempts"])
+    return DeadLetter(read_record(shard, entry_id, fields), attempts, shard, entry_id)
 
 
 def _about(letter: DeadLetter) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 
 import click
@@ -11,7 +12,10 @@ from hookbus.bus.bus import Bus
 from hookbus.chain.errors import ConfigError
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import note, print_json, print_table
+from hookbus.gateway.settings import DEFAULT_PORT
+from hookbus.operations.passes import LINK_MINUTES, LOCAL_ADMIN, sign_in_link
 from hookbus.operations.tokens import ROLES, Role, create_token, find_token, list_tokens, revoke_tokens
+from hookbus.operations.up_file import gateway_of_up
 
 
 @click.group()
@@ -68,6 +72,35 @@ def create(
         else:
             click.echo(secret)
     note(f"Made a token for {name} ({role}). Keep it now: the bus stores only its hash.")
+
+
+@token.command()
+@click.argument("name", default=LOCAL_ADMIN)
+@click.option(
+    "--gateway", metavar="URL", help="The gateway, as the browser reaches it. Left out: the local one."
+)
+@bus_options
+@json_option
+def link(name: str, gateway: str | None, url: str | None, namespace: str | None, as_json: bool) -> None:
+    """Print a link that signs one browser in to the console, as a reviewer's or an admin's token.
+
+    It works once, within 15 minutes. With no NAME it is for local-admin, which is made if need be.
+
+    \b
+    Examples:
+      hookbus token link
+      hookbus token link on-call --gateway https://hookbus.example.com
+    """
+    gateway = gateway or gateway_of_up() or f"http://127.0.0.1:{DEFAULT_PORT}"
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", gateway):
+        raise ConfigError("--gateway is an address with no path, such as https://hookbus.example.com.")
+    with Bus(url, namespace) as bus:
+        made = sign_in_link(bus, gateway, name, by=local_actor())
+    if as_json:
+        print_json({"link": made})
+    else:
+        click.echo(made)
+    note(f"It signs one browser in, within {LINK_MINUTES} minutes.")
 
 
 @token.command("list")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hookbus.bus import places
+from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
 from hookbus.bus.embedded import lasting_server
 from hookbus.chain.errors import ConfigError
@@ -25,7 +26,8 @@ from hookbus.gateway.settings import Settings
 from hookbus.logs import configure_logging
 from hookbus.operations.alerts import AlertSettings
 from hookbus.operations.background import Service, interrupt_on_signals
-from hookbus.operations.up_file import up_file
+from hookbus.operations.passes import LINK_MINUTES, sign_in_link
+from hookbus.operations.up_file import reachable, up_file
 from hookbus.policy.sources import hook_source, is_python
 from hookbus.worker.settings import WorkerSettings
 from hookbus.worker.supervisor import Supervisor
@@ -98,6 +100,10 @@ def _announce(bus: Bus, gateway: GatewayServer, workers: str, path: Path | None)
             "data": bus.address.is_embedded and os.path.join(places.state_dir(), "data"),
             "workers": workers,
             "gateway": gateway.url,
+            "console": [
+                sign_in_link(bus, reachable(gateway.url), by=local_actor()),
+                f"It signs you in once, within {LINK_MINUTES} minutes. `hookbus token link` prints another.",
+            ],
             "agent token": path and f"in {path}",
             "next": ["hookbus install claude-code", "hookbus results --follow"],
         }

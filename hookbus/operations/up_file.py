@@ -35,13 +35,24 @@ def up_file(bus: Bus, gateway_url: str) -> Iterator[Path | None]:
         except OSError:
             path = None
         if path:
-            reachable = gateway_url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-            _write_privately(path, {"gateway": reachable, "token": _token(bus, folder), "pid": os.getpid()})
+            about = {"gateway": reachable(gateway_url), "token": _token(bus, folder), "pid": os.getpid()}
+            _write_privately(path, about)
         try:
             yield path
         finally:
             if path:
                 path.unlink(missing_ok=True)
+
+
+def reachable(gateway_url: str) -> str:
+    """A gateway that listens on every interface, as this machine addresses it."""
+    return gateway_url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+
+
+def gateway_of_up() -> str | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads(Path(places.state_dir(), "up.json").read_bytes())["gateway"])
+    return None
 
 
 def _token(bus: Bus, folder: Path) -> str:

@@ -1,0 +1,59 @@
+"""The first page: how the agents are doing, and what needs a person."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from starlette.responses import Response
+
+from hookbus.bus.reviews import waiting_reviews
+from hookbus.gateway.answers import Refusal
+from hookbus.gateway.console import charts
+from hookbus.gateway.console.rendering import redirect
+from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.operations.metrics import read_recent, read_series
+from hookbus.operations.results import Filters, find
+
+pages = Pages()
+
+_ROWS, _SEARCH_SECONDS = 5, 0.2
+
+
+class Window(NamedTuple):
+    label: str
+    minutes: int
+    step: int
+
+
+WINDOWS = {"1h": Window("hour", 60, 1), "6h": Window("6 hours", 360, 5), "24h": Window("24 hours", 1440, 20)}
+
+
+def window_of(visit: Visit) -> Window:
+    return WINDOWS.get(visit.query.get("window", ""), WINDOWS["1h"])
+
+
+@pages.add("GET", "/console/")
+def overview(visit: Visit) -> Response:
+    bus, window = visit.bus, window_of(visit)
+    periods = read_series(bus, window.minutes, step=window.step)
+    stopped = Filters(status=("blocked", "failed", "expired"), since=visit.now - window.minutes * 60)
+    return visit.page(
+        "overview.html",
+        windows=WINDOWS,
+        window=window,
+        counts=read_recent(bus, window.minutes).counts,
+        charts=[draw(periods) for draw in (charts.rate_chart, charts.block_rate_chart, charts.latency_chart)],
+        reviews=waiting_reviews(bus, limit=_ROWS),
+        stopped=find(bus, stopped, _ROWS, _SEARCH_SECONDS),
+    )
+
+
+@pages.add("GET", "/", "nobody")
+@pages.add("GET", "/console", "nobody")
+def front_door(visit: Visit) -> Response:
+    return redirect("/console/")
+
+
+@pages.add("GET", "/console/{name}")
+def no_such_page(visit: Visit, name: str) -> Response:
+    raise Refusal(404, "The console has no such page.")

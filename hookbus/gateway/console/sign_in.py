@@ -1,0 +1,73 @@
+"""Signing in, by a one-time link or a token, and out."""
+
+from __future__ import annotations
+
+import re
+
+import structlog
+from starlette.responses import Response
+
+from hookbus.gateway.console.rendering import redirect, render
+from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.operations.passes import SECONDS, SIGN_IN_PATH, end_session, issue_pass, token_of_pass
+from hookbus.operations.tokens import find_token
+
+pages = Pages()
+
+_HOME, _COOKIE_PATH = "/console/", "/console"
+_ENDED = "Your session has ended, so nothing was done. Sign in, and do it again."
+_BAD_LINK = "This link was used already, or is too old. `hookbus token link` prints a new one."
+_BAD_TOKEN = "This token is unknown or was revoked. `hookbus token create` makes a new one."
+_AGENT = "This is an agent's token. The console takes a reviewer's or an admin's."
+
+log = structlog.get_logger()
+
+
+@pages.add("GET", SIGN_IN_PATH, "nobody")
+def sign_in_form(visit: Visit) -> Response:
+    return _form(visit.query.get("next"), _ENDED if "ended" in visit.query else None)
+
+
+@pages.add("POST", SIGN_IN_PATH, "nobody")
+def sign_in(visit: Visit) -> Response:
+    wanted, link = visit.form.get("next"), visit.form.get("link")
+    if link:
+        token = token_of_pass(visit.bus, "link", link)
+        if token is None and visit.token:  # opened a second time, in the browser that it signed in
+            return redirect(_page_of_ours(wanted))
+    else:
+        token = find_token(visit.bus, visit.form.get("token", "").strip())
+    if token is None or token.role == "agent":
+        return _form(wanted, _AGENT if token else _BAD_LINK if link else _BAD_TOKEN, 403)
+
+    if visit.token:
+        end_session(visit.bus, visit.session)
+    log.info("Signed in to the console", name=token.name, role=token.role)
+    origin = visit.call.headers.get("origin", "")  # behind a proxy, only the browser knows about TLS
+    response = redirect(_page_of_ours(wanted))
+    response.set_cookie(
+        visit.cookie_name,
+        issue_pass(visit.bus, "session", token),
+        max_age=SECONDS["session"],
+        path=_COOKIE_PATH,
+        secure=origin.startswith("https:") or visit.call.request.scope["scheme"] == "https",
+        httponly=True,
+        samesite="lax",  # so that a link in an alert opens signed in. No GET changes anything.
+    )
+    return response
+
+
+@pages.add("POST", "/console/sign-out")
+def sign_out(visit: Visit) -> Response:
+    end_session(visit.bus, visit.session)
+    response = redirect(SIGN_IN_PATH)
+    response.delete_cookie(visit.cookie_name, _COOKIE_PATH)
+    return response
+
+
+def _form(wanted: str | None, problem: str | None, code: int = 200) -> Response:
+    return render("sign_in.html", code, next=_page_of_ours(wanted), problem=problem, visitor=None)
+
+
+def _page_of_ours(wanted: str | None) -> str:
+    return wanted if wanted and re.fullmatch(r"/console/[a-z][\w/%?&=.~-]*", wanted, re.ASCII) else _HOME

@@ -1,0 +1,67 @@
+// What every page does: the sign-in link, local times, and reading a chart.
+"use strict";
+
+const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const TIME_STYLES = {
+  minute: new Intl.DateTimeFormat(undefined, CLOCK),
+  clock: new Intl.DateTimeFormat(undefined, { ...CLOCK, second: "2-digit" }),
+  day: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" }),
+  full: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", ...CLOCK, second: "2-digit" }),
+};
+
+function localiseTimes(root) {
+  for (const element of root.querySelectorAll("time")) {
+    const time = new Date(element.dateTime), { style } = element.dataset;
+    const isOtherDay = style === "clock" && time.toDateString() !== new Date().toDateString();
+    element.textContent = TIME_STYLES[isOtherDay ? "day" : style].format(time);
+    element.title = time.toString();
+  }
+}
+
+function useSignInLink() {
+  const form = document.getElementById("sign-in"), secret = location.hash.slice(1);
+  if (!form || !secret) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  form.elements.link.value = secret;
+  form.submit();
+  form.elements.link.value = "";
+}
+
+function readChart(chart, period) {
+  chart.querySelector(".read")?.classList.remove("read");
+  period?.classList.add("read");
+  chart.querySelector("output").textContent = period
+    ? `${TIME_STYLES.minute.format(period.dataset.start * 1000)} · ${period.dataset.reading}`
+    : "";
+}
+
+for (const type of ["pointerover", "pointerout", "focusout"]) {
+  document.addEventListener(type, ({ target, pointerType }) => {
+    const chart = target.closest?.(".chart");
+    if (!chart || (type === "pointerout" && pointerType === "touch")) return;
+    readChart(chart, type === "pointerover" ? target.closest("[data-reading]") : null);
+  });
+}
+
+document.addEventListener("keydown", ({ key, target }) => {
+  const chart = target.closest(".chart"), step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (!chart || !step) return;
+  const periods = [...chart.querySelectorAll("[data-reading]")];
+  const current = periods.indexOf(chart.querySelector(".read"));
+  readChart(chart, periods.at(current < 0 ? -1 : (current + step) % periods.length));
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".search > select")) target.form.requestSubmit();
+});
+
+// A second tap would be told that it came too late, by the first.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (event.timeStamp - form.dataset.sentAt < 1500) event.preventDefault();
+  else if (form.method === "post") form.dataset.sentAt = event.timeStamp;
+});
+
+addEventListener("hashchange", useSignInLink);
+useSignInLink();
+localiseTimes(document);

@@ -1,0 +1,151 @@
+"""A request for a page. The session's cookie counts only here: it opens no route of the HTTP API.
+
+    pages = Pages()
+
+    @pages.add("POST", "/console/freeze", "admin")
+    def freeze(visit: Visit) -> Response: ...
+
+The function runs in a thread, once the visitor's role and the form's origin have been checked.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from starlette.responses import Response
+
+from hookbus.bus.bus import Bus
+from hookbus.bus.dead_letters import count_dead_letters
+from hookbus.bus.fleet import live_workers
+from hookbus.bus.freezes import freezes
+from hookbus.bus.reviews import count_waiting_reviews
+from hookbus.gateway.access import ROLES_FOR, Need
+from hookbus.gateway.answers import Refusal
+from hookbus.gateway.bodies import read_body
+from hookbus.gateway.console import forgery
+from hookbus.gateway.console.rendering import redirect, render, url
+from hookbus.gateway.routing import Call, Function, Route, Routes
+from hookbus.operations.passes import SIGN_IN_PATH, token_of_pass
+from hookbus.operations.tokens import Token
+
+_LARGEST_FORM = 65_536
+_THREADS = ThreadPoolExecutor(3, "hookbus-console")  # its own, so that a search keeps no agent waiting
+
+
+@dataclass
+class Visit:
+    call: Call
+    form: dict[str, str]
+    token: Token | None = None
+
+    @property
+    def bus(self) -> Bus:
+        return self.call.bus
+
+    @property
+    def actor(self) -> str:
+        assert self.token is not None
+        return self.token.name
+
+    @property
+    def cookie_name(self) -> str:
+        return f"hookbus-{self.bus.namespace}"
+
+    @property
+    def session(self) -> str:
+        return self.call.request.cookies.get(self.cookie_name, "")
+
+    @cached_property
+    def query(self) -> dict[str, str]:
+        """Without the fields that were left empty."""
+        return {name: value for name, value in self.call.request.query_params.items() if value}
+
+    @cached_property
+    def now(self) -> float:
+        return self.bus.now()
+
+    def page(self, template: str, code: int = 200, **context: Any) -> Response:
+        """A page within the frame that all have: the menu, its counts, and what everybody must know."""
+        frame = {
+            "visitor": self.token,
+            "is_admin": self.token and self.token.role == "admin",
+            "form_key": forgery.form_key(self.session),
+            "namespace": self.bus.namespace,
+            "path": self.call.request.scope["path"],
+            "query": self.query,
+            "now": self.now,
+            "review_count": count_waiting_reviews(self.bus),
+            "dead_count": count_dead_letters(self.bus),
+            "freezes": freezes(self.bus),
+            "workers": live_workers(self.bus),
+        }
+        return render(template, code, **frame | context)
+
+
+class Pages:
+    def __init__(self) -> None:
+        self._routes = Routes("Console")
+
+    def add(self, method: str, path: str, need: Need = "reviewer") -> Callable[[Function], Function]:
+        def declare(function: Function) -> Function:
+            async def serve(call: Call, **parts: str) -> Response:
+                visit = Visit(call, await _read_form(call) if method == "POST" else {})
+                loop = asyncio.get_running_loop()
+                return await loop.run_in_executor(_THREADS, _serve, visit, need, function, parts)
+
+            self._routes.add(method, path, "nobody")(serve)
+            return function
+
+        return declare
+
+    def __iter__(self) -> Iterator[Route]:
+        return iter(self._routes)
+
+
+async def _read_form(call: Call) -> dict[str, str]:
+    body = await read_body(call.request, call.headers.get("content-length"), _LARGEST_FORM, call.hold)
+    return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(body.decode(errors="replace"))}
+
+
+def _serve(visit: Visit, need: Need, function: Callable[..., Response], parts: dict[str, str]) -> Response:
+    is_form = visit.call.request.method == "POST"
+    try:
+        if is_form:
+            forgery.check_origin(visit.call.headers)
+        if visit.session:
+            visit.token = token_of_pass(visit.bus, "session", visit.session)
+        if need != "nobody":
+            if visit.token is None:
+                return _to_sign_in(visit, is_form)
+            if visit.token.role not in ROLES_FOR[need]:
+                raise Refusal(403, f"This needs the role {need}, and you have {visit.token.role}.")
+            if is_form:
+                forgery.check_form_key(visit.session, visit.form)
+        return function(visit, **parts)
+    except Exception as error:
+        return _error_page(visit, error)
+
+
+def _to_sign_in(visit: Visit, is_form: bool) -> Response:
+    if is_form:
+        return redirect(url(SIGN_IN_PATH, ended=1))
+    wanted = url(quote(visit.call.request.scope["path"]), **visit.query)
+    return redirect(url(SIGN_IN_PATH, next=wanted != "/console/" and wanted))
+
+
+def _error_page(visit: Visit, error: Exception) -> Response:
+    refusal = visit.call.gateway.refusal_for(error)
+    if visit.token and refusal.code < 500:
+        try:
+            return visit.page("error.html", refusal.code, status=refusal.code, error=str(refusal))
+        except Exception as second_error:
+            refusal = visit.call.gateway.refusal_for(second_error)
+    is_for_them = visit.token or isinstance(error, Refusal)  # strangers are not told where Redis is
+    text = str(refusal) if is_for_them else "The gateway cannot read its Redis. Check that Redis runs."
+    return render("error.html", refusal.code, status=refusal.code, error=text, visitor=None)
