@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import click
@@ -128,8 +127,10 @@ def _print_handlers(workers: list[WorkerInfo], totals: Counts) -> None:
 
 
 def _handler(about: dict[str, Any], totals: Counts) -> tuple[object, ...]:
-    # A matcher with no repr of its own shows an address, which differs from process to process.
-    matcher = re.sub(r"<(?:[\w<>]+\.)*(\w+) object at 0x\w+>", r"\1", about.get("matcher", ""))
     counts = totals.handlers.get(about["name"], HandlerCounts())
     numbers = f"{counts.runs:,}", f"{counts.errors:,}", f"{counts.mean_ms:,.2f}" if counts.runs else None
-    return *(about.get(key) for key in ("name", "priority", "mode", "on_error")), *numbers, matcher
+    return (
+        *(about.get(key) for key in ("name", "priority", "mode", "on_error")),
+        *numbers,
+        about.get("matcher"),
+    )
