@@ -11,6 +11,7 @@ from hookbus.chain.run import Turn
 from hookbus.logs import in_hand
 from hookbus.worker.job import Job
 from hookbus.worker.pool import Pool
+from hookbus.worker.refunds import refund_late_turn
 from hookbus.worker.slots import Slots
 
 log = structlog.get_logger()
@@ -20,11 +21,15 @@ class Crew:
     def __init__(self, slots: Slots) -> None:
         self._tokens = slots.tokens
         self._pool = Pool(self._see_through, "hookbus-job")
-        self._stuck: set[Turn] = set()
+        self._stuck: dict[Turn, float] = {}  # by when each timed out
 
     @property
     def stuck_threads(self) -> int:
         return len(self._stuck)
+
+    def stuck_for(self, seconds: float) -> int:
+        now = perf_counter()
+        return sum(now - since > seconds for since in list(self._stuck.values()))
 
     def start(self, jobs: list[Job]) -> None:
         """See the jobs through on other threads, none waiting for another."""
@@ -79,7 +84,8 @@ class Crew:
             try:
                 running.remove(turn)
             except ValueError:
-                self._stuck.discard(turn)
+                self._stuck.pop(turn, None)
+                refund_late_turn(job, turn)
                 return False
             # The watchdog cannot act while a handler holds the interpreter, and a loop may cancel first.
             if (error or turn.handler.timeout) and perf_counter() - turn.started >= (
@@ -90,11 +96,11 @@ class Crew:
         return True
 
     def _time_out(self, job: Job, turn: Turn) -> None:
-        self._stuck.add(turn)
+        self._stuck[turn] = perf_counter()
         try:
             job.running.remove(turn)
         except ValueError:  # it ended just now
-            self._stuck.discard(turn)
+            self._stuck.pop(turn, None)
             return
         job.time_out(turn)
         self._tokens.put(None)  # on behalf of the thread that is left behind

@@ -24,8 +24,10 @@ from hookbus.chain.event import Event
 from hookbus.chain.index import Chain
 from hookbus.chain.result import Status
 from hookbus.chain.run import Run, Turn
+from hookbus.chain.tracing import start_run
 from hookbus.worker.ending import Ending, add_particulars, pack_ending, stopped
 from hookbus.worker.entry import Entry
+from hookbus.worker.refunds import refunding_turns
 from hookbus.worker.reports import report_retry
 from hookbus.worker.reviewing import ask_for_review, return_approval
 from hookbus.worker.rules import Rules
@@ -53,6 +55,7 @@ class Job:
         "deadline",
         "ending",
         "entry",
+        "is_unsettled",
         "lane",
         "rules",
         "run",
@@ -70,7 +73,7 @@ class Job:
         self.running: list[Turn] = []  # the turn now being taken; whoever removes it decides how it ended
         self.ending: Ending | None = None  # stays None if the event was put off, or is no longer ours
         self.deadline = self._started = 0.0
-        self._is_late = self._used_approval = False
+        self._is_late = self._used_approval = self.is_unsettled = False
         self._fatal: str | None = None  # an error that no retry could mend
 
     def time_limit(self, turn: Turn) -> float:
@@ -88,6 +91,11 @@ class Job:
     def expire(self) -> None:
         """The server found the ending too late. End again, as expired, and give back what was charged."""
         self._is_late, self.ending, self.turns = True, None, self._conclude()
+
+    def refund(self) -> Iterator[Turn]:
+        """The turns that are left when another worker has the event, or its settling failed."""
+        self.ending, self.deadline = None, 0.0
+        return refunding_turns(self, with_approval=self._used_approval)
 
     def write_off(self, error: str) -> Iterator[Turn]:
         """The turns that end the event as a dead letter, with no handler's help."""
@@ -111,7 +119,8 @@ class Job:
         if entry.deliveries > CRASHES_TO_DEAD_LETTER + 1:  # even settling it is fatal
             return (yield from self.write_off(_CRASHED))
         self.deadline = self.lane.clock.to_local(entry.deadline_ms)
-        run = self.run = Run(self.rules.hooks._index.chain_for(event.name), event)
+        chain = self.rules.hooks._index.chain_for(event.name)
+        run = self.run = start_run(chain, event, entry.header.get("traceparent", ""))
         if entry.held:
             self.ending, self.verdict = entry.held, unpackb(entry.held.verdict)
             apply_changes(event.data, self.verdict)
@@ -136,27 +145,29 @@ class Job:
             run.settle_all()
         while True:
             if self.ending is None:
-                if run.failure and not self._is_late and self._put_off():
-                    return
+                if run.failure and not self._is_late and (answer := self._put_off()) in (DONE, NOT_OURS):
+                    return None if answer == DONE else (yield from self.refund())
                 self._decide()
             status: Status = self.verdict["status"]
             returns_approval = status != "allowed" and self._may_hold_approval()
             if not (returns_approval or ((run.settlers or run.watchers) and run.settlements(status))):
-                return
+                return None
             if (answer := lane.save_progress(entry, self.ending)) != DONE:
                 self.ending, self._is_late = None, True
                 if answer == NOT_OURS:
-                    return
+                    return (yield from self.refund())
                 continue
             entry.held = self.ending
             if returns_approval:
                 lane.outages.persist(partial(return_approval, lane.bus, entry, run.event.occurrence))
+            steps = len(run.steps)
             yield from run.settling_turns(status)
             if status != "allowed" or run.status == "allowed":
-                return
+                self.is_unsettled = len(run.steps) > steps  # tried again once the caller has its verdict
+                return None
             self.ending = None  # settling failed, so the event is not allowed after all
 
-    def _put_off(self) -> bool:
+    def _put_off(self) -> int | None:
         """Hand a failed attempt to Redis for a retry, if one is left and the caller has the time for it."""
         settings, retries = self.lane.settings, self.run.event.retries
         delay = min(settings.retry_delay * 2 ** min(retries, 30), LONGEST_BACKOFF) * random.uniform(
@@ -164,13 +175,13 @@ class Job:
         )
         time_needed = delay + max(self.duration_ms() / 1000, _SHORTEST_ATTEMPT)
         if retries >= settings.retries or perf_counter() + time_needed > self.deadline:
-            return False
+            return None
         self._note_failure()
         answer = self.lane.save_progress(self.entry, None, delay)
         if answer == DONE:
             report_retry(self, delay)
         self._is_late = answer == TOO_LATE
-        return not self._is_late
+        return answer
 
     def _decide(self) -> None:
         run, entry, rules = self.run, self.entry, self.rules

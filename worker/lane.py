@@ -73,25 +73,29 @@ class Lane:
         return arguments
 
     def finished(self, jobs: list[Job], answers: list[int]) -> list[Job]:
-        """Take in what finish.lua answered. Returns the jobs that were too late, to be ended again."""
-        now_ms, late = self.clock.to_server(perf_counter()), []
+        """Take in what finish.lua answered. Returns the jobs that have more turns to take."""
+        now_ms, not_over = self.clock.to_server(perf_counter()), []
         for job, answer in zip(jobs, answers, strict=True):
             if answer == DONE:
                 report_ending(job, None if self.is_emitted else max(now_ms - job.entry.time_ms, 0))
-            elif answer == TOO_LATE:
+                if not job.is_unsettled:
+                    continue
+            if answer == TOO_LATE:
                 job.expire()
-                late.append(job)
-        self.drop([job for job in jobs if job not in late] if late else jobs)
-        return late
+            else:
+                job.turns = job.refund()
+            not_over.append(job)
+        self.drop([job for job in jobs if job not in not_over] if not_over else jobs)
+        return not_over
 
-    def finish(self, job: Job, on_late: Callable[[list[Job]], None]) -> None:
+    def finish(self, job: Job, go_on_with: Callable[[list[Job]], None]) -> None:
         """Write an ending; or leave it to the thread that is writing now, which takes all that gather."""
         self._unwritten.append(job)
         while self._unwritten and self._writing.acquire(blocking=False):
             if jobs := self._unwritten[:MOST_AT_ONCE]:
                 del self._unwritten[: len(jobs)]
                 write = partial(self.bus.run, FINISH, self.shard, *self.finish_arguments(jobs))
-                on_late(self.finished(jobs, self.outages.persist(write)))
+                go_on_with(self.finished(jobs, self.outages.persist(write)))
             self._writing.release()
 
     def save_progress(self, entry: Entry, ending: Ending | None, retry_in: float | None = None) -> int:

@@ -34,6 +34,7 @@ from hookbus.worker.upkeep import Upkeep, release
 from hookbus.worker.watchdog import Watchdog
 
 MOST_STUCK_THREADS = 8
+_OVERRUN_SECONDS, _MOST_OVERRUNS = 3.0, 512
 _SPARE_IDLE_SECONDS = 2.0
 
 log = structlog.get_logger()
@@ -60,7 +61,9 @@ class Worker:
 
     @property
     def is_clogged(self) -> bool:
-        return self._crew.stuck_threads >= MOST_STUCK_THREADS
+        """An outage or a rush makes many handlers overrun at once, and those soon come back."""
+        crew = self._crew
+        return crew.stuck_for(_OVERRUN_SECONDS) >= MOST_STUCK_THREADS or crew.stuck_threads >= _MOST_OVERRUNS
 
     @property
     def sees_suspects(self) -> bool:

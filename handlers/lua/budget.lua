@@ -35,6 +35,7 @@ end
 
 local function forget(occurrences)
   if #occurrences == 0 then return end
+  call('ZREM', events, unpack(occurrences)) -- first: out of memory, Redis goes by a script's first write
   local by_slice = {}
   for _, packed in ipairs(call('HMGET', costs, unpack(occurrences))) do
     if packed then
@@ -46,7 +47,6 @@ local function forget(occurrences)
     add_to_total(slice, amount, -1)
     add_to_total('all', amount, -1)
   end
-  call('ZREM', events, unpack(occurrences))
   call('HDEL', costs, unpack(occurrences))
 end
 
