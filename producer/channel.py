@@ -122,6 +122,10 @@ class Channel:
         return reply if copies >= self._address.replicas else too_few_copies(copies, self._address)
 
     def _answered(self, calls: list[Call], sent: float, reply: Any) -> None:
+        if isinstance(reply, FullError):  # workers still finish what was accepted
+            for call in calls:
+                self._ask_again(call) if call.is_accepted else call.end(reply)
+            return None
         if isinstance(reply, HookbusError):
             return self._broken(reply, calls)
         self._outage_began, self._pause = math.inf, 0.0
@@ -205,7 +209,7 @@ class Channel:
             for connection in pair:
                 await connection.open(node)
                 self._route.bus.dialer.watch(connection)
-            if not pair[0].is_open:
+            if not all(connection.is_open for connection in pair):
                 raise UnavailableError(f"Redis at {self._address} closed the connection.")
         except BaseException:
             for connection in pair:

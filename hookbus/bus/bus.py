@@ -20,7 +20,7 @@ from hookbus.bus.keys import Keys, Scope, Shard, default_namespace, shard_of
 from hookbus.bus.limits import Limits
 from hookbus.bus.link import REPLICAS_MS, Link, as_dict
 from hookbus.bus.scripts import Argument, Command, Script
-from hookbus.chain.errors import ConfigError
+from hookbus.chain.errors import ConfigError, UnavailableError
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -178,6 +178,11 @@ class Bus:
                 if not error.is_safe_to_repeat or monotonic() + 0.1 > deadline:
                     raise
                 time.sleep(0.05 if error.code in ("ASK", "TRYAGAIN") else 0)
+            except UnavailableError:
+                # What silenced this link has likely silenced those, and each would take seconds to show it.
+                while other := _usable(idle):
+                    other.close()
+                raise
             else:
                 idle.append(link) if len(idle) < _IDLE_LINKS else link.close()
                 return reply
