@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import contextmanager
+from typing import NamedTuple
 
 
 class Proxy:
@@ -53,9 +54,15 @@ class Proxy:
 
         The link is closed, or with `silently` left open. Returns an Event, set once a reply was dropped.
         """
-        dropped = threading.Event()
-        self._in_loop(lambda: self._traps.append((to, silently, dropped)))
-        return dropped
+        return self._set_trap(_Trap(to, True, silently, threading.Event()))
+
+    def drop_write(self, holding):
+        """Likewise, but the link is closed before the write reaches the server."""
+        return self._set_trap(_Trap(holding, False, False, threading.Event()))
+
+    def _set_trap(self, trap):
+        self._in_loop(lambda: self._traps.append(trap))
+        return trap.sprung
 
     @contextmanager
     def _during(self, trouble):
@@ -78,6 +85,13 @@ class Proxy:
             work()
 
         asyncio.run_coroutine_threadsafe(run(), self._loop).result(30)
+
+
+class _Trap(NamedTuple):
+    bait: bytes
+    lets_write_through: bool
+    is_silent: bool
+    sprung: threading.Event
 
 
 class _End(asyncio.Protocol):
@@ -122,16 +136,16 @@ class _Link:
     def carry(self, sender, data):
         if self.is_silent:
             return
-        if sender is self.server and self.trap:
-            _, self.is_silent, dropped = self.trap
-            if not self.is_silent:
-                self.close()
-            dropped.set()
-            return
         if sender is self.client and not self.trap and self.proxy._traps:
-            self.trap = next((trap for trap in self.proxy._traps if trap[0] in data), None)
+            self.trap = next((trap for trap in self.proxy._traps if trap.bait in data), None)
             if self.trap:
                 self.proxy._traps.remove(self.trap)
+        if self.trap and (sender is self.server or not self.trap.lets_write_through):
+            self.is_silent = self.trap.is_silent
+            self.trap.sprung.set()
+            if not self.is_silent:
+                self.close()
+            return
         (self.server if sender is self.client else self.client).unsent.append(data)
         self.flush()
 

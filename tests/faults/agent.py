@@ -1,0 +1,124 @@
+"""An agent process. It publishes at a steady pace, and writes down all that it was told.
+
+    python -m tests.faults.agent URL NAME plain|async SEED EVENTS_A_SECOND JOURNAL TIMEOUT...
+
+A number on standard input sets how many seconds its clock is wrong by. The end of input stops it.
+"""
+
+import asyncio
+import itertools
+import json
+import statistics
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+from hookbus import AsyncProducer, Event, HookbusError, Producer
+from tests.faults.workload import random_call
+
+THREADS, TASKS, BURST = 8, 6, 10  # more threads than a Producer has connections of their own for
+
+true_time = time.time
+
+
+class Agent:
+    def __init__(self, url, name, seed, rate, journal, timeouts):
+        self.url, self.name, self.seed, self.rate, self.journal = url, name, seed, rate, journal
+        self.stopping, self.skew, self.numbers = threading.Event(), 0.0, itertools.count()
+        self.timeouts, self.emit_timeout = timeouts, statistics.median(timeouts)
+        time.time = lambda: true_time() + self.skew
+        time.time_ns = lambda: int(time.time() * 1e9)
+
+    def run_plain(self):
+        def keep_calling(number):
+            for [(event_id, data)], timeout, pause in self.rounds(number, THREADS, 1):
+                for _ in self.sendings(event_id):
+                    event, began = Event("before_tool_call", data, id=event_id), true_time()
+                    try:
+                        told = producer.publish(event, timeout=timeout) if timeout else producer.emit(event)
+                    except HookbusError as error:
+                        told = error
+                    if self.note(event_id, data, began, timeout, told):
+                        break
+                time.sleep(pause())
+
+        with Producer(self.url, source=self.name, timeout=self.emit_timeout) as producer:
+            list(ThreadPoolExecutor(THREADS).map(keep_calling, range(THREADS)))
+
+    async def run_async(self):
+        async def call(event_id, data, timeout):
+            for _ in self.sendings(event_id):
+                event, began = Event("before_tool_call", data, id=event_id), true_time()
+                try:
+                    told = await (
+                        producer.publish(event, timeout=timeout) if timeout else producer.emit(event)
+                    )
+                except HookbusError as error:
+                    told = error
+                if self.note(event_id, data, began, timeout, told):
+                    break
+
+        async def keep_calling(number):
+            for calls, timeout, pause in self.rounds(number, TASKS, BURST):
+                await asyncio.gather(*(call(*each, timeout) for each in calls))
+                await asyncio.sleep(pause())
+
+        async with AsyncProducer(self.url, source=self.name, timeout=self.emit_timeout) as producer:
+            await asyncio.gather(*map(keep_calling, range(TASKS)))
+
+    def rounds(self, caller, callers, size):
+        """Calls, their timeout (None to emit them), and how long to rest after them."""
+        random = Random(f"{self.seed} {self.name} {caller}")
+        while not self.stopping.is_set():
+            due = true_time() + random.uniform(0.5, 1.5) * size * callers / self.rate
+            ids = (f"{self.name}-{next(self.numbers)}" for _ in range(size))
+            calls = [(event_id, random_call(random, true_time())) for event_id in ids]
+            timeout = None if caller % 3 == 0 else random.choice(self.timeouts)
+            yield calls, timeout, lambda due=due: max(due - true_time(), 0)
+
+    def sendings(self, event_id):
+        """Half of the calls that get no answer are sent once more, under the same id."""
+        return range(1 + int(event_id[-1]) % 2)
+
+    def note(self, event_id, data, began, timeout, told):
+        """Whether the call needs no repeating. One in a hundred is repeated all the same."""
+        call = {"id": event_id, "source": self.name, "data": data, "began": began, "ended": true_time()}
+        if isinstance(told, HookbusError):
+            call |= {"status": "unconfirmed", "reason": str(told)}
+        elif isinstance(told, str):
+            call |= {"status": "confirmed"}
+        else:
+            call |= {name: getattr(told, name) for name in ("status", "blocked", "blocked_by", "reason")}
+        self.write(call | {"timeout": timeout or self.emit_timeout})
+        return call["status"] not in ("unconfirmed", "unavailable", "expired") and not event_id.endswith("01")
+
+    def write(self, line):
+        self.journal.write(json.dumps(line).encode() + b"\n")
+
+    def watch_for_standstills(self):
+        """A busy machine can keep this whole process from running, which is no fault of the producer's."""
+        before = true_time()
+        while True:
+            time.sleep(0.02)
+            if (now := true_time()) - before > 0.04:
+                self.write({"standstill": [before + 0.02, now], "source": self.name})
+            before = now
+
+    def obey(self):
+        for line in sys.stdin:
+            self.skew = float(line)
+        self.stopping.set()
+
+
+def main(url, name, style, seed, rate, journal_path, *timeouts):
+    journal = open(journal_path, "ab", buffering=0)  # noqa: SIM115
+    agent = Agent(url, name, seed, float(rate), journal, [*map(float, timeouts)])
+    for work in (agent.obey, agent.watch_for_standstills):
+        threading.Thread(target=work, daemon=True).start()
+    agent.run_plain() if style == "plain" else asyncio.run(agent.run_async())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
