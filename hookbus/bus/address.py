@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -89,6 +90,11 @@ def default_url(url: str | None = None) -> str:
 
 def is_gateway(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))
+
+
+def without_passwords(text: str) -> str:
+    """For a message that repeats what a user typed, which may be a URL in the wrong place."""
+    return re.sub(r"(:/+[^\s:/@]*:)\S+(?=@)|(password=)[^\s&]+", r"\1\2***", text)
 
 
 def parse_address(url: str) -> Address:

@@ -32,7 +32,7 @@ class RefusalError(UnavailableError):
 
     def __init__(self, text: str, address: Address) -> None:
         self.code = text.partition(" ")[0]
-        text = text.partition(", with args beginning with")[0][:300]  # those may be credentials
+        text = _without_arguments(text)[:300]
         meaning = f" ({_MEANINGS[self.code]})" if self.code in _MEANINGS else ""
         super().__init__(f"Redis at {address} answered: {text}{meaning}")
 
@@ -59,13 +59,18 @@ def outage(error: BaseException, address: Address) -> UnavailableError:
     if address.is_embedded:
         return UnavailableError("No local bus is running. Start one with `hookbus up`, or set HOOKBUS_URL.")
     cause = (isinstance(error, OSError) and error.strerror) or str(error).rstrip(".") or type(error).__name__
-    remedy = "Check that it runs, and the URL."
+    cause, remedy = _without_arguments(cause), "Check that it runs, and the URL."
     if problem := getattr(error, "verify_message", None):
         cause = f"its certificate was refused ({problem.rstrip('.')})"
         remedy = "Name its authority's file as ssl_ca_certs in the URL, and its host as the certificate does."
     elif isinstance(error, ConnectionResetError) and not address.scheme.startswith("rediss"):
         remedy = "Check that it runs, and the URL: a server that speaks TLS needs rediss."
     return UnavailableError(f"Cannot reach Redis at {address}: {cause}. {remedy}")
+
+
+def _without_arguments(text: str) -> str:
+    """A server repeats the arguments of a command that it does not know, and they may be credentials."""
+    return text.partition(", with args beginning with")[0]
 
 
 def too_few_copies(copies: int, address: Address) -> UnavailableError:
@@ -100,5 +105,5 @@ def translated(address: Address) -> Iterator[None]:
         yield
     except Exception as error:
         if ours := from_client(error, address):
-            raise ours from error
+            raise ours from None  # the server's words can repeat a password
         raise

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hookbus.bus.address import default_url, parse_address
+from hookbus.bus.address import default_url, parse_address, without_passwords
 from hookbus.bus.errors import from_client
 from hookbus.chain.errors import AccessError, HookbusError, UnavailableError
 from hookbus.cli.output import NO_BUS, WRONG_USE, safe
@@ -74,10 +74,13 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.ClickException as error:
+            error.message = without_passwords(error.message)  # type: ignore[misc]
+            raise
         except Exception as error:
             if (problem := _as_ours(error, ctx)) is None:
                 raise
-            lines = "\n".join(safe(line) for line in str(problem).split("\n"))
+            lines = "\n".join(safe(line) for line in without_passwords(str(problem)).split("\n"))
             click.echo(f"{click.style('Error:', fg='red')} {lines}", err=True)
             sys.exit(NO_BUS if isinstance(problem, (UnavailableError, AccessError)) else WRONG_USE)
 

@@ -7,6 +7,7 @@ local LOST_MS = 1000 -- ours but not in hand for this long: the reply that carri
 local taken, suspects, next_due = {}, 0, 0
 
 -- Of an entry far past event_bytes, a worker gets only what it needs to record it, and the size.
+-- The second value says that it is a bare client's, which the bus never accepted.
 local function without_bulk(fields)
   local SLACK, NEEDED = 1048576, {v = true, event = true, fingerprint = true, timeout = true, reply = true}
   local size, kept = 0, {}
@@ -18,7 +19,7 @@ local function without_bulk(fields)
     local name, value = fields[i], fields[i + 1]
     if NEEDED[name] and #value <= SLACK then NEEDED[name], kept[#kept + 1], kept[#kept + 2] = nil, name, value end
   end
-  return {'oversized', digits(size), unpack(kept)}
+  return {'oversized', digits(size), unpack(kept)}, NEEDED.fingerprint
 end
 
 local function tend(lane, room, in_hand)
@@ -27,7 +28,13 @@ local function tend(lane, room, in_hand)
   local function take(entry, deliveries)
     local found = call('XCLAIM', stream, 'workers', consumer, 0, entry, 'FORCE', 'RETRYCOUNT', deliveries)[1]
     if not found then return call('HDEL', progress, entry) end
-    table.insert(taken, {lane, entry, without_bulk(found[2]), deliveries, call('HGET', progress, entry) or ''})
+    local fields, is_junk = without_bulk(found[2])
+    if is_junk then -- each time that a script reads it, the server stalls
+      call('XADD', stream, '*', unpack(fields))
+      call('XACK', stream, 'workers', entry)
+      return call('XDEL', stream, entry)
+    end
+    table.insert(taken, {lane, entry, fields, deliveries, call('HGET', progress, entry) or ''})
     room = room - 1
   end
 
