@@ -15,7 +15,6 @@ UV := $(OWN_UV)
 BIN := .venv/bin
 SYNC := UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --inexact --quiet $(if $(wildcard $(BIN)/python),,--python "$(PYTHON)")
 PYTEST := $(BIN)/python -m pytest
-BUS_TESTS := $(wildcard tests/bus tests/producer tests/worker tests/operations)
 
 .PHONY: help demo test lint faults servers agents browser slow bench clean setup server chromium
 .NOTPARALLEL:
@@ -39,11 +38,8 @@ lint: setup ## Check style, types and the direction of imports
 faults: server ## Kill processes and cut links under load
 	$(PYTEST) -m faults $(ARGS)
 
-servers: server ## Run the bus's tests on Redis 8 and Valkey 9
-	for name in redis-8 valkey-9; do \
-		program="$$($(BIN)/python -m tests.support.tools $$name)" && "$$program" --version && \
-		HOOKBUS_TEST_SERVER="$$program" $(PYTEST) $(BUS_TESTS) $(ARGS) || exit; \
-	done
+servers: server ## Test on Redis 7.0 and 8, Valkey 9, TLS, Sentinel and a Cluster
+	$(PYTEST) -m servers $(ARGS)
 
 agents: server ## Drive real agent frameworks and coding agents
 	$(PYTEST) -m agents $(ARGS)

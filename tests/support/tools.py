@@ -7,6 +7,7 @@ from hookbus.bus.embedded_program import fetch_once
 
 TOOLS = {
     "redis-6": ("redis-server 6.*", "redis-server"),  # too old, and must be refused
+    "redis-7": ("redis-server 7.0.*", "redis-server"),
     "redis-8": ("redis-server 8.*", "redis-server"),
     "valkey-9": ("valkey-server 9.*", "valkey-server"),
     "compose": ("docker-compose >=2", "docker-compose"),
