@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks import chart, pages, stage
 from benchmarks.figures import FULL_ROUNDS, FULL_SECONDS, CannotMeasureError, Plan
 from benchmarks.report import Report, Row, describe_machine
 from benchmarks.rows import features, growth, in_process, side_by_side, under_load
@@ -39,14 +40,24 @@ ROWS = {
 @click.option("--rounds", type=click.IntRange(1), default=FULL_ROUNDS, help="Turns for each side.")
 @click.option("--seconds", type=click.FloatRange(0.01, 60), default=FULL_SECONDS, help="Of one turn.")
 @click.option("--without-peers", is_flag=True, help="Leave out FastStream, taskiq and Celery.")
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), default="build/bench")
-def main(only: tuple[str, ...], rounds: int, seconds: float, without_peers: bool, out: Path) -> None:
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="build/bench",
+    help="For the JSON and the chart.",
+)
+@click.option("--write-docs", is_flag=True, help="Put this run into docs/performance.md and the README.")
+def main(
+    only: tuple[str, ...], rounds: int, seconds: float, without_peers: bool, out: Path, write_docs: bool
+) -> None:
     """Measure hookbus, and say of each target whether it is met. A wrong verdict ends the run.
 
     \b
     Example:
       python -m benchmarks --only latency --rounds 3 --seconds 1
     """
+    if write_docs and (only or without_peers):
+        raise click.UsageError("--write-docs needs a whole run. Leave out --only and --without-peers.")
     if not without_peers and not all(map(find_spec, ("faststream", "taskiq_redis", "celery"))):
         raise click.UsageError("The peers are not installed. Run `make bench`, or pass --without-peers.")
     for name in [name for name in os.environ if name.startswith("HOOKBUS_") and "_TEST_" not in name]:
@@ -61,6 +72,12 @@ def main(only: tuple[str, ...], rounds: int, seconds: float, without_peers: bool
 
     out.mkdir(parents=True, exist_ok=True)
     (out / "figures.json").write_text(json.dumps(report.to_dict(), indent=2) + "\n")
+    if drawing := chart.draw(report):
+        (out / "chart.svg").write_text(drawing, encoding="utf-8")
+    else:
+        (out / "chart.svg").unlink(missing_ok=True)  # an earlier run's
+    if write_docs:
+        pages.write_docs(report, stage.ROOT)
     met = sum(target.is_met for target in report.targets)
     click.echo(f"\n{met} of {len(report.targets)} targets met. The figures are in {out}.")
 

@@ -28,6 +28,9 @@ class Row:
     def targets(self) -> list[Target]:
         return [figure for figure in self.figures if isinstance(figure, Target)]
 
+    def figure(self, label: str) -> Figure:
+        return next(figure for figure in self.figures if figure.label == label)
+
     def lines(self) -> list[str]:
         lines = [f"  Not measured: {self.skipped}"] if self.skipped else []
         for figure in self.figures:

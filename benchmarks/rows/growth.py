@@ -64,7 +64,7 @@ def idle(plan: Plan) -> Iterator[Figure]:
             crowd(bus.url, plan.seconds / 2)
             memory.append(process.memory_info().rss / MB)
             supervisor_memory.append(supervisor.memory_info().rss / MB)
-            time.sleep(plan.seconds / 3)
+            time.sleep(plan.seconds)  # the last of the work ends
             cpu.append(_percent_of_a_core([supervisor, process], 3 * plan.seconds))
     yield Figure("memory of the supervisor", "MB", supervisor_memory)
     yield Target("memory of the worker process", "MB", memory, "under", 60)
