@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +27,17 @@ if TYPE_CHECKING:
 _MASK_KEY_WITHOUT_A_BUS = os.urandom(32)
 # By bus and then by loop. Hooks share them, so that reloading a policy opens no more connections.
 _async_clients: WeakKeyDictionary[Bus, dict[Any, AsyncRedis]] = WeakKeyDictionary()
+_replay: ContextVar[tuple[Bus, Callable[[], float]] | None] = ContextVar("replay", default=None)
+
+
+@contextmanager
+def replaying(bus: Bus, clock: Callable[[], float]) -> Iterator[None]:
+    """Every context made inside is a dry run on this bus and clock, whatever `url` users' code gives it."""
+    token = _replay.set((bus, clock))
+    try:
+        yield
+    finally:
+        _replay.reset(token)
 
 
 class Context:
@@ -52,6 +65,8 @@ class Context:
     ) -> None:
         if not isinstance(name, str) or not name:
             raise ConfigError(f"A context takes its hook's name, such as 'refund-limit', not {name!r}.")
+        if replay := _replay.get():
+            (bus, clock), dry_run = replay, True
         if bus is None and url is not None:
             from hookbus.bus.bus import Bus
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
 
 from hookbus.chain.durations import parse_duration
+from hookbus.chain.errors import ConfigError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +27,7 @@ class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 
 
 DURATION = Duration()
+_LONGEST_AGO = 100_000_000  # seconds. A larger number is a time since 1970.
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
@@ -44,6 +47,22 @@ def bus_options(command: Function) -> Function:
 def json_option(command: Function) -> Function:
     """Gives the command `as_json`."""
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON object to a line.")(command)
+
+
+def moment(option: str, text: str | None, now: Callable[[], float]) -> float | None:
+    """The value of --since or --until: how long ago, or a time."""
+    from hookbus.operations.times import parse_time  # slow to import, and most commands have no use for it
+
+    if text is None:
+        return None
+    with suppress(ConfigError):
+        ago = parse_duration(text.removesuffix(" ago"))
+        if ago < _LONGEST_AGO or not text[-1].isdigit():
+            return now() - ago
+    try:
+        return parse_time(text, zone=None).timestamp()
+    except ConfigError as error:
+        raise ConfigError(f"--{option}: {error} A duration such as 2h means that long ago.") from None
 
 
 def _remember(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:

@@ -12,7 +12,17 @@ import click
 
 from hookbus.chain.printable import safe, to_json
 
-__all__ = ["BLOCKED", "NO_BUS", "WRONG_USE", "note", "print_json", "print_table", "safe", "style_status"]
+__all__ = [
+    "BLOCKED",
+    "NO_BUS",
+    "WRONG_USE",
+    "note",
+    "print_json",
+    "print_table",
+    "safe",
+    "some",
+    "style_status",
+]
 
 BLOCKED, WRONG_USE, NO_BUS = 1, 2, 3  # exit statuses
 
@@ -28,6 +38,11 @@ def print_json(item: Any) -> None:
 def note(text: str) -> None:
     """A line for people, on standard error, so that standard output stays clean for programs."""
     click.echo(safe(text), err=True)
+
+
+def some(count: int, thing: str) -> str:
+    """`1 event`, `1,200 events`."""
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def style_status(text: str) -> str:

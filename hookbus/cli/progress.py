@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import sys
 from time import monotonic
-from typing import Self
+from typing import Protocol, Self
 
 import click
-
-from hookbus.operations.event_files import EventFile
 
 _WIDTH = 30
 _REDRAW_SECONDS = 0.1
 
 
+class BeingRead(Protocol):
+    size: int | None
+
+    @property
+    def bytes_read(self) -> int: ...
+
+
 class FileProgress:
-    def __init__(self, file: EventFile) -> None:
+    def __init__(self, file: BeingRead) -> None:
         self._file, self._is_wanted = file, sys.stderr.isatty()
         self._drawn_at: float | None = None
 

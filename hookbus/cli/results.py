@@ -12,18 +12,15 @@ import click
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.records import entry_time
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError, UnavailableError
+from hookbus.chain.errors import UnavailableError
 from hookbus.chain.result import Result, Status
 from hookbus.cli.listing import RunningTable, fields_of, gist, local_time, print_fields
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import bus_options, json_option, moment
 from hookbus.cli.output import note, print_json
 from hookbus.operations.results import Filters, Tail
-from hookbus.operations.times import parse_time
 
 _POLL_SECONDS = 0.1
 _ROWS_AT_ONCE = 200
-_LONGEST_AGO = 100_000_000  # seconds. A larger number is a time since 1970.
 
 
 @click.command()
@@ -66,7 +63,7 @@ def results(
       hookbus results --limit 0 --json > results.jsonl
     """
     with Bus(url, namespace) as bus:
-        wanted |= {end: _moment(bus, end, wanted[end]) for end in ("since", "until")}
+        wanted |= {end: moment(end, wanted[end], bus.now) for end in ("since", "until")}
         filters = Filters(**wanted)
         tail, printer = Tail(bus, filters), _Printer(as_json, in_full=filters.id is not None)
         if limit:
@@ -81,19 +78,6 @@ def results(
                 _follow(tail, printer)
         elif not printer.count:
             note("There are no results yet." if filters == Filters() else "No result meets these filters.")
-
-
-def _moment(bus: Bus, option: str, text: str | None) -> float | None:
-    if text is None:
-        return None
-    with suppress(ConfigError):
-        ago = parse_duration(text.removesuffix(" ago"))
-        if ago < _LONGEST_AGO or not text[-1].isdigit():
-            return bus.now() - ago
-    try:
-        return parse_time(text, zone=None).timestamp()
-    except ConfigError as error:
-        raise ConfigError(f"--{option}: {error} A duration such as 2h means that long ago.") from None
 
 
 class _Printer:

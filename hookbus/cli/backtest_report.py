@@ -1,0 +1,78 @@
+"""A backtest's findings, for people."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import click
+
+from hookbus.chain.printable import to_json
+from hookbus.cli.listing import brief, local_time
+from hookbus.cli.output import print_table, safe, some
+from hookbus.policy.backtest.run import Outcome
+from hookbus.policy.backtest.tally import Tally
+
+_MOST_AGENTS = 20
+_STOPS = ("blocked", "pending", "failed", "shadowed")
+
+
+def headline(tally: Tally, source: str, baseline: str) -> str:
+    if not tally.statuses:
+        return f"There are no such events in {source}."
+    counts = ", ".join(f"{count:,} {status}" for status, count in tally.statuses.most_common())
+    changes = f" {some(tally.changes.total(), 'change')} against {baseline}." if tally.compared else ""
+    return f"{some(tally.statuses.total(), 'event')} in {source}: {counts}.{changes}"
+
+
+def print_report(tally: Tally, source: str, baseline: str) -> None:
+    if tally.period:
+        _print_counts("hook", tally.by_hook)
+        busiest = sorted(tally.by_agent.items(), key=lambda pair: pair[1]["allowed"] - pair[1]["events"])
+        _print_counts("agent", dict(busiest[:_MOST_AGENTS]), len(busiest) - _MOST_AGENTS)
+        for hook, examples in tally.hook_examples.items():
+            stops = sum(tally.by_hook[hook][how] for how in _STOPS)
+            _print_examples(f"{hook} stops {some(stops, 'event')}", examples, hook)
+        for (was, now, by), count in tally.changes.most_common():
+            title = f"Changed from {was} to {now}{f' ({by})' if by else ''}: {some(count, 'event')}"
+            _print_examples(title, tally.change_examples[was, now, by], by)
+        click.echo(f"From {local_time(tally.period[0])} to {local_time(tally.period[1])}.")
+    click.secho(safe(headline(tally, source, baseline)), bold=True)
+
+
+def notes_on(tally: Tally) -> Iterator[str]:
+    if tally.doubtful:
+        hooks = ", ".join(f"{hook} ({count:,})" for hook, count in tally.doubted.most_common())
+        changes = f", {tally.doubtful_changes:,} of the changes among them" if tally.changes else ""
+        yield (
+            f"Masking or truncation may have changed {some(tally.doubtful, 'answer')}{changes}. "
+            f"These hooks read a masked or cut field: {hooks}. `records.keep` leaves a field readable."
+        )
+    if tally.bad_lines:
+        yield f"{some(tally.bad_lines, 'line')} could not be used."
+
+
+def _print_counts(
+    heading: str, rows: Mapping[str, Counter[str]] | Mapping[str | None, Counter[str]], more: int = 0
+) -> None:
+    if not rows:
+        return
+    rare = [name for name in (*_STOPS[1:], "changed") if any(counts[name] for counts in rows.values())]
+    columns = ["events", "blocked", *rare]
+    print_table(
+        [heading, *columns],
+        ([name, *(f"{counts[each]:,}" for each in columns)] for name, counts in rows.items()),
+    )
+    click.echo(f"and {more:,} more\n" if more > 0 else "")
+
+
+def _print_examples(title: str, examples: list[Outcome], hook: str | None) -> None:
+    click.secho(safe(title), bold=True)
+    for outcome in examples:
+        result = outcome.result
+        reason = result.notes.get(hook or "") if hook in result.shadowed else result.reason
+        about = "  ".join(filter(None, [outcome.item.place, result.source, result.name]))
+        doubt = "  (masked or cut)" if outcome.doubted else ""
+        click.echo(safe(f"  {about}{doubt}{f': {brief(reason)}' if reason else ''}"))
+        click.secho(safe(f"    {brief(to_json(result.data), 110)}"), dim=True)
+    click.echo()

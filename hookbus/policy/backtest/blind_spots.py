@@ -1,0 +1,108 @@
+"""Which hooks read something that a record has masked or cut, and so may have answered otherwise."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hookbus.chain.event import Event
+from hookbus.chain.matchers import BaseMatcher
+from hookbus.handlers import BUILT_INS
+from hookbus.handlers.matching import compile_matcher
+from hookbus.masking.masker import CUT
+from hookbus.masking.tags import TAG
+
+if TYPE_CHECKING:
+    from hookbus.policy.hooks import Hook
+
+Path = tuple[str, ...]  # a field, without its positions in lists
+
+_TAG, _CUT = re.compile(TAG.pattern.decode()), re.compile(CUT)
+# In a condition, a name before a bracket is a method and no part of the field.
+_MENTION = re.compile(r"\b(?:data|labels|session)\b(?:\.\w++(?!\s*\())*")
+_EVERYTHING: frozenset[Path] = frozenset({()})
+_WATCHING = ("require", "forbid", "after")
+_ALSO_READ = {"shell": ("data.cwd", "data.home"), "paths": ("data.command", "data.cwd", "data.home")}
+
+
+class _Reads(NamedTuple):
+    events: BaseMatcher
+    to_match: frozenset[Path]
+    to_decide: frozenset[Path]
+    to_watch: frozenset[Path]
+
+
+class BlindSpots:
+    """It errs towards doubt: users' own code is taken to read everything."""
+
+    def __init__(self, hooks: Iterable[Hook] | None) -> None:
+        """`hooks` is None for HOOKS in Python."""
+        self._reads = None if hooks is None else {hook.keys["name"]: _reads_of(hook) for hook in hooks}
+
+    def doubted(self, event: Event, hidden: set[Path], reached: Iterable[str], ran: set[str]) -> list[str]:
+        """`reached` are the hooks for this event's name, as far as its chain got."""
+        if self._reads is None:
+            return list(reached)
+        reached = set(reached)
+        return [
+            name
+            for name, reads in self._reads.items()
+            if _overlap(hidden, reads.to_watch)
+            or (name in ran and _overlap(hidden, reads.to_decide))
+            or (name in reached and reads.events.match(event) and _overlap(hidden, reads.to_match))
+        ]
+
+
+def hidden_fields(event: Event, is_truncated: bool) -> set[Path]:
+    """The fields that hold a tag, or the mark of a cut."""
+    fields = {"data": event.data, "labels": event.labels, "session": event.session}
+    hidden = set(_holding(_TAG, fields, ())) if _TAG.search(repr(fields)) else set()
+    if is_truncated:  # in bytes that became base64, the mark cannot be seen
+        hidden |= set(_holding(_CUT, event.data, ("data",))) or {("data",)}
+    return hidden
+
+
+def _holding(sign: re.Pattern[str], value: Any, path: Path) -> Iterator[Path]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from [path] if sign.search(str(key)) else _holding(sign, item, path + _path(str(key)))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _holding(sign, item, path)
+    elif sign.search(str(value)):
+        yield path
+
+
+def _reads_of(hook: Hook) -> _Reads:
+    assert hook.use is not None
+    events = compile_matcher(hook.keys["event"])
+    to_match = _fields_in(hook.conditions)
+    if hook.use.name not in BUILT_INS:
+        return _Reads(events, to_match, _EVERYTHING, frozenset())
+    parameters = inspect.signature(hook.use.target).parameters
+    options = {name: each.default for name, each in parameters.items()} | hook.options
+    # Elsewhere `by` only keeps counts apart, and equal values have equal tags.
+    deciding = ("field", "cost", "by") if hook.use.name == "permission" else ("field", "cost")
+    named = [*_listed(options.get(name) for name in deciding), *_ALSO_READ.get(hook.use.name, ())]
+    watched = [_fields_in(options[name]) for name in _WATCHING if options.get(name)]
+    return _Reads(events, to_match, frozenset(map(_path, named)), frozenset().union(*watched))
+
+
+def _fields_in(conditions: Mapping[str, Any]) -> frozenset[Path]:
+    named = [*(conditions.get("match") or ()), *(conditions.get("unless") or ())]
+    return frozenset(map(_path, named + _MENTION.findall(str(conditions.get("when", "")))))
+
+
+def _listed(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        yield from [value] if isinstance(value, str) else value if isinstance(value, list) else ()
+
+
+def _path(field: str) -> Path:
+    return tuple(name for name in field.split(".") if not name.isdigit())
+
+
+def _overlap(hidden: set[Path], read: frozenset[Path]) -> bool:
+    return any(one[: len(other)] == other[: len(one)] for one in hidden for other in read)

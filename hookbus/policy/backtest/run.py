@@ -1,0 +1,163 @@
+"""Every event of a source through a replay, beside the verdict that it is compared with."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from hookbus.bus.limits import Limits
+from hookbus.bus.parcel import Parcel, header_of
+from hookbus.chain.errors import InvalidEventError
+from hookbus.chain.event import Event
+from hookbus.chain.result import Result, Status, result_of
+from hookbus.policy.backtest.blind_spots import hidden_fields
+from hookbus.policy.backtest.replay import Answer, Replay
+from hookbus.policy.backtest.sources import Item, Source
+
+ClockName = Literal["created", "recorded"]
+
+_LIMITS = Limits()
+_NO_VERDICT = ("expired", "invalid", "unavailable")
+_OUT_OF_ORDER_SECONDS, _SKEW_SECONDS = 5, 60
+_REMEMBERED_BYTES, _BYTES_PER_OUTCOME = 32 << 20, 2048
+_NOTES = {
+    "not judged": "{} ended by a freeze, or with no verdict. No policy had a say, so those stay as recorded.",
+    "timeless": "{} had no created_at, and got the time of the event before: no window moved on.",
+    "out of order": "{} came after one with a later time. Limits count in order, so sort by time first.",
+    "skewed": "{} reached the record over a minute off their created_at. "
+    "Live limits go by the server's clock; --clock recorded does too.",
+}
+
+
+class Verdict(NamedTuple):
+    status: Status
+    blocked_by: str | None
+
+
+class Outcome(NamedTuple):
+    """`was` is the recorded verdict or the second policy's. `result` is not masked yet."""
+
+    item: Item
+    result: Result
+    was: Verdict | None = None
+    doubted: tuple[str, ...] = ()
+    time: float | None = None  # None if no hook saw it
+
+    @property
+    def is_bad_input(self) -> bool:
+        return self.result.status == "invalid" and (self.item.event is None or not self.item.is_record)
+
+    @property
+    def is_changed(self) -> bool:
+        return self.was is not None and self.was.status != self.result.status
+
+
+class Backtest:
+    """Iterate over it for one outcome to an event, in order."""
+
+    def __init__(
+        self, source: Source, replay: Replay, against: Replay | None = None, clock: ClockName = "created"
+    ) -> None:
+        self._source, self._replay, self._against, self._clock = source, replay, against, clock
+        self._oddities = Counter[str]()
+        self._time: float | None = None
+        self._recent: OrderedDict[str, tuple[bytes, int, Outcome]] = OrderedDict()
+        self._recent_bytes = 0
+
+    def __iter__(self) -> Iterator[Outcome]:
+        return map(self._outcome, self._source)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the answers so far could differ from what the live bus would have said."""
+        notes = [
+            _NOTES[kind].format(f"{count:,} event{'' if count == 1 else 's'}")
+            for kind, count in self._oddities.items()
+        ]
+        if webhooks := self._replay.webhooks:
+            notes.append(
+                f"No webhook is called, so these pass all but their recorded blocks: {', '.join(webhooks)}."
+            )
+        return self._source.notes + notes
+
+    def _outcome(self, item: Item) -> Outcome:
+        if item.event is None:
+            return _invalid(item, item.problem)
+        if not item.is_record:
+            return self._as_published(item, item.event)
+        status, by = item.fields["status"], _text(item.fields.get("blocked_by"))
+        if status in _NO_VERDICT or by == "freeze":
+            self._oddities["not judged"] += 1
+            return Outcome(
+                item, result_of(item.event, status, blocked_by=by, reason=_text(item.fields.get("reason")))
+            )
+        return self._judged(item, item.event, self._time_of(item), Verdict(status, by))
+
+    def _as_published(self, item: Item, event: Event) -> Outcome:
+        """Before any hook runs, the bus refuses some events, and knows one that is sent again."""
+        try:
+            parcel = Parcel(header_of(event, None, {}), event.data, _LIMITS)
+        except InvalidEventError as error:
+            return _invalid(item, str(error))
+        now = self._time_of(item)
+        if item.fields.get("id") in (None, ""):
+            return self._judged(item, event, now, None)
+        self._forget(now - _LIMITS.remember)
+        if known := self._recent.get(parcel.seen):
+            fingerprint, _, first = known
+            if fingerprint != parcel.fingerprint:
+                return _invalid(
+                    item, f"The id was used for other content, on {first.item.place}. Give it its own."
+                )
+            return first._replace(item=item)
+        outcome, size = self._judged(item, event, now, None), len(parcel.data) + _BYTES_PER_OUTCOME
+        self._recent[parcel.seen], self._recent_bytes = (
+            (parcel.fingerprint, size, outcome),
+            self._recent_bytes + size,
+        )
+        return outcome
+
+    def _forget(self, before: float) -> None:
+        while self._recent:
+            _, size, oldest = next(iter(self._recent.values()))
+            if (oldest.time or 0) > before and self._recent_bytes < _REMEMBERED_BYTES:
+                return
+            self._recent.popitem(last=False)
+            self._recent_bytes -= size
+
+    def _judged(self, item: Item, event: Event, now: float, was: Verdict | None) -> Outcome:
+        record = item.fields if item.is_record else {}
+        hidden = hidden_fields(event, bool(record.get("truncated")))
+        result, doubted = self._replay.judge(event, now, record, hidden)
+        result.truncated = bool(record.get("truncated"))
+        if self._against:
+            other: Answer = self._against.judge(event, now, record, hidden)
+            was, doubted = Verdict(other.result.status, other.result.blocked_by), doubted + other.doubted
+        return Outcome(item, result, was, tuple(dict.fromkeys(doubted)), now)
+
+    def _time_of(self, item: Item) -> float:
+        """Each event keeps its own time, so that one agent's wrong clock does not move the others'."""
+        created, recorded = item.created_at, item.recorded_at
+        choices = (recorded, created) if self._clock == "recorded" else (created, recorded)
+        now = next((each for each in choices if each is not None), None)
+        if now is None:
+            self._oddities["timeless"] += 1
+            now = time.time() if self._time is None else self._time
+        elif self._time is not None and now < self._time - _OUT_OF_ORDER_SECONDS:
+            self._oddities["out of order"] += 1
+        if recorded is not None and abs(recorded - now) > _SKEW_SECONDS:
+            self._oddities["skewed"] += 1
+        self._time = now
+        return now
+
+
+def _invalid(item: Item, problem: str | None) -> Outcome:
+    if item.event:
+        return Outcome(item, result_of(item.event, "invalid", reason=problem, data={}))
+    return Outcome(item, Result(id="", name="", status="invalid", blocked=True, reason=problem))
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,180 @@
+"""Recorded events, read one at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol, get_args
+
+from hookbus.archive.files import Folder
+from hookbus.archive.lines import describe_gap, unseal
+from hookbus.bus.bus import Bus
+from hookbus.bus.keys import Shard
+from hookbus.bus.link import as_dict
+from hookbus.bus.records import entry_time
+from hookbus.chain.errors import ConfigError, HookbusError
+from hookbus.chain.event import Event
+from hookbus.chain.result import Status
+from hookbus.operations.event_files import EventFile, event_from
+from hookbus.operations.results import Filters, search
+
+_MOST_GAPS = 5
+_DAY = 86_400
+
+
+class Period(NamedTuple):
+    since: float = -math.inf
+    until: float = math.inf
+
+    def holds(self, seconds: float) -> bool:
+        return self.since <= seconds <= self.until
+
+
+class Item(NamedTuple):
+    """An event as it was published, or why there is none. `fields` is all that is written of it."""
+
+    place: str
+    line: int | None
+    event: Event | None
+    problem: str | None
+    fields: dict[str, Any]
+
+    @property
+    def is_record(self) -> bool:
+        return self.fields.get("status") in get_args(Status)
+
+    @property
+    def created_at(self) -> float | None:
+        is_given = self.fields.get("created_at") not in (None, "")
+        return self.event.created_at.timestamp() if self.event and is_given else None
+
+    @property
+    def recorded_at(self) -> float | None:
+        try:
+            return entry_time(str(self.fields["position"]))
+        except (KeyError, ValueError, OverflowError):
+            return None
+
+
+class Source(Protocol):
+    """`size` and `bytes_read` are for showing progress. `notes` are complete once it has been read."""
+
+    name: str
+    size: int | None
+    notes: list[str]
+
+    @property
+    def bytes_read(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Item]: ...
+
+
+class FileSource:
+    """Events, the output of `hookbus results --json`, or one day of an archive."""
+
+    def __init__(self, file: EventFile, period: Period) -> None:
+        self._file, self._period = file, period
+        self.name, self.size, self.notes = file.name, file.size, list[str]()
+
+    @property
+    def bytes_read(self) -> int:
+        return self._file.bytes_read
+
+    def __iter__(self) -> Iterator[Item]:
+        for line, event, problem, fields in self._file:
+            if fields.keys() >= {"seq", "kind", "hash"} and fields["kind"] != "result":
+                continue
+            item = Item(f"line {line}", line, event, problem, fields)
+            if (time := item.recorded_at or item.created_at) is None or self._period.holds(time):
+                yield item
+        if ignored := self._file.ignored_keys:
+            self.notes.append(
+                f"These keys are not an event's, and were left out: {', '.join(sorted(ignored))}."
+            )
+
+
+class ArchiveSource:
+    def __init__(self, folder: Folder, period: Period) -> None:
+        self._folder, self._period = folder, period
+        try:
+            if not (days := folder.days()):
+                raise ConfigError(f"There is no archive in {folder.path}. Check the path.")
+            self._days = [day for day in days if _may_hold(day, period)]
+            self.size: int | None = sum(map(folder.size, self._days))
+        except OSError as error:
+            raise folder.unusable(error) from None
+        self.name, self.bytes_read, self.notes = str(folder.path), 0, list[str]()
+
+    def __iter__(self) -> Iterator[Item]:
+        try:
+            for day in self._days:
+                yield from self._items_of(day)
+        except OSError as error:
+            raise self._folder.unusable(error) from None
+
+    def _items_of(self, day: str) -> Iterator[Item]:
+        for number, raw in enumerate(self._folder.raw_lines(day), 1):
+            self.bytes_read, place = self.bytes_read + len(raw), f"{day}.jsonl:{number}"
+            if (line := unseal(raw)) is None:
+                if raw.endswith(b"\n"):  # else it is still being written
+                    yield Item(
+                        place, number, None, "The line was edited. Run `hookbus archive --verify`.", {}
+                    )
+            elif not self._period.holds(datetime.fromisoformat(line["at"]).timestamp()):
+                continue
+            elif line["kind"] == "result":
+                yield _from_record(place, number, line)
+            elif line["kind"] == "gap" and line["stream"] != "acts" and len(self.notes) < _MOST_GAPS:
+                self.notes.append(f"The archive has a gap: {describe_gap(line)}")
+
+
+class StreamSource:
+    """It only reads, and joins no consumer group."""
+
+    def __init__(self, bus: Bus, period: Period) -> None:
+        self._bus, self._since, self._until = bus, period.since, min(period.until, bus.now())
+        self.name, self.notes = "the result stream", list[str]()
+        self.size: int | None = None  # in milliseconds, once the first result is known
+        self.bytes_read = 0
+
+    def __iter__(self) -> Iterator[Item]:
+        self._note_trimming()
+        first = None
+        for result in search(self._bus, Filters(since=self._since, until=self._until)):
+            time = entry_time(result.position or "0")
+            first = first or time
+            self.size, self.bytes_read = int((self._until - first) * 1000), int((time - first) * 1000)
+            yield _from_record(result.id, None, result.to_dict())
+        self._note_trimming()
+
+    def _note_trimming(self) -> None:
+        if not self.notes and any(
+            _is_trimmed_since(self._bus, each, self._since) for each in self._bus.shards
+        ):
+            self.notes.append(
+                "The bus has trimmed results that may be of this period. An archive keeps them."
+            )
+
+
+def _is_trimmed_since(bus: Bus, shard: Shard, since: float) -> bool:
+    if not bus.call(shard, "EXISTS", shard.results):
+        return False
+    about = as_dict(bus.call(shard, "XINFO", "STREAM", shard.results))
+    oldest = about[b"first-entry"]
+    if about[b"entries-added"] == about[b"length"]:
+        return False
+    return entry_time(oldest[0] if oldest else about[b"last-generated-id"]) > since
+
+
+def _may_hold(day: str, period: Period) -> bool:
+    """What was recorded just before midnight can be in the next day's file."""
+    midnight = datetime.fromisoformat(f"{day}T00:00Z").timestamp()
+    return period.since < midnight + _DAY and midnight - _DAY <= period.until
+
+
+def _from_record(place: str, line: int | None, fields: dict[str, Any]) -> Item:
+    try:
+        return Item(place, line, event_from(fields), None, fields)
+    except HookbusError as error:
+        return Item(place, line, None, str(error), fields)

@@ -1,0 +1,90 @@
+"""What a backtest found, in counts and a few examples. It stays small however many events pass."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections import Counter, defaultdict
+from typing import Any
+
+from hookbus.bus.records import DATA_BYTES, masked_words
+from hookbus.chain.errors import ConfigError
+from hookbus.chain.manager import HookManager
+from hookbus.chain.result import Result
+from hookbus.masking.masker import Masker
+from hookbus.policy.backtest.run import Outcome
+
+OTHER_AGENTS = "(others)"
+_MOST_AGENTS = 10_000
+
+
+class Tally:
+    """The counters of `by_hook` and `by_agent` are by status, with `events`, `shadowed` and `changed`."""
+
+    def __init__(self, hooks: HookManager, examples: int) -> None:
+        self.statuses, self.doubted = Counter[str](), Counter[str]()
+        self.by_hook: defaultdict[str, Counter[str]] = defaultdict(
+            Counter, {h.name: Counter() for h in hooks.handlers}
+        )
+        self.by_agent: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        self.changes = Counter[tuple[str, str, str | None]]()  # the status before and now, and the hook
+        self.hook_examples: defaultdict[str, list[Outcome]] = defaultdict(list)
+        self.change_examples: defaultdict[tuple[str, str, str | None], list[Outcome]] = defaultdict(list)
+        self.compared = self.doubtful = self.doubtful_changes = self.bad_lines = 0
+        self.period: tuple[float, float] | None = None
+        self._examples = examples
+        try:
+            self._masker = Masker(os.urandom(32), keep=hooks.keep, patterns=hooks.patterns)
+        except ValueError as error:
+            raise ConfigError(str(error)) from None
+
+    def add(self, outcome: Outcome) -> None:
+        result = outcome.result
+        self.statuses[result.status] += 1
+        if outcome.time is None:
+            self.bad_lines += outcome.is_bad_input
+            return
+        first, last = self.period or (outcome.time, outcome.time)
+        self.period = min(first, outcome.time), max(last, outcome.time)
+        has_room = result.source in self.by_agent or len(self.by_agent) < _MOST_AGENTS
+        agent = self.by_agent[result.source if has_room else OTHER_AGENTS]
+        agent.update(
+            ["events", result.status]
+            + ["shadowed"] * bool(result.shadowed)
+            + ["changed"] * outcome.is_changed
+        )
+        for name in {step.name for step in result.steps}:
+            self.by_hook[name]["events"] += 1
+        stops = [(name, "shadowed") for name in result.shadowed]
+        for name, how in stops + ([(result.blocked_by, result.status)] if result.blocked_by else []):
+            self.by_hook[name][how] += 1
+            self._keep(outcome, self.hook_examples[name])
+        self.doubted.update(outcome.doubted)
+        self.doubtful += bool(outcome.doubted)
+        self.compared += outcome.was is not None
+        if outcome.was and outcome.is_changed:
+            change = outcome.was.status, result.status, result.blocked_by or outcome.was.blocked_by
+            self.changes[change] += 1
+            self.doubtful_changes += bool(outcome.doubted)
+            self._keep(outcome, self.change_examples[change])
+
+    def masked(self, result: Result) -> Result:
+        """As the bus would record it: a file of events holds real secrets, and CI logs are read by many."""
+        masker = self._masker
+        data, is_cut = masker.cut(result.data, DATA_BYTES)
+        original, is_original_cut = masker.cut(result.original, DATA_BYTES)
+        words: dict[str, Any] = {name: getattr(result, name) for name in ("reason", "error", "notes")}
+        return dataclasses.replace(
+            result,
+            data=data,
+            original=original,
+            truncated=is_cut or is_original_cut or result.truncated,
+            session=masker.value(result.session, "session"),
+            labels=masker.value(result.labels, "labels"),
+            **{name: masked_words(text, masker) for name, text in words.items() if text},
+        )
+
+    def _keep(self, outcome: Outcome, examples: list[Outcome]) -> None:
+        if len(examples) < self._examples:
+            bare = outcome.item._replace(event=None, fields={})
+            examples.append(outcome._replace(item=bare, result=self.masked(outcome.result)))
