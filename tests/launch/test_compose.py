@@ -49,6 +49,7 @@ def test_the_services_commands_make_a_working_bus(services, tmp_path):
             "redis:6379": f"127.0.0.1:{redis.port}",
             "0.0.0.0": "127.0.0.1",
             "8750": str(port),
+            "/archive": str(tmp_path / "archive"),
             **{each["target"]: each["source"] for each in services["worker"]["volumes"]},
         }
 
@@ -58,7 +59,7 @@ def test_the_services_commands_make_a_working_bus(services, tmp_path):
             )
 
         try:
-            for service in (services["worker"], services["worker"], services["gateway"]):
+            for service in (services[name] for name in ("worker", "worker", "gateway", "archive")):
                 env = os.environ | {name: local(value) for name, value in service["environment"].items()}
                 started.append(subprocess.Popen([*HOOKBUS, *map(local, service["command"])], env=env))
             health = [*map(local, services["gateway"]["healthcheck"]["test"][2:])]
@@ -73,8 +74,9 @@ def test_the_services_commands_make_a_working_bus(services, tmp_path):
                 headers={"Authorization": f"Bearer {token}"},
             )
             assert answer.json()["blocked_by"] == "who-may-call-what"
+            wait_until(lambda: any("pay_refund" in day.read_text() for day in tmp_path.glob("*/*.jsonl")))
         finally:
             for process in started:
                 process.terminate()
             statuses = [process.wait(60) for process in started]
-        assert statuses == [0, 0, 0]
+        assert statuses == [0, 0, 0, 0]
