@@ -12,6 +12,7 @@ from hookbus.handlers.shell_reader.words import ITEM, UNKNOWN, expands_to
 UNKNOWN_HOME = "/~"
 UNKNOWN_FOLDER = f"/{UNKNOWN}" * 16  # deep, so that `..` leaves it as unknown as it was
 _DRIVE = re.compile(r"(?:\\\\\?\\|/)?([A-Za-z]):(?=[\\/])")
+_DRIVE_IN_BASH = re.compile(r"^(?:/mnt|/cygdrive)?/([A-Za-z])(?=/)")  # as Git Bash, WSL and Cygwin write it
 _HOME_IN = re.compile(r"/root(?=/|$)|(?:/[A-Z]:)?/(?:home|Users)/[^/]+")
 _MOST_LINKS = 40
 _MOST_ENTRIES = 2000
@@ -49,7 +50,9 @@ class Place:
 
     def absolute(self, path: str) -> str:
         """With `~` and the folder filled in. `..` stays, since a link before it changes its meaning."""
-        path = in_posix_form(path.replace("\\", "/") if self._on_windows else path)
+        if self._on_windows:
+            path = _DRIVE_IN_BASH.sub(r"\1:", path.replace("\\", "/"))
+        path = in_posix_form(path)
         if path.startswith("/"):
             return path
         if path.startswith((UNKNOWN, ITEM)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hookbus.chain.errors import HandlerError
 from hookbus.chain.event import Event
 from hookbus.handlers.path_places import Place
-from hookbus.handlers.shell_reader import read_field
+from hookbus.handlers.shell_reader import is_powershell, read_field
 from hookbus.handlers.shell_reader.files import local_path, named_files
 from hookbus.handlers.shell_reader.reading import Copy, NamedFile
 from hookbus.handlers.shell_reader.words import NamePattern, Wildcard, join_path
@@ -53,12 +53,19 @@ def targets_of(event: Event, given: object) -> Targets:
     find = _find_targets if line is None or isinstance(line, str) else _find_targets.__wrapped__
     # Links change, so what was seen on disk holds only for this event, and only for a second.
     reads = data.get("kind") == "read"
-    return find(tuple(map(str, paths)), reads, line, cwd, home, (event.occurrence, int(time.monotonic())))
+    moment = (event.occurrence, int(time.monotonic()))
+    return find(tuple(map(str, paths)), reads, line, is_powershell(data), cwd, home, moment)
 
 
 @lru_cache(maxsize=16)
 def _find_targets(
-    paths: tuple[str, ...], reads: bool, line: object, cwd: str, home: str, moment: object
+    paths: tuple[str, ...],
+    reads: bool,
+    line: object,
+    in_powershell: bool,
+    cwd: str,
+    home: str,
+    moment: object,
 ) -> Targets:
     # A search tool may take a glob where others take a path.
     files = [
@@ -66,7 +73,7 @@ def _find_targets(
         for each in map(local_path, paths)
     ]
     unreadable = None
-    for reading in () if line is None else read_field(line):
+    for reading in () if line is None else read_field(line, in_powershell):
         files += named_files(reading)
         unreadable = unreadable or reading.unreadable
     place = Place(cwd, home)

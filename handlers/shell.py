@@ -17,7 +17,7 @@ from hookbus.handlers.allow_deny import (
 )
 from hookbus.handlers.context import Context
 from hookbus.handlers.options import field_option
-from hookbus.handlers.shell_reader import read_field
+from hookbus.handlers.shell_reader import is_powershell, read_field
 from hookbus.handlers.shell_reader.presets import PRESETS, PresetName, preset_rules
 from hookbus.handlers.shell_reader.reading import Command, Reading
 from hookbus.handlers.shell_reader.rule_book import RuleBook
@@ -60,7 +60,8 @@ class Shell:
         if (line := self._field.get(event)) is None:
             objection = missing_field(event, self._field, ("shell",))
         else:
-            objection = next(filter(None, map(self._objection, read_field(line))), None)
+            readings = read_field(line, is_powershell(event.data))
+            objection = next(filter(None, map(self._objection, readings)), None)
         if objection:
             event.stop(self._reason or objection)
 
@@ -87,7 +88,8 @@ def _is_allowed(command: Command, book: RuleBook) -> bool:
         return True
     wrapper = command.via
     while wrapper:  # allowing `uv run pytest` allows the `pytest` in it
-        if any(rule.mentions(command) and rule.allows(wrapper) for rule in book.about(wrapper)):
+        rules = (rule for rule in book.about(wrapper) if rule.allows(wrapper))
+        if any(wrapper.stands_for(command) or rule.mentions(command) for rule in rules):
             return True
         wrapper = wrapper.via
     return False

@@ -1,8 +1,9 @@
 """Reads a shell line, without running it, into the commands that it would run.
 
 scanner, redirects, parser   text to syntax
+powershell, cmdlets          the same for PowerShell, and its commands as POSIX ones
 expansion, braces, scope     words to arguments
-walker                       syntax to commands, through wrappers, shells and repeaters
+walker                       syntax to commands, through wrappers, runners, shells and repeaters
 arguments, rules, presets    commands against a policy's rules
 files, effects               the files that commands name, and what they do to them
 """
@@ -10,6 +11,7 @@ files, effects               the files that commands name, and what they do to t
 from __future__ import annotations
 
 import shlex
+from collections.abc import Mapping
 from functools import lru_cache
 
 from hookbus.handlers.shell_reader.reading import Reading
@@ -19,34 +21,40 @@ from hookbus.handlers.shell_reader.walker import Walker
 from hookbus.handlers.shell_reader.words import MARKS
 
 
-def read(line: str) -> Reading:
+def is_powershell(data: Mapping[str, object]) -> bool:
+    """Whether an event's `shell`, or else its `tool`, says so."""
+    shell = data.get("shell") or data.get("tool")
+    return isinstance(shell, str) and shell.lower() in ("powershell", "pwsh")
+
+
+def read(line: str, in_powershell: bool = False) -> Reading:
     """Never raises: what cannot be read is told in `unreadable`."""
     if len(line) > MAX_CHARACTERS:
         return Reading(unreadable=f"it is longer than {MAX_CHARACTERS:,} characters; split it")
-    return _read(line)
+    return _read(line, in_powershell)
 
 
-def read_field(value: object) -> list[Reading]:
+def read_field(value: object, in_powershell: bool = False) -> list[Reading]:
     """Read an event's command: a line, a list of lines, or a program and its arguments as a list."""
     if isinstance(value, str):
-        return [read(value)]
+        return [read(value, in_powershell)]
     if not isinstance(value, (list, tuple)) or not all(isinstance(item, str) for item in value):
         return [Reading(unreadable=f"it is {type(value).__name__} and not text; send the line as a string")]
     as_arguments = read(shlex.join(value))
     if any(item.startswith("-") for item in value):  # no line starts so
         return [as_arguments]
-    as_lines = read("\n".join(value))
+    as_lines = read("\n".join(value), in_powershell)
     return [as_lines] if value and " " in value[0] else [as_lines, as_arguments]
 
 
 @lru_cache(maxsize=16)  # enough for the hooks of the events in progress to share one reading
-def _read(line: str) -> Reading:
+def _read(line: str, in_powershell: bool) -> Reading:
     walker = Walker()
     if "\0" in line or (not line.isascii() and MARKS.search(line)):
         walker.cannot_read("it holds a NUL or another character that is not text; remove that")
         line = MARKS.sub("", line).replace("\0", "")
     try:
-        walker.walk_script(line, Scope(), None)
+        walker.walk_script(line, Scope(), None, in_powershell)
     except TooLarge as why:
         walker.cannot_read(why)
     return walker.reading

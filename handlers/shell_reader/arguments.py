@@ -62,6 +62,7 @@ class Arguments:
         name, equals, value = word.partition("=")
         if not program.bundles:
             name = "-" + name.lstrip("-")
+            name = program.spelled_out(name) if program.is_cmdlet else name
         elif not word.startswith("--"):
             if program is ANY_PROGRAM and _ONE_DASH_WORD.fullmatch(name):
                 self.options.setdefault(name, []).extend([value] if equals else [])

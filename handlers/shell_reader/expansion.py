@@ -83,7 +83,8 @@ class Expander(ABC):
             case Variable():
                 value = scope.value(part.name)
             case Substitution():
-                value = self.walk_all(part.body, scope.copy(), stdin).rstrip("\n")
+                inside = scope.copy() if part.in_subshell else scope
+                value = self.walk_all(part.body, inside, stdin).rstrip("\n")
             case ProcessFile():
                 self.walk_all(part.body, scope.copy(), UNKNOWN)
                 value = _PROCESS_FILE if part.body else UNKNOWN

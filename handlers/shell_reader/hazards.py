@@ -12,17 +12,19 @@ from hookbus.handlers.shell_reader.rules import Condition
 from hookbus.handlers.shell_reader.words import ITEM, TEMPORARY, UNKNOWN, join_path
 
 _PRODUCT = re.compile(
-    r"node_modules|__pycache__|build|dist|target|coverage|htmlcov|[^/]*\.egg-info"
+    r"node_modules|__pycache__|build|dist|target|coverage|htmlcov|venv|[^/]*\.(?:egg-info|pyc|tsbuildinfo)"
+    r"|package-lock\.json|pnpm-lock\.yaml|yarn\.lock|\.(?:angular|cache|coverage|eggs|gradle|svelte-kit|vite)"
     r"|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|next|nox|nuxt|parcel-cache|tox|turbo|venv)"
 )
 _HOME_OR_SYSTEM = re.compile(
     rf"(?!/tmp/)/+[^/]*(?:/[^/]+)?|~(?!\+)[^/]*(?:/[^/]+)?|(?:~\+/)?\.\.(?:/\.\.)*|{UNKNOWN}"
 )
+_DRIVE = re.compile(r"^[A-Za-z]:(?:/|$)")
 _EVERYTHING_IN = re.compile(r"(?:^|(?<=/))\.?\*{1,2}/?$")
 _FIND_FILTER = re.compile(r"-(?:i?name|i?path|i?regex|empty|[acm](?:time|min)|newer|size|inum|user|xtype)")
-_SQL_NOISE = re.compile(r"'[^']*+'|--\s[^\n]*+")
+_SQL_NOISE = re.compile(r"'[^']*+'|--\s[^\n]*+|/\*(?!!)[^*]*+\*/")
 _SQL_DROP = re.compile(
-    r"\bdrop\s+(?:database|schema|table|keyspace|owned)\b|\btruncate\s+[\w\"`]", re.IGNORECASE
+    r"\bdrop\s+(?:database|schema|table|keyspace|owned|column)\b|\btruncate\s+[\w\"`]", re.IGNORECASE
 )
 _SQL_CHANGE = re.compile(r"\bdelete\s+from\b|\bupdate\s+[\w.\"`]{1,200}+\s+set\b", re.IGNORECASE)
 _SQL_GUARD = re.compile(r"\bwhere\b(?!\s+(?:1\s*=\s*1|true)\s*$)|\bon\s+conflict\b", re.IGNORECASE)
@@ -44,8 +46,11 @@ def has_operand_starting(prefix: str) -> Condition:
 def checks_out_over_changes(command: Command, arguments: Arguments) -> bool:
     if arguments.has("--ours", "--theirs", "--patch"):
         return False
-    return arguments.has("--force", "--") or any(
-        word in (".", "./", "*", ":/") for word in arguments.operands
+    names_files = len(arguments.operands) > 2 and not arguments.has("--orphan")  # `git checkout HEAD a.py`
+    return (
+        names_files
+        or arguments.has("--force", "--")
+        or any(word in (".", "./", "*", ":/") for word in arguments.operands)
     )
 
 
@@ -118,7 +123,8 @@ def _is_home_or_system(word: str, command: Command) -> bool:
     tree = _tree(word)
     if tree == UNKNOWN and "/" not in word:  # `"$dir"` is harmless when it is empty, unlike `"$dir"/*`
         return False
-    return bool(_HOME_OR_SYSTEM.fullmatch(posixpath.normpath(join_path(command.folders[0], tree))))
+    path = _DRIVE.sub("/", join_path(command.folders[0], tree))
+    return bool(_HOME_OR_SYSTEM.fullmatch(posixpath.normpath(path)))
 
 
 def _is_product(word: str, command: Command) -> bool:

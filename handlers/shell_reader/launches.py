@@ -21,6 +21,7 @@ class Script(NamedTuple):
     words: list[str]
     arguments: Sequence[str] = ()
     keeps_stdin: bool = True
+    in_powershell: bool = False
 
 
 Step = Launch | Script

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 
@@ -16,12 +17,14 @@ class Program:
         text: str = "",
         shorthands: Mapping[str, str] | None = None,
         bundles: bool = True,
+        is_cmdlet: bool = False,
         subcommands: Mapping[str, Program] | bool = True,
         synonyms: Mapping[str, str] | None = None,
     ) -> None:
         """`valued` options take a value, and `text` options one that is never a file.
 
         `shorthands` are options that stand for several. Without `bundles`, `-abc` is one option.
+        A cmdlet's options are also read in any case, and may be cut short.
         `subcommands` is False where operands come in any order; as a table, it also says that
         no option before the subcommand takes a value unless listed. `synonyms` respell subcommands.
         """
@@ -30,9 +33,14 @@ class Program:
         self.meanings |= {short: tuple(full.split()) for short, full in (shorthands or {}).items()}
         self.valued = frozenset(f"{valued} {text}".replace("=", " ").split())
         self.text = frozenset(text.replace("=", " ").split())
-        self.bundles = bundles
+        self.bundles, self.is_cmdlet = bundles and not is_cmdlet, is_cmdlet
         self.subcommands = subcommands
         self.synonyms = {tuple(word.split()): meant.split() for word, meant in (synonyms or {}).items()}
+
+    def spelled_out(self, option: str) -> str:
+        """Of a cmdlet: `-Rec` is `-recurse`."""
+        option = option.lower()
+        return next((name for name in self.meanings if len(option) > 1 and name.startswith(option)), option)
 
     def meaning(self, option: str, *, abbreviations: bool = False) -> tuple[str, ...]:
         """The usual spelling. A long option may be cut short, as `--rec` for `--recursive`."""
@@ -58,7 +66,7 @@ _GIT = Program(
             f"{_FORCE} -d=--delete -m=--move -r=--remotes -a=--all",
             shorthands={"-D": "--delete --force", "-M": "--move --force"},
         ),
-        "checkout": Program(f"{_FORCE} -p=--patch --ours --theirs", text="-b -B"),
+        "checkout": Program(f"{_FORCE} -p=--patch --ours --theirs", text="-b -B --conflict"),
         "clean": Program(f"{_FORCE} {_DRY_RUN} -i=--interactive", text="-e=--exclude"),
         "commit": Program("-a=--all -n=--no-verify --amend", valued="-F=--file", text=f"{_MESSAGE} --author"),
         "log": _GIT_LOG,
@@ -151,7 +159,20 @@ _BY_NAMES = {
 }
 _PROGRAMS = {name: program for names, program in _BY_NAMES.items() for name in names.split()}
 ANY_PROGRAM = Program()
+_CMDLET_NAME = re.compile(
+    r"(?:add|clear|copy|format|get|invoke|move|new|out|pop|push|remove|rename|restart|select|set|start|stop"
+    r"|test|write)-[a-z\d]+"
+)
+_CMDLET = Program(
+    "-recurse -force -whatif -confirm -file",
+    valued="-path -literalpath -filepath -destination -newname -filter -include -infile -outfile",
+    text="-argumentlist -command -delimiter -depth -encoding -ea=-erroraction -exclude -context -head -tail "
+    "-totalcount -pattern -value -inputobject -itemtype -method -headers -body -contenttype -verb "
+    "-foregroundcolor -windowstyle -workingdirectory",
+    is_cmdlet=True,
+    subcommands=False,
+)
 
 
 def program_named(name: str) -> Program:
-    return _PROGRAMS.get(name, ANY_PROGRAM)
+    return _PROGRAMS.get(name) or (_CMDLET if "-" in name and _CMDLET_NAME.fullmatch(name) else ANY_PROGRAM)

@@ -27,6 +27,10 @@ class Command:
     """The arguments that belong to the commands that it starts."""
     _sorted: Arguments | None = None
 
+    def stands_for(self, other: Command) -> bool:
+        """As `Get-ChildItem` does for `ls`. What `Start-Process` starts needs a rule of its own."""
+        return self.implied and other.via is self and self.name != "start-process"
+
     @property
     def sorted(self) -> Arguments:
         """The arguments as options and operands. Worked out on first use, as most commands meet no rule."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 import re
 from collections.abc import Iterator
 
 from hookbus.handlers.shell_reader.launches import Launch, Script, Step, leading_options, values_of
 from hookbus.handlers.shell_reader.reading import Command
 from hookbus.handlers.shell_reader.syntax import Unreadable
-from hookbus.handlers.shell_reader.words import UNKNOWN, has_unknown, program_name
+from hookbus.handlers.shell_reader.words import MARKS, UNKNOWN, has_unknown, program_name
 
 SHELLS = "ash bash csh dash fish ksh mksh rbash sh tcsh yash zsh"
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
@@ -16,6 +17,8 @@ _GIT_CODE = re.compile(
     r"(?:alias\.[^=]*=!|(?:core\.(?:pager|editor|sshcommand|fsmonitor)|diff\.external|sequence\.editor)=)(.*)",
     re.IGNORECASE | re.DOTALL,
 )
+_POWERSHELL_VALUED = re.compile(r"config|custom|ep|ex|i[fn]p?(?!t)|o|se|v|w")
+_CMD_VARIABLE = re.compile(r"%(\w+)%")
 GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 
 
@@ -44,6 +47,49 @@ def shell(command: Command) -> Iterator[Step]:
         yield from script_on_stdin(command)
     elif "n" not in letters:  # `-n` checks a file's syntax and runs nothing
         yield from _script_file(command, rest)
+
+
+def powershell(command: Command) -> Iterator[Step]:
+    words, at = command.arguments, 0
+    while at < len(words) and words[at].startswith(("-", "/")) and words[at] != "-":
+        option, at = words[at].lstrip("-/").lower(), at + 1
+        if has_unknown(option):
+            raise Unreadable(f"an option of `{command.name}` is known only at run time; write it out")
+        if "version".startswith(option) and at == len(words):
+            return
+        if "file".startswith(option) and words[at:] not in ([], ["-"]):
+            yield from _script_file(command, words[at:])
+            return
+        if option == "ec" or "encodedcommand".startswith(option):
+            yield Script([_decoded("".join(words[at : at + 1]))], in_powershell=True)
+            return
+        if "command".startswith(option):
+            break
+        at += _POWERSHELL_VALUED.match(option) is not None
+    if words[at:] in ([], ["-"]):
+        yield from (Script(step.words, (), False, in_powershell=True) for step in script_on_stdin(command))
+    else:
+        yield Script(words[at:], in_powershell=True)
+
+
+def _decoded(code: str) -> str:
+    try:
+        return MARKS.sub(UNKNOWN, base64.b64decode(code, validate=True).decode("utf-16-le"))
+    except ValueError:
+        return UNKNOWN
+
+
+def invoke_expression(command: Command) -> Iterator[Step]:
+    yield Script(command.arguments, in_powershell=True)
+
+
+def cmd(command: Command) -> Iterator[Step]:
+    """Its lines are near enough to PowerShell's, which knows `del` and `rd` too."""
+    for at, word in enumerate(command.arguments):
+        if word.lower() in ("/c", "//c", "/k", "//k"):
+            words = [_CMD_VARIABLE.sub(r"${env:\1}", each) for each in command.arguments[at + 1 :]]
+            yield Script(words, in_powershell=True)
+            return
 
 
 def source(command: Command) -> Iterator[Step]:

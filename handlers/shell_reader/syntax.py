@@ -63,6 +63,7 @@ class Substitution:
 
     body: list[Node]
     quoted: bool
+    in_subshell: bool = True
 
 
 @dataclass(slots=True)
@@ -97,6 +98,7 @@ class Simple:
     assignments: list[tuple[str, Word]]
     words: list[Word]
     redirects: list[Redirect]
+    in_powershell: bool = False
 
 
 @dataclass(slots=True)
@@ -131,6 +133,8 @@ class Test:
     """Words that are expanded but are no command: `[[ … ]]`, `(( … ))`, and those of `case`."""
 
     words: list[Word]
+    prints: bool = False
+    """As a lone value does in PowerShell."""
 
 
 Node = Simple | Pipeline | AndOr | Block | ForEach | Test

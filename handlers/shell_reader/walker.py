@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
+from hookbus.handlers.shell_reader.cmdlets import respelled
 from hookbus.handlers.shell_reader.expansion import Expander
 from hookbus.handlers.shell_reader.launches import Launch, Script, Step
 from hookbus.handlers.shell_reader.parser import DECLARATIONS, Parser
+from hookbus.handlers.shell_reader.powershell import PowerShellParser
 from hookbus.handlers.shell_reader.printing import PRINTERS, printed_by
 from hookbus.handlers.shell_reader.reading import Command, NamedFile, Reading
 from hookbus.handlers.shell_reader.scope import STATE_CHANGERS, Scope
@@ -42,10 +44,10 @@ class Walker(Expander):
         """Note the first gap. Reading goes on, since deny rules still apply to the rest."""
         self.reading.unreadable = self.reading.unreadable or str(why)
 
-    def walk_script(self, code: str, scope: Scope, stdin: str | None) -> None:
+    def walk_script(self, code: str, scope: Scope, stdin: str | None, in_powershell: bool = False) -> None:
         nodes: list[Node] = []
         try:
-            Parser(code, self.budget).script(nodes)
+            (PowerShellParser if in_powershell else Parser)(code, self.budget).script(nodes)
         except Unreadable as why:
             self.cannot_read(why)
         self.walk_all(nodes, scope, stdin)
@@ -75,8 +77,8 @@ class Walker(Expander):
             case ForEach():
                 self._for_each(node, scope, stdin)
             case Test():
-                for word in node.words:
-                    self.text(word, scope, stdin)
+                values = [self.text(word, scope, stdin) for word in node.words]
+                return values[0] if node.prints else UNKNOWN
         return UNKNOWN
 
     def _and_or(self, node: AndOr, scope: Scope, stdin: str | None) -> None:
@@ -148,7 +150,12 @@ class Walker(Expander):
         stdin = self._redirect(command.redirects, scope, stdin)
         if not words:
             return UNKNOWN
-        printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin)
+        cmdlet = None
+        if (command.in_powershell or "-" in words[0]) and (both := respelled(words, stdin is not None)):
+            (name, *arguments), words = both
+            cmdlet = Command(name, name.lower(), arguments, stdin, scope.folders, implied=True)
+            self.reading.commands.append(cmdlet)
+        printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin, cmdlet)
         goes_elsewhere = command.redirects and any(each.operator[0] != "<" for each in command.redirects)
         return UNKNOWN if goes_elsewhere else printed
 
@@ -215,4 +222,4 @@ class Walker(Expander):
         if wrapper.name != "eval":
             scope = Scope({} if wrapper.name != "trap" else dict(scope.variables), scope.folders)
             scope.set_arguments(script.arguments)
-        self.walk_script(code, scope, wrapper.stdin if script.keeps_stdin else None)
+        self.walk_script(code, scope, wrapper.stdin if script.keeps_stdin else None, script.in_powershell)

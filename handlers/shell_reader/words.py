@@ -61,8 +61,10 @@ def shown(word: str) -> str:
 
 def program_name(word: str) -> str:
     """`/usr/bin/Git.exe` is `git`: macOS and Windows find a program in any case."""
-    return word.rpartition("/")[2].lower().removesuffix(".exe")
+    return word.rpartition("/")[2].rpartition("\\")[2].lower().removesuffix(".exe").removesuffix(".cmd")
 
 
 def join_path(folder: str, path: str) -> str:
-    return path if not folder or path.startswith(("/", "~", UNKNOWN, ITEM)) else f"{folder}/{path}"
+    if not folder or path.startswith(("/", "~", UNKNOWN, ITEM)) or path[1:3] in (":/", ":\\"):
+        return path
+    return f"{folder}/{path}"

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import dropwhile
 
-from hookbus.handlers.shell_reader import repeaters, shells
+from hookbus.handlers.shell_reader import repeaters, runners, shells
 from hookbus.handlers.shell_reader.launches import Launch, Leading, Script, Step, leading_options, values_of
 from hookbus.handlers.shell_reader.reading import Command
+from hookbus.handlers.shell_reader.words import names
 
 Unwrapper = Callable[[Command], Iterator[Step]]
 _PACKAGE_VERSION = re.compile(r"(?<=\w)(?:@|\[|[=<>~]=).*")
+# Those that a program or a built-in shares its name with.
+_OWN_SUBCOMMANDS = names("dlx env exec i info init install link ls patch rm set test unlink unset version x")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
 
 
@@ -117,6 +120,15 @@ def _runuser(command: Command) -> Iterator[Step]:
     return Wrapper("-g -G -u --group --user")(command) if runs_directly else shells.switch_user(command)
 
 
+def _package_manager(command: Command) -> Iterator[Step]:
+    """`yarn prisma` and `yarn run prisma` start an installed program, if no script has that name."""
+    yield from _PACKAGE_RUNNER(command)
+    rest = leading_options(command.arguments, ("-C", "-F", "--cwd", "--dir", "--filter")).rest
+    rest = rest[rest[:1] == ["run"] :]
+    if rest and rest[0] not in _OWN_SUBCOMMANDS:
+        yield Launch(rest, implied=True)
+
+
 _UV = Wrapper(
     "-p -w -i -P --python --with --with-requirements --with-editable --from --extra --group --package "
     "--project --env-file --index",
@@ -126,6 +138,7 @@ _UV = Wrapper(
 _NPX = Wrapper(
     "-p -w -F --package --workspace --filter --prefix", code="-c --call", folder="-C", packages=True
 )
+_PACKAGE_RUNNER = Subcommands(("exec", "dlx", "x"), _NPX)
 _CONTAINER = Wrapper(
     "-a -c -e -h -H -l -m -p -u -v -w --context --env --env-file --file --label --memory --mount --name "
     "--network --platform --publish --user --volume --workdir --add-host --cap-add --cap-drop --device "
@@ -136,6 +149,10 @@ _CONTAINER = Wrapper(
 _IN_CONTAINER = ("exec", "run", "container exec", "container run", "compose exec", "compose run")
 _BY_NAMES: dict[str, Unwrapper] = {
     shells.SHELLS: shells.shell,
+    "powershell pwsh": shells.powershell,
+    "invoke-expression": shells.invoke_expression,
+    "cmd": shells.cmd,
+    "wsl": Wrapper("-d -u --distribution --user", folder="--cd", joins=True),
     ". source": shells.source,
     "at batch": shells.script_on_stdin,
     "alias": shells.alias,
@@ -159,6 +176,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     ),
     "command": Wrapper(inert="-v -V"),
     "exec": Wrapper("-a"),
+    "arch xcrun": Wrapper("--sdk --toolchain", inert="--find"),
     "time gtime": Wrapper("-f -o --format --output"),
     "timeout gtimeout": Wrapper("-k -s --kill-after --signal", operands=1),
     "nice": Wrapper("-n --adjustment"),
@@ -171,7 +189,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "flock": Wrapper("-E -w --timeout --wait", operands=1, code="-c --command"),
     "nsenter": Wrapper("-G -S -t --target", opens_shell=True),
     "unshare": Wrapper("-G -R -S", folder="-w --wd", opens_shell=True),
-    "fakeroot firejail setpriv prlimit": Wrapper(),
+    "cross-env fakeroot firejail setpriv prlimit": Wrapper(),
     "systemd-run": Wrapper("-E -H -M -p -u --property --unit"),
     "strace ltrace": Wrapper("-a -b -e -E -I -o -O -p -P -s -S -u -X"),
     "xvfb-run": Wrapper("-e -f -n -p -s -w --server-args"),
@@ -191,7 +209,16 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "uvx": _UV,
     "uv": Subcommands(("run", "tool run"), _UV),
     "npx bunx pnpx": _NPX,
-    "npm pnpm yarn bun": Subcommands(("exec", "dlx", "x"), _NPX),
+    "npm": _PACKAGE_RUNNER,
+    "pnpm yarn bun": _package_manager,
+    "rimraf": runners.rimraf,
+    "asdf nodenv pyenv rbenv": Subcommands(("exec",), Wrapper()),
+    "chamber devbox doppler dotenvx infisical mise op rtx": runners.after_dashes,
+    "dotenv": runners.dotenv,
+    "nix": runners.nix,
+    "nix-shell": runners.nix_shell,
+    "concurrently hyperfine": runners.each_operand,
+    "entr": Wrapper(joins=True),
     "hatch pdm pipenv pipx pixi poetry rye": Subcommands(("run",), Wrapper("-C -e -P --spec", packages=True)),
     "conda mamba micromamba": Subcommands(("run",), Wrapper("-n -p --name --prefix", folder="--cwd")),
     "bundle": Subcommands(("exec",), Wrapper()),
@@ -201,7 +228,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "docker docker-compose nerdctl podman": Subcommands(_IN_CONTAINER, _CONTAINER),
     "kubectl oc": Subcommands(("exec",), Wrapper("-c -n --container --context --namespace", operands=1)),
 }
-_UNWRAPPERS = {name: unwrapper for names, unwrapper in _BY_NAMES.items() for name in names.split()}
+_UNWRAPPERS = {name: unwrapper for group, unwrapper in _BY_NAMES.items() for name in group.split()}
 
 
 def unwrapper_for(name: str) -> Unwrapper | None:

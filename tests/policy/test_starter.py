@@ -62,7 +62,7 @@ def test_everyday_commands_pass(blocker, command):
         "cp /tmp/hooks.yaml .",
         "mv hooks.yaml old.yaml",
         "ln -s hooks.yaml link",
-        "git checkout HEAD~1 hooks.yaml",
+        "git checkout hooks.yaml",
         "git diff --output hooks.yaml",
         "git diff --output=hooks.yaml",
         "rg --pre rm x hooks.yaml",

@@ -9,6 +9,7 @@ STOPPED = {
         git reset --hard origin/main
         git checkout -- a.py
         git checkout .
+        git checkout HEAD~2 a.py
         git checkout -f main
         git restore a.py
         git restore -SW a.py
@@ -32,6 +33,8 @@ STOPPED = {
         sudo rm -rf --no-preserve-root /*
         rm -rf src
         rm -rf build src
+        rm -rf ~/.cache
+        npx rimraf src
         rm -rf build/..
         rm -rf ~/build
         rm -rf "$DIR"
@@ -69,6 +72,10 @@ STOPPED = {
         redis-cli -n 2 FLUSHALL
         dropdb shop
         npx prisma migrate reset
+        pnpm prisma migrate reset
+        yarn run prisma migrate reset
+        psql -c 'alter table users drop column email'
+        psql -c 'delete from users /* where id = 1 */'
         bundle exec rails db:drop
         python manage.py flush
     """,
@@ -103,6 +110,7 @@ PASSED = {
     "git": """
         git reset HEAD~1
         git checkout main
+        git checkout -b fix origin/main
         git checkout --theirs -- a.py
         git restore --staged .
         git clean -fn
@@ -114,6 +122,8 @@ PASSED = {
     "files": """
         rm a.txt
         rm -r old
+        rm -rf node_modules package-lock.json venv .cache .coverage
+        npx rimraf dist
         rm -r /tmp/scratch
         rm -rf ./node_modules/ web/dist *.egg-info
         cd /home/dev/shop && rm -rf build

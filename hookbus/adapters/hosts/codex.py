@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, PROMPT, START, STOP, Dialect
-from hookbus.adapters.hosts.tools import Patch, Tool
+from hookbus.adapters.hosts.tools import Patch, SystemShell, Tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Codex(Dialect):
         "SessionEnd": STOP,
     }
     tools = {
-        "Bash": Tool("shell", "command", narrated=True),
+        "Bash": SystemShell(),
         "apply_patch": Patch(),
         "view_image": Tool("read", "path"),
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, PROMPT, START, STOP, Dialect, as_text
-from hookbus.adapters.hosts.tools import Search, Tool
+from hookbus.adapters.hosts.tools import Search, SystemShell, Tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Gemini(Dialect):
         "SessionEnd": STOP,
     }
     tools = {
-        "run_shell_command": Tool("shell", "command", folder="dir_path", narrated=True),
+        "run_shell_command": SystemShell(folder="dir_path"),
         **dict.fromkeys(("write_file", "replace"), File("write", "file_path")),
         "read_file": File("read", "file_path"),
         "read_many_files": File("read", "include"),

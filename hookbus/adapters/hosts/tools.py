@@ -10,6 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_ON_WINDOWS = os.name == "nt"
 _PATCH_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
 
 
@@ -35,6 +36,16 @@ class Tool:
 
     def targets(self, params: dict[str, Any]) -> list[str]:
         return texts(params.get(self.argument))
+
+
+class SystemShell(Tool):
+    """Runs bash, except on Windows. There it runs PowerShell, which the tool's name does not tell."""
+
+    def __init__(self, *, folder: str = "") -> None:
+        super().__init__("shell", "command", folder=folder, narrated=True)
+
+    def describe(self, params: dict[str, Any], cwd: str) -> dict[str, Any]:
+        return super().describe(params, cwd) | ({"shell": "powershell"} if _ON_WINDOWS else {})
 
 
 class Search(Tool):
