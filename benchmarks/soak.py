@@ -6,7 +6,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from pathlib import Path
 from statistics import median
 
 import click
@@ -33,7 +34,9 @@ hooks:
   - {name: flaky, event: call, match: {labels.flaky: "yes"}, use: "benchmarks.soak:fail_once"}
 """
 AT_ONCE = 40
-PLAIN_SHARE = 0.1  # of the events, sent one at a time by a plain Producer
+PLAIN_SHARE = 0.1  # on top of the events, sent one at a time by a plain Producer
+SAMPLE_SECONDS = 20
+IDS = "ids kept (thousands)"
 SETTLING_SECONDS = 180  # ids are kept for two minutes, so Redis must grow for that long
 MOST_GROWTH = 0.05
 
@@ -62,12 +65,16 @@ def _paced(count: int, rate: float) -> Iterator[tuple[range, float]]:
         yield range(start, min(start + AT_ONCE, count)), max(due - time.monotonic(), 0)
 
 
-def _plain_agent(url: str, count: int, rate: float) -> None:
+def _plain_agent(url: str, rate: float, stop_file: Path) -> int:
+    """Sends until the other agent is done, and returns how many events that made."""
     with Producer(url, source="plain", timeout=60) as producer:
-        for numbers, pause in _paced(count, rate):
+        for numbers, pause in _paced(sys.maxsize, rate):
+            if stop_file.exists():
+                break
             time.sleep(pause)
             for number in numbers:
                 _check(number, producer.publish(_event(number)))
+    return numbers.start
 
 
 def _async_agent(url: str, count: int, rate: float) -> None:
@@ -89,14 +96,22 @@ def _async_agent(url: str, count: int, rate: float) -> None:
     asyncio.run(run())
 
 
-def _results_ever(bus: Bus) -> int:
-    shard = bus.shards[0]
-    return bus.redis.xinfo_stream(shard.results)["entries-added"] if bus.redis.exists(shard.results) else 0
+def _inside_redis(bus: Bus) -> dict[str, float]:
+    """Ids and replies come and go with the rate of events, so the other keys are also weighed apart."""
+    keys = list(bus.redis.scan_iter(count=5000))
+    ids = sum(b":seen:" in key for key in keys)
+    others = (key for key in keys if b":seen:" not in key and b":reply:" not in key)
+    with bus.redis.pipeline(transaction=False) as pipeline:
+        for key in others:
+            pipeline.memory_usage(key, samples=0)
+        size = sum(filter(None, pipeline.execute()))
+    used = bus.redis.info("memory")["used_memory"]
+    return {"Redis: all data": used / MIB, "Redis: all but ids, replies": size / MIB, IDS: ids / 1000}
 
 
 def soak(events: int, rate: float, results_mib: int) -> list[tuple[float, dict[str, float]]]:
-    """For each second, every part's memory in MiB. Raises unless each event got one right result."""
-    plain_count, spawn = int(events * PLAIN_SHARE), multiprocessing.get_context("spawn")
+    """Over time, every part's memory in MiB. Raises unless each event got one right result."""
+    spawn = multiprocessing.get_context("spawn")
     with (
         scratch_folder() as folder,
         RedisServer(folder) as server,
@@ -108,23 +123,24 @@ def soak(events: int, rate: float, results_mib: int) -> list[tuple[float, dict[s
         (policy := folder / "hooks.yaml").write_text(POLICY)
         with worker(bus, policy, "--processes", 2) as workers:
             pids = {f"worker {number}": pid for number, pid in enumerate(workers.pids(), 1)}
-            pids |= {"supervisor": workers.process.pid, "Redis": server.process.pid}
+            pids |= {"supervisor": workers.process.pid, "Redis: process": server.process.pid}
             pids["Producer"] = plain.submit(os.getpid).result()
             pids["AsyncProducer"] = concurrent.submit(os.getpid).result()
             agents = [
-                plain.submit(_plain_agent, bus.url, plain_count, rate * PLAIN_SHARE),
-                concurrent.submit(_async_agent, bus.url, events - plain_count, rate * (1 - PLAIN_SHARE)),
+                plain.submit(_plain_agent, bus.url, rate * PLAIN_SHARE, folder / "stop"),
+                concurrent.submit(_async_agent, bus.url, events, rate),
             ]
             samples, start = [], time.monotonic()
-            while not any(agent.done() for agent in agents):
-                memory = {name: psutil.Process(pid).memory_info().rss / MIB for name, pid in pids.items()}
-                memory["Redis's data"] = bus.redis.info("memory")["used_memory"] / MIB
-                samples.append((time.monotonic() - start, memory))
-                time.sleep(1)
-            for agent in agents:
-                agent.result()
+            try:
+                while not wait(agents, SAMPLE_SECONDS, FIRST_COMPLETED).done:
+                    sample = {name: psutil.Process(pid).memory_info().rss / MIB for name, pid in pids.items()}
+                    samples.append((time.monotonic() - start, sample | _inside_redis(bus)))
+            finally:
+                (folder / "stop").touch()
+            agents[1].result()
+            events += agents[0].result()
             wait_until(lambda: unfinished(bus) == 0, 120, "the backlog to be worked off")
-            if (results := _results_ever(bus)) != events:
+            if (results := bus.redis.xinfo_stream(bus.shards[0].results)["entries-added"]) != events:
                 raise RuntimeError(f"{events:,} events got {results:,} results.")
             click.echo(f"{events:,} events and as many results in {time.monotonic() - start:.0f} s")
     return samples
@@ -132,7 +148,7 @@ def soak(events: int, rate: float, results_mib: int) -> list[tuple[float, dict[s
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.option("--events", type=click.IntRange(1), default=1_000_000, help="How many to send.")
-@click.option("--rate", type=click.IntRange(1), default=2000, help="Events a second.")
+@click.option("--rate", type=click.IntRange(1), default=1000, help="Events a second.")
 @click.option("--results-mib", type=click.IntRange(1), default=64, help="The bus's results_bytes.")
 def main(events: int, rate: int, results_mib: int) -> None:
     """Compare memory in the first and last third of the run, after three minutes of settling.
@@ -143,18 +159,20 @@ def main(events: int, rate: int, results_mib: int) -> None:
     Example:
       python -m benchmarks.soak --events 500000
     """
-    if events / rate < SETTLING_SECONDS + 60:
+    if events / rate < SETTLING_SECONDS + 120:
         raise click.UsageError(
-            f"The run must last {SETTLING_SECONDS + 60} s. Raise --events or lower --rate."
+            f"The run must last {SETTLING_SECONDS + 120} s. Raise --events or lower --rate."
         )
     steady = [memory for at, memory in soak(events, rate, results_mib) if at > SETTLING_SECONDS]
     third, grown = len(steady) // 3, []
-    click.echo(f"{'MiB (medians)':16}{'first third':>12}{'last third':>12}{'change':>9}{'highest':>9}")
+    click.echo(f"{'MiB (medians)':28}{'first third':>12}{'last third':>12}{'change':>9}{'highest':>9}")
     for name in steady[0]:
         series = [memory[name] for memory in steady]
         first, last = median(series[:third]), median(series[-third:])
-        click.echo(f"{name:16}{first:12.1f}{last:12.1f}{last / first - 1:+9.1%}{max(series):9.1f}")
+        click.echo(f"{name:28}{first:12.1f}{last:12.1f}{last / first - 1:+9.1%}{max(series):9.1f}")
         grown += [name] * (last > first * (1 + MOST_GROWTH))
+    if IDS in grown:
+        click.echo("Redis keeps two minutes of ids. If this machine could not hold the rate, lower --rate.")
     if grown:
         sys.exit(f"Not flat: {', '.join(grown)}")
 

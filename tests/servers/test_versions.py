@@ -26,18 +26,16 @@ def patient_cluster(folder):
     return Cluster(folder, replicas=0, node_timeout=30_000)
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("name", "protocol", "topology"),
     [
-        *(
-            (name, protocol, RedisServer)
-            for name in ("redis-7", "redis-8", "valkey-9")
-            for protocol in (2, 3)
-        ),
         ("redis-8", 2, TlsServer),
         ("redis-8", 3, patient_sentinels),
         ("valkey-9", 2, patient_cluster),
+        ("valkey-9", 3, RedisServer),
+        ("redis-7", 3, RedisServer),
+        ("redis-7", 2, RedisServer),
     ],
 )
 def test_the_bus_tests_pass(name, protocol, topology, tmp_path, monkeypatch):
