@@ -88,12 +88,12 @@ class Keys(Scope):
         return f"{self.prefix}review-of:{call_digest}"
 
     def console_pass(self, digest: str) -> str:
-        """A sign-in link or a session of the console: the token that it stands for."""
-        return f"{self.prefix}pass:{digest}"
+        """A sign-in link or a session of the console: its token. It is as secret as `tokens`, for an ACL."""
+        return f"{self.tokens}:pass:{digest}"
 
     def console_passes(self, kind: str, token_digest: str) -> str:
         """List: the keys of one token's links, or of its sessions, oldest first."""
-        return f"{self.prefix}passes:{kind}:{token_digest}"
+        return f"{self.tokens}:passes:{kind}:{token_digest}"
 
     def state(self, hook: str) -> Scope:
         """Where one hook keeps its state."""
@@ -108,7 +108,6 @@ class Shard(Scope):
         self.number = number
         self.waiting = self.prefix + WAITING  # stream: events that a caller waits for
         self.emitted = self.prefix + EMITTED  # stream: events that nobody waits for
-        self.progress = self.prefix + "progress"  # hash: "LANE:ENTRY" -> its failed attempts and its ending
         self.results = self.prefix + "results"  # stream: one record for each event
         self.result_marks = self.prefix + "result-marks"  # list: "ENTRY BYTES", to trim the results by size
         self.result_index = self.prefix + "result-index"  # stream: what each block of results holds
@@ -118,6 +117,10 @@ class Shard(Scope):
         self.meter = self.prefix + "meter"  # hash: bytes in use, and this shard's share of the limits
         self.served = self.prefix + "served"  # exists while a worker serves the shard
         self.tidied = self.prefix + "tidied"  # exists for a moment after a worker has tidied the shard
+
+    def progress(self, lane: str) -> str:
+        """Hash: an entry of the lane -> its failed attempts and its ending."""
+        return f"{self.prefix}progress:{lane}"
 
     def retries(self, lane: str) -> str:
         """Sorted set: a lane's entries that wait for another attempt, by when they are due."""

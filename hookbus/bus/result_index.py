@@ -55,6 +55,8 @@ def as_entry_id(number: int) -> str:
 
 
 def fact(field: str, value: object) -> Clue:
+    if field in ID_FIELDS and isinstance(value, str) and is_made_id(value):
+        field, value = "start", value[:ID_START]  # which tells it apart as well as four bytes can
     return "facts", crc32(f"{field}={value}".encode(errors="surrogatepass")).to_bytes(4)
 
 
@@ -101,16 +103,13 @@ class Draft:
         """False if the index no longer ends where this block begins."""
         fields: list[str | bytes | int] = ["v", INDEX_VERSION, "after", self.after]
         if self._is_readable:
-            fields += "facts", b"".join(fact(*each)[1] for each in self._facts)
+            fields += "facts", b"".join({fact(*each)[1] for each in self._facts})
             if len(words := b" ".join(self._words)) <= self._bytes // 2:  # else they save too little
                 fields += "words", words
         return bool(bus.run(_ADD, shard, self.after, self.last, *fields))
 
     def _note(self, record: dict[str, Any]) -> None:
         self._facts.update(zip(_FACT_FIELDS, map(record.get, _FACT_FIELDS), strict=True))
-        for field in ID_FIELDS:
-            if value := record.get(field):
-                self._facts.add(("start", value[:ID_START]))
         for hook in record.get("shadowed", ()):
             self._facts.update((("shadowed", True), ("shadowed_by", hook)))
         self._words |= _words(rough_text(record))

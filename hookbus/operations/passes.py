@@ -28,8 +28,8 @@ SIGN_IN_PATH = "/console/sign-in"
 _ADD = Script(__file__, "add_pass")
 
 
-def issue_pass(bus: Bus, kind: Kind, token: Token) -> str:
-    secret = "hb_" + secrets.token_urlsafe(24)  # a shape that records mask, and that is no token's
+def issue_pass(bus: Bus, kind: Kind, token: Token, suffix: str = "") -> str:
+    secret = f"hb_{secrets.token_urlsafe(24)}{suffix}"  # a shape that records mask, and that is no token's
     stored = json.dumps({"v": PASS_VERSION, "token": token.digest})
     keys = _key(bus, kind, secret), bus.keys.console_passes(kind, token.digest)
     bus.run(_ADD, bus.keys, *keys, stored, SECONDS[kind], MOST_PASSES)

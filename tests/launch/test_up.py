@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 import stat
@@ -92,3 +93,11 @@ def test_what_keeps_up_from_starting_is_named_and_nothing_stays(home, tmp_path):
             found, said = refusal(*options, cwd=tmp_path)
             assert found == status and cause in said
             assert not [*home.glob("state/up.json"), *home.glob("state/*.sock")]
+
+
+@pytest.mark.slow
+def test_up_prints_a_link_that_signs_in_to_the_console(start_up):
+    said = start_up(HOOKS).log_path.read_text
+    page, secret = wait_until(lambda: re.search(r"(http://\S+/console/sign-in)#(\S+)", said())).groups()
+    with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
+        assert "local-admin" in browser.post(page, data={"link": secret}).text

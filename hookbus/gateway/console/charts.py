@@ -34,11 +34,11 @@ class Chart:
 
 
 def rate_chart(periods: list[Period]) -> Chart:
-    series = {
-        status: [each.counts.statuses[status] * 60 / max(each.seconds, 1) for each in periods]
-        for status in STATUSES
-    }
-    top, floors, shapes = _round_up(max(each.rate * 60 for each in periods)), [0.0] * len(periods), []
+    """The newest bar grows as its period passes: scaled up from its first seconds, it would jump about."""
+    minutes = periods[0].seconds / 60
+    series = {status: [each.counts.statuses[status] / minutes for each in periods] for status in STATUSES}
+    top = _round_up(max(each.counts.events for each in periods) / minutes)
+    floors, shapes = [0.0] * len(periods), []
     width = WIDTH / len(periods)
     for status, counts in series.items():
         bars = []
@@ -71,7 +71,7 @@ def latency_chart(periods: list[Period]) -> Chart:
 
 def _lines(title: str, periods: list[Period], series: Series, say: Callable[[float | None], str]) -> Chart:
     top = _round_up(max(value or 0 for values in series.values() for value in values))
-    width, shapes = WIDTH / len(periods), []
+    width, shapes = WIDTH / len(periods), list[Shape]()
     for name, values in series.items():
         line = area = ""
         for is_known, run in groupby(enumerate(values), lambda point: point[1] is not None):

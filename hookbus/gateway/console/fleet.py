@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from starlette.responses import Response
 
+from hookbus.bus.acts import latest_acts
 from hookbus.bus.fleet import live_workers
 from hookbus.gateway.bodies import checked
 from hookbus.gateway.console.overview import WINDOWS, window_of
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.gateway.routes.acts import Earlier, latest_acts
+from hookbus.gateway.routes.acts import Earlier
 from hookbus.operations.metrics import HandlerCounts, read_recent
 from hookbus.operations.risks import find_risks
 from hookbus.operations.status import read_status

@@ -32,7 +32,9 @@ def milliseconds(value: float | None) -> str:
         return NOTHING
     if value >= 1000:
         return f"{number(value / 1000)} s"
-    return f"{number(value)} ms" if value >= 1 or not value else f"{max(round(value, 2), 0.01):g} ms"
+    if 0 < value < 0.1:
+        return f"{value * 1000:.0f} µs"
+    return f"{number(value)} ms" if value >= 1 else f"{round(value, 2):g} ms"
 
 
 def span(seconds: float) -> str:

@@ -16,7 +16,7 @@ from hookbus.operations.results import Filters, find
 
 pages = Pages()
 
-_ROWS, _SEARCH_SECONDS = 5, 0.2
+_ROWS, _SEARCH_SECONDS = 4, 0.2
 
 
 class Window(NamedTuple):

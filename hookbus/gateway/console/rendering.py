@@ -55,7 +55,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(url=url, asset=asset_url, changes=values.changes)
+    environment.globals.update(
+        url=url, asset=asset_url, changes=values.changes, most_changes=values.MOST_CHANGES
+    )
     environment.filters.update(
         shown=shown,
         tree=values.tree,

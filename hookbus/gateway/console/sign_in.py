@@ -7,6 +7,7 @@ import re
 import structlog
 from starlette.responses import Response
 
+from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.operations.passes import SECONDS, SIGN_IN_PATH, end_session, issue_pass, token_of_pass
@@ -47,7 +48,7 @@ def sign_in(visit: Visit) -> Response:
     response = redirect(_page_of_ours(wanted))
     response.set_cookie(
         visit.cookie_name,
-        issue_pass(visit.bus, "session", token),
+        issue_pass(visit.bus, "session", token, forgery.seal(visit.form)),
         max_age=SECONDS["session"],
         path=_COOKIE_PATH,
         secure=origin.startswith("https:") or visit.call.request.scope["scheme"] == "https",

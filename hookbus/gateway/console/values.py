@@ -89,7 +89,7 @@ def gist(result: Result) -> str:
     value = next((data[key] for key in ("command", "params", "content") if data.get(key)), data)
     if isinstance(value, dict):
         pairs = (pair for pair in islice(value.items(), 12) if value is not data or pair[0] != "tool")
-        return _brief("  ".join(f"{key}: {_line(item)}" for key, item in pairs))
+        return _brief(" · ".join(f"{key}: {_line(item)}" for key, item in pairs))
     return _brief(_line(value))
 
 

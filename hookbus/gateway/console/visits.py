@@ -31,7 +31,7 @@ from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render, url
 from hookbus.gateway.routing import Call, Function, Route, Routes
-from hookbus.operations.passes import SIGN_IN_PATH, token_of_pass
+from hookbus.operations.passes import SIGN_IN_PATH, end_session, token_of_pass
 from hookbus.operations.tokens import Token
 
 _LARGEST_FORM = 65_536
@@ -127,6 +127,9 @@ def _serve(visit: Visit, need: Need, function: Callable[..., Response], parts: d
                 raise Refusal(403, f"This needs the role {need}, and you have {visit.token.role}.")
             if is_form:
                 forgery.check_form_key(visit.session, visit.form)
+                if not forgery.is_from_its_browser(visit.session, visit.form):
+                    end_session(visit.bus, visit.session)
+                    return _to_sign_in(visit, is_form)
         return function(visit, **parts)
     except Exception as error:
         return _error_page(visit, error)

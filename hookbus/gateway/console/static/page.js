@@ -18,6 +18,13 @@ function localiseTimes(root) {
   }
 }
 
+// Every form brings this browser's own key. forgery.py says why.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.method !== "post") return;
+  localStorage.hookbusKey ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
+  formData.set("browser_key", localStorage.hookbusKey);
+}, true);
+
 function useSignInLink() {
   const form = document.getElementById("sign-in"), secret = location.hash.slice(1);
   if (!form || !secret) return;
