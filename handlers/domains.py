@@ -20,6 +20,7 @@ from hookbus.handlers.sequence import Earlier, Sequence
 from hookbus.handlers.shell_reader.braces import alternatives
 from hookbus.handlers.shell_reader.words import shown
 
+MAX_VALUES = 50_000
 _URLS = "data.urls"
 
 
@@ -71,7 +72,9 @@ class Domains:
         if (value := self._field.get(event)) is None:
             return missing_field(event, self._field, ("fetch",))
         try:
-            for text in _texts(value):
+            for count, text in enumerate(_texts(value)):
+                if count == MAX_VALUES:
+                    return f"{self._field} holds more than {MAX_VALUES:,} values to judge. Split the call."
                 for host in hosts_in(text, is_address=self._field.path == _URLS):
                     if objection := self._objection_to(host):
                         return objection

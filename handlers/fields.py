@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
+from collections.abc import Mapping, MutableMapping
 from difflib import get_close_matches
 from typing import Any
 
 from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
-from hookbus.chain.fields import look_up
 
 ROOTS = ("name", "source", "session", "labels", "data")
 _NESTED_ROOTS = ("labels", "data")
@@ -28,11 +27,11 @@ class Field:
         self._steps = [(".".join(parts[depth:]), part) for depth, part in enumerate(parts)]
 
     def get(self, event: Event) -> Any:
-        """The value, or `None` when the event has none."""
+        """The value, or `None` when the event has none. Through a list of objects, a list with each one's."""
         value = getattr(event, self.root)
-        for rest, part in self._steps:  # `look_up`, with the path split beforehand
+        for rest, part in self._steps:  # `_gathered`, with the path split beforehand
             if type(value) is not dict:
-                return None if value is None else look_up(value, rest)
+                return None if value is None else _gathered(value, rest)
             if rest in value:
                 return value[rest]
             value = value.get(part)
@@ -49,6 +48,13 @@ class Field:
         elif value is not event.data:
             event.data.clear()  # the dict stays the same object, as its owner may hold it
             event.data.update(value)
+
+    def replace(self, event: Event, value: Any) -> None:
+        """Write back a changed copy of what `get` gave, also where that came from a list's items."""
+        if self.rest:
+            _scatter(event.data, self.rest, value)
+        else:
+            self.set(event, value)
 
     def __str__(self) -> str:
         return self.path
@@ -75,6 +81,36 @@ class Field:
             self._put(holder[place], rest, value)
         else:
             holder[place] = value
+
+
+def _gathered(value: Any, path: str) -> Any:
+    head, _, rest = path.partition(".")
+    if isinstance(value, Mapping):
+        return value[path] if path in value else _gathered(value.get(head), rest) if rest else None
+    if not isinstance(value, (list, tuple)):
+        return None
+    if not head.isdecimal():
+        found = [_gathered(item, path) for item in value]
+        return found if any(each is not None for each in found) else None
+    item = value[int(head)] if int(head) < len(value) else None
+    return _gathered(item, rest) if rest else item
+
+
+def _scatter(holder: Any, path: str, value: Any) -> None:
+    """The reverse of `_gathered`."""
+    head, _, rest = path.partition(".")
+    if isinstance(holder, Mapping) or head.isdecimal():
+        place = int(head) if not isinstance(holder, Mapping) else path if path in holder else head
+        if rest and place != path:
+            _scatter(holder[place], rest, value)
+        elif isinstance(holder, (MutableMapping, list)):
+            holder[place] = value  # type: ignore[index]
+        else:
+            raise HandlerError(f"Cannot change {path} in a {type(holder).__name__}. Name the field above it.")
+    else:
+        for item, each in zip(holder, value, strict=True):
+            if each is not None:
+                _scatter(item, path, each)
 
 
 def _mistake(path: object) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import re2
@@ -16,6 +17,7 @@ from hookbus.handlers.cel import CelMatcher
 from hookbus.handlers.fields import Field
 
 _COLLECTIONS = (list, tuple, set, frozenset)
+_SCALARS = (int, float, Decimal, bytes)
 _SHAPE = "Give a value, a glob, {regex: …} or a list of these."
 
 
@@ -77,8 +79,10 @@ class Unless(NotMatcher):
 class FieldMatcher(BaseMatcher):
     """Matches when a field, or any item of a list in it, fits any of the wanted values."""
 
-    def __init__(self, path: str, wanted: object) -> None:
+    def __init__(self, path: str, wanted: object, *, exempts: bool = False) -> None:
+        """A tool may well take "500" for 500, so the two are alike, except where that would exempt."""
         self.field = Field(path)
+        self._is_lenient = not exempts or self.field.root != "data"  # labels and the like are always text
         self.wanted = list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
         self._texts: set[str] = set()
         self._others: set[tuple[bool, object]] = set()  # tagged, because Python takes True for 1
@@ -99,7 +103,7 @@ class FieldMatcher(BaseMatcher):
             return False
         elif isinstance(value, _COLLECTIONS):
             return any(map(self.fits, value))
-        elif isinstance(value, (int, float)) and (isinstance(value, bool), value) in self._others:
+        elif isinstance(value, _SCALARS) and self._equals(value):
             return True
         elif self._patterns:
             value = _as_text(value)
@@ -122,6 +126,11 @@ class FieldMatcher(BaseMatcher):
             return f"{self.field} is {brief(self.wanted[0])}"
         return f"{self.field} in {brief(self.wanted)}"
 
+    def _equals(self, value: object) -> bool:
+        if (isinstance(value, bool), value) in self._others:
+            return True
+        return self._is_lenient and _as_text(value) in self._texts
+
     def _accept(self, choice: object) -> None:
         if isinstance(choice, str) and is_glob(choice):
             self._patterns.append(compile_glob(choice))
@@ -129,8 +138,8 @@ class FieldMatcher(BaseMatcher):
             self._texts.add(choice)
         elif isinstance(choice, (int, float)):
             self._others.add((isinstance(choice, bool), choice))
-            if self.field.root != "data":  # labels and the like are always text: `labels.tier: 1` means "1"
-                self._texts.add(_as_text(choice))
+            if self._is_lenient:
+                self._texts |= {_as_text(choice), str(choice)}
         elif isinstance(choice, Mapping) and list(choice) == ["regex"]:
             self._patterns.append(_compile_regex(choice["regex"]))
         else:
@@ -140,7 +149,7 @@ class FieldMatcher(BaseMatcher):
 def _field_matchers(key: str, fields: object) -> list[FieldMatcher]:
     if not isinstance(fields, Mapping):
         raise ConfigError(f"{key} must map fields to values, such as {{data.tool: pay_*}}, not {fields!r}.")
-    return [FieldMatcher(path, wanted) for path, wanted in fields.items()]
+    return [FieldMatcher(path, wanted, exempts=key == "unless") for path, wanted in fields.items()]
 
 
 def _as_text(value: object) -> str:

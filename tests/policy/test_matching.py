@@ -42,12 +42,27 @@ def test_a_field_matches_a_value_a_glob_a_regex_or_any_of_a_list(wanted, value):
         ("*", []),
         (1, True),
         (False, 0),
-        (5, "5"),
+        (5, "5.5"),
         ("a", {}),
     ],
 )
 def test_anything_else_does_not_match(wanted, value):
     assert matches(wanted, value) is False
+
+
+@pytest.mark.parametrize(
+    ("wanted", "value"), [(5, "5"), ("5", 5), (True, "true"), (True, "True"), ("a", b"a")]
+)
+def test_a_value_of_another_type_with_the_same_spelling_matches_and_does_not_exempt(wanted, value):
+    assert matches(wanted, value)
+    assert compile_matcher(unless={"data.x": wanted}).match(Event("e", {"x": value}))
+
+
+def test_a_field_reaches_into_each_item_of_a_list():
+    matcher = compile_matcher(match={"data.legs.flight.cabin": "first"})
+    legs = [{"flight": {"cabin": "economy"}}, {}, {"flight": {"cabin": "first"}}]
+    assert matcher.match(Event("e", {"legs": legs}))
+    assert not matcher.match(Event("e", {"legs": legs[:2]}))
 
 
 def test_a_number_in_the_policy_matches_a_label_which_is_always_text():

@@ -175,3 +175,16 @@ def test_with_after_the_rule_holds_only_once_that_event_was_allowed_in_the_sessi
     assert other(None, urls=outside)
     clock.advance("2h")
     assert not other("a", urls=outside)
+
+
+def test_a_field_reaches_into_each_item_of_a_list(judge):
+    objection = judge(Domains, allow=["acme.com"], field="data.params.to.email")
+    assert not objection(params={"to": [{"email": "a@acme.com"}, {"name": "on-call"}]})
+    assert objection(params={"to": [{"email": "a@acme.com"}, {"email": "x@evil.example"}]})
+
+
+def test_more_values_than_can_be_judged_quickly_are_stopped(judge, monkeypatch):
+    monkeypatch.setattr("hookbus.handlers.domains.MAX_VALUES", 3)
+    objection = judge(Domains, deny=["evil.example"])
+    assert not objection(urls=["acme.com"] * 3)
+    assert "more than 3 values" in objection(urls=["acme.com"] * 4)
