@@ -10,6 +10,7 @@ from hookbus.bus.values import plain
 from hookbus.chain.errors import InvalidEventError
 from hookbus.chain.event import Event
 from hookbus.handlers.context import Context
+from hookbus.masking.effort import bounded
 
 
 def masked_event(context: Context, event: Event, data_limit: int | None = None) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def masked_event(context: Context, event: Event, data_limit: int | None = None) 
     fields = {name: masker.value(_plain(getattr(event, name)), name) for name in particulars}
     fields |= {"created_at": event.created_at.isoformat(), "retries": event.retries}
     if data_limit is None:
-        fields["data"] = masker.value(_plain(event.data))
+        fields["data"] = bounded(masker.value, _plain(event.data))
     else:
         fields["data"], fields["truncated"] = masker.cut(_plain(event.data), data_limit)
     return fields

@@ -9,6 +9,7 @@ from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
 from hookbus.handlers.context import Context
 from hookbus.handlers.fields import Field
+from hookbus.masking.effort import bounded
 from hookbus.masking.tags import kinds_in
 
 
@@ -50,13 +51,13 @@ class Redact:
     def __call__(self, event: Event) -> None:
         for field in self._fields:
             value = field.get(event)
-            masked = self._masker.value(value, field.path)
+            masked = bounded(self._masker.value, value, field.path)
             if masked is value:
                 continue
             if self._block:
                 event.stop(self._reason or _finding(field.path, value, masked))
                 return
-            field.set(event, masked)
+            field.replace(event, masked)
 
 
 def _listed(value: str | Sequence[str]) -> list[str]:

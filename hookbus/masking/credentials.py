@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from hookbus.masking.detector import EDGE, Detector, Span
-from hookbus.masking.look_alikes import is_reference
+from hookbus.masking.look_alikes import RANDOM, is_reference
 from hookbus.masking.named_values import read_argument
 
 _VENDOR_KEYS = (
@@ -33,6 +33,7 @@ _PEM_END = re.compile(rf"-----END {_PEM_LABEL}".encode())
 _PEM_BODY = re.compile(rb"(?s)(?:.{0,120}?[A-Za-z0-9+/]{24,}+=*+)++(?:(?:\s|\\[rn])++[A-Za-z0-9+/=]++)?")
 _BASE64 = r"[A-Za-z0-9+/=]"
 
+_RANDOM = re.compile(RANDOM.encode())
 _HYPHENATED_WORDS = re.compile(rb"sk(?:-[a-z]{1,15}+){3,}+")
 
 
@@ -73,11 +74,31 @@ def _spoken_password(text: bytes, start: int, end: int) -> Span | None:
     return _unlike_a_word(text, start, end)
 
 
+def _random(text: bytes, start: int, end: int) -> Span | None:
+    return (start, end) if _RANDOM.search(text, start, min(end, start + 64)) else None
+
+
+def _with_a_digit(text: bytes, start: int, end: int) -> Span | None:
+    value = text[start:end]
+    is_a_name = re.fullmatch(rb"[a-z]++(?:[_-][a-z]++\d*+)++", value) or is_reference(value)
+    return (start, end) if re.search(rb"\d", value) and not is_a_name else None
+
+
 def _argument(text: bytes, start: int, end: int) -> Span | None:
     return read_argument(text, start)
 
 
 _SAME_COMMAND = r"(?: [^\n|;&]*?)?"
+_NAME = r"(?i:api[ _-]?key|(?:secret|access)[_-]?key|password|secret|token|authorization)"
+_PASSWORD_OPTIONS = "|".join(
+    rf"{program}{_SAME_COMMAND} {option} "
+    for program, option in [
+        ("(?:(?:az|docker|podman) login|mongo(?:sh|dump|restore|export|import))", "-p"),
+        ("redis-cli", "-a"),
+        ("sqlcmd", "-P"),
+        ("gh secret set", "(?:-b|--body)"),
+    ]
+)
 _DATABASE_LOGIN = r"(?:sql|postgres|redis|mongodb|amqp)[\w+]*://[\w.-]*:"  # its path never holds an `@`
 
 DETECTORS = (
@@ -121,6 +142,24 @@ DETECTORS = (
         "password",
         r"\S",
         _argument,
-        after=rf"sshpass -p ?|(?:docker login{_SAME_COMMAND} -p|redis-cli{_SAME_COMMAND} -a) ",
+        after=rf"sshpass -p ?|{_PASSWORD_OPTIONS}|{EDGE}PASS=",
+    ),
+    Detector(
+        "password",
+        r"[^\s|]+ ?\| ?(?:sudo -S|[\w .:/-]*--(?:password-stdin|with-token))",
+        _argument,
+        after=r"echo (?:-n )?",
+    ),
+    Detector("secret", r"""["']?[\w.-]+=""", _argument, after=rf"curl{_SAME_COMMAND} -b "),
+    # After a name with no `=`: in a sentence, a table or a command, or on the next line.
+    Detector(
+        "secret", r"\w[\w+/=.~-]{10,}[\w=]", _random, after=rf"""{_NAME}(?: is| provided)?"?:?[\s|]+["'`]?"""
+    ),
+    # As a call's second argument: define('DB_PASSWORD', '…'), smtp.login('me', '…').
+    Detector(
+        "secret",
+        r"""[^\s"'\\]{8,}""",
+        _with_a_digit,
+        after=rf"""(?:\(["'][\w-]*{_NAME}|\.login\(["'][^"'\s]*)["'], ?["']""",
     ),
 )

@@ -9,6 +9,8 @@ from typing import Any
 
 import re2
 
+from hookbus.masking.effort import spend
+
 Span = tuple[int, int]
 Check = Callable[[bytes, int, int], Span | None]
 
@@ -61,6 +63,7 @@ class Detector:
     def find(self, text: bytes) -> Iterator[Span]:
         position = 0
         while position < len(text) and (match := self._compiled.search(text, position)):
+            spend()
             start, end = match.span(1)
             if span := self.check(text, start, end) if self.check else (start, end):
                 yield span

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import re
 
+RANDOM = r"(?=[A-Za-z]{0,11}\d)(?=\d{0,11}[A-Za-z])[A-Za-z\d]{12}"
+"""Twelve letters and digits in a row, and both: no word, name or date looks so."""
+
 _LONGEST_REFERENCE = 120  # what is rejected is read again, so only short values may be
 _REFERENCE = re.compile(
     rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)|\$\{\w+\}"

@@ -9,6 +9,7 @@ from typing import Any
 import msgpack
 
 from hookbus.masking.cutting import LISTS, TEXTS, fits, size_of_leaf, whole_characters
+from hookbus.masking.effort import VALUES_PER_CANDIDATE, spend
 from hookbus.masking.kinds import expand
 from hookbus.masking.numbers import PACKED_CARD, is_card_number
 from hookbus.masking.patterns import OwnPattern
@@ -89,6 +90,7 @@ class Masker:
             return self._leaf(value, place)
         if len(parents) >= MAX_DEPTH or id(value) in parents:
             return TOO_DEEP
+        spend(len(value) / VALUES_PER_CANDIDATE)
         parents += (id(value),)
         if isinstance(value, Mapping):
             return self._mapping(value, place, parents)

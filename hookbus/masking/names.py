@@ -8,11 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from hookbus.masking.detector import EDGE, Check, Detector, Span, before, compile_bytes
+from hookbus.masking.look_alikes import RANDOM
 from hookbus.masking.named_values import SEPARATOR, read_argument, read_value
 from hookbus.masking.tags import TAG
 
 _GAP = r"[_. -]?"
-_SUFFIX = r"(?:[_-]?(?:\d{1,2}|confirm(?:ation)?|hash|value|string|base|new|old|prod|b64|base64))?"
+_SUFFIX = (
+    r"(?:[_-]?(?:\d{1,2}|confirm(?:ation)?|hash|value|string|base|new|old|prod|b64|base64|plain(?:text)?))?"
+)
 
 # Names that end like a secret's and are not one.
 _HARMLESS = re.compile(
@@ -97,6 +100,11 @@ NAMES = (
         rf"|(?:{_KEYS})[_-]?key|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
     ),
     TellingName("secret", r"(?-i:_KEY)", r"(?s)(?=.*\d).{12,}|.{40,}"),  # CONTEXT_KEY = "context" is none
+    TellingName(  # names that tell too little by themselves
+        "secret",
+        rf"(?-i:(?:API_KEY|PASSWORD|SECRET|TOKEN)(?:_[A-Z]+){{1,2}}|_PAT)|{EDGE}(?:creds|psk|pw|salt)|sessid",
+        rf"(?s).{{0,40}}?{RANDOM}.*",
+    ),
     TellingName(
         "card", rf"(?:card|{EDGE}cc){_GAP}(?:number|num|no)|credit{_GAP}card|卡号", r"\d(?:[ -]?\d){11,18}"
     ),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import re2
 
 from hookbus.masking.detector import Span
+from hookbus.masking.effort import spend
 from hookbus.masking.kinds import CUSTOM
 
 # One search is linear, but a pattern such as `a(.*z)?` reads to the text's end for every short match.
@@ -42,5 +43,6 @@ class OwnPattern:
                 match = self._compiled.search(text, position)
             if match is None:
                 return
+            spend()
             yield match.span()
             position, count = max(match.end(), position + 1), count + 1

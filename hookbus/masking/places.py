@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,8 +10,14 @@ from typing import Any, NamedTuple
 from hookbus.masking.names import NAMES, TellingName
 
 _LONGEST_ENDING = 64
-_NAME_KEYS = ("name", "Name", "key", "Key")
-_VALUE_KEYS = ("value", "Value")
+_FORM_KEYS = ("element", "selector")  # what a browser tool types into
+# By the key of a pair's value, the keys that may hold its name.
+_PAIRS = {
+    **dict.fromkeys(("value", "Value"), ("name", "Name", "key", "Key", "field", "label", *_FORM_KEYS)),
+    "ParameterValue": ("ParameterKey",),
+    "text": _FORM_KEYS,
+}
+_AFTER_A_NAME = re.compile(r"""(?i)(?:["'\]]| (?:box|field|input|textbox))+\Z""")
 
 
 class Place(NamedTuple):
@@ -37,9 +44,10 @@ class Places:
         if not self._names:
             return []
         names = "|".join(name.pattern for name in self._names)
+        pair = "|".join(("[Vv]alue", *_FORM_KEYS))
         return [
             rf"(?:{names})[\x80-\xff]",
-            rf"[Vv]alue.*(?:{names})|(?:{names}).*[Vv]alue",
+            rf"(?:{pair}).*(?:{names})|(?:{names}).*(?:{pair})",
             r"(?i:cv[vc]|security.?code)",  # 123 packs under 0x80; no other name hides so small a number
         ]
 
@@ -51,7 +59,7 @@ class Places:
 
     def in_mapping(self, mapping: Mapping[Any, Any], place: Place) -> Iterator[tuple[Any, Any, Place]]:
         for key, item in mapping.items():
-            name = _name_of_pair(mapping) if key in _VALUE_KEYS else key
+            name = _name_of_pair(mapping, _PAIRS[key]) if key in _PAIRS else key
             yield key, item, self._under(place, key, name)
 
     def in_list(self, items: Collection[Any], place: Place) -> Iterator[tuple[Any, Place]]:
@@ -79,9 +87,10 @@ class Places:
         return next((telling for telling in self._names if telling.tells(raw)), None)
 
 
-def _name_of_pair(mapping: Mapping[Any, Any]) -> Any:
+def _name_of_pair(mapping: Mapping[Any, Any], name_keys: tuple[str, ...]) -> Any:
     """`{"name": "DB_PASSWORD", "value": …}`, as Kubernetes, AWS and HAR files write it."""
-    return next((mapping[key] for key in _NAME_KEYS if key in mapping), None)
+    name = next((mapping[key] for key in name_keys if key in mapping), None)
+    return _AFTER_A_NAME.sub("", name[-2 * _LONGEST_ENDING :]) if isinstance(name, str) else name
 
 
 def _below(keep: tuple[str, ...], key: str) -> tuple[str, ...]:

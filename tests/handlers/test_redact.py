@@ -1,10 +1,11 @@
 import pytest
 
 from hookbus import Event, Handler, HookManager
-from hookbus.chain.errors import ConfigError
+from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.matchers import EventNamePatternMatcher
 from hookbus.handlers.context import Context
 from hookbus.handlers.redact import Redact
+from hookbus.masking import effort
 from hookbus.masking.masker import Masker
 from tests.masking.samples import OPENAI_KEY, shown
 
@@ -99,3 +100,21 @@ def test_tags_agree_with_the_records_of_the_bus(bus):
 def test_a_bad_option_is_refused_with_its_remedy(options, message):
     with pytest.raises(ConfigError, match=message):
         Redact(Context("redact"), **options)
+
+
+def test_a_field_reaches_into_each_item_of_a_list():
+    rows = [{"to": ["a@example.com"], "cc": "b@example.com"}, {"id": 7}, [{"to": "c@example.com"}]]
+    event = publish({"rows": rows}, field="data.rows.to")
+    masked = [{"to": ["[email]"], "cc": "b@example.com"}, {"id": 7}, [{"to": "[email]"}]]
+    assert shown(event.data) == repr({"rows": masked})
+
+
+@pytest.mark.parametrize("result", ["password=a " * 101, [0] * 401 + ["a@example.com"]])
+def test_data_that_would_take_too_long_is_an_error_and_the_next_event_has_a_new_allowance(
+    monkeypatch, result
+):
+    monkeypatch.setattr(effort, "MOST_CANDIDATES", 100)
+    with pytest.raises(HandlerError, match="too much to mask"):
+        publish({"result": result})
+    assert shown(publish({"result": "a@example.com"}).data) == repr({"result": "[email]"})
+    assert Masker(b"k").value(result) != result  # records are cut instead, and never refused
