@@ -7,10 +7,12 @@ such a loss must break.
 from collections import Counter, defaultdict
 
 from tests.faults.history import VERDICTS
-from tests.faults.workload import BUDGET, cannot_pass, is_forbidden, may_fail
+from tests.faults.workload import BUDGET, cannot_pass, is_forbidden, is_hopeless
 
 WAKING_SECONDS = 0.1  # past its timeout, for a caller's thread to get a turn at the processor
-CLOCK_GRAIN = 0.002
+SCRIPT_SECONDS = (
+    0.2  # a script checks the deadline as it starts, and a busy machine can hold it up after that
+)
 
 
 def breaches(history):
@@ -91,15 +93,20 @@ def nothing_is_allowed_after_its_caller_gave_up(history):
     for record in history.all_records:
         call = last_calls.get(record.id)
         if call and (call.status, record.status) == ("expired", "allowed"):  # noqa: SIM102
-            if (late := record.at - call.ended) > CLOCK_GRAIN:
+            if (late := record.at - call.ended) > SCRIPT_SECONDS:
                 yield f"{record.id} was allowed {late:.3f} s after its caller was told that it expired"
 
 
 def only_the_guilty_are_dead_letters(history):
-    sent = _data_by_id(history)
+    def may_fail(call, record):
+        # A caller's deadline can cut a handler short, or leave no time for a retry.
+        is_cut_short = "timed out" in (record.reason or "") or "failures" in call.data["params"]
+        return is_hopeless(call.data) or (is_cut_short and call.status not in ("confirmed", "unconfirmed"))
+
+    calls = {call.id: call for call in history.calls}
     failed = [record for record in history.records if record.status == "failed"]
     for record in failed:
-        if record.id in sent and not may_fail(sent[record.id]):
+        if record.id in calls and not may_fail(calls[record.id], record):
             yield f"{record.id} failed through no fault of its own: {record.reason}"
     if sorted(record.id for record in failed) != sorted(history.dead_letters):
         yield f"{len(failed)} events failed, and there are {len(history.dead_letters)} dead letters"

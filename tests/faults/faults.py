@@ -145,7 +145,8 @@ def fail_over_to_a_lagging_replica(world):
     primary, replica = _pair(world)
     replica.call("CONFIG", "SET", "masterauth", "not-the-password")  # so that it cannot connect again
     replica.call("CLIENT", "KILL", "TYPE", "master")
-    time.sleep(world.random.uniform(0.1, 0.5))
+    copied = replica.call("XLEN", SHARD.results)
+    wait_until(lambda: primary.call("XLEN", SHARD.results) > copied + 100, what="the replica to fall behind")
     with replica.client() as client:
         kept_results, *kept_lanes = _read_streams(client.pipeline()).execute()
     with primary.client() as client:

@@ -42,11 +42,12 @@ def assert_promises_kept(history, world):
 def summary(history, faults):
     accepted = {call.id for call in history.calls if call.was_accepted}
     ended = {record.id for record in history.all_records}
+    erased = sum(len(loss.records) for loss in history.losses)
     statuses = Counter(record.status for record in history.all_records)
     latest = max(overrun(call, history) for call in history.calls)
     return (
-        f"{len(faults)} faults, {len(accepted):,} events accepted, "
-        f"{len(accepted - ended):,} lost unfinished with Redis's data; "
+        f"{len(faults)} faults, {len(accepted):,} events accepted; "
         f"{', '.join(f'{count:,} {status}' for status, count in statuses.most_common())}; "
+        f"Redis's own losses took {len(accepted - ended):,} unfinished events and {erased:,} results; "
         f"the latest caller returned {latest * 1000:.0f} ms past its timeout"
     )

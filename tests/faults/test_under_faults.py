@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from tests.faults.faults import ON_ONE_SERVER, ON_PROCESSES, WITH_SENTINEL
+from tests.faults.faults import ON_ONE_SERVER, WITH_SENTINEL, cut_links, kill_worker, pause_worker
 from tests.faults.runs import assert_promises_kept, deal, inflict, summary
 from tests.faults.world import SentinelWorld, World
 
@@ -54,7 +54,7 @@ def test_every_promise_is_kept_in_a_long_run(tmp_path, report):
     with World(tmp_path, seed, rate=1500) as world:
         inflict(world, faults)
         while world.result_count() < LONG_EVENTS * 1.01:
-            inflict(world, more := random.sample(ON_PROCESSES, 5))
+            inflict(world, more := random.sample([kill_worker, pause_worker, cut_links], 3))
             faults += more
         history = world.finish()
     report(summary(history, faults))

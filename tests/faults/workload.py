@@ -26,9 +26,8 @@ def is_forbidden(data):
 
 
 def cannot_pass(data):
-    params = data["params"]
-    return is_forbidden(data) or params.get("failures") == ALWAYS or bool(params.get("crash"))
+    return is_forbidden(data) or is_hopeless(data)
 
 
-def may_fail(data):
-    return "failures" in data["params"] or "crash" in data["params"]
+def is_hopeless(data):
+    return data["params"].get("failures") == ALWAYS or "crash" in data["params"]
