@@ -23,7 +23,18 @@ _NO_DATA = pack({})
 
 
 class Entry:
-    __slots__ = ("attempts", "data", "deadline_ms", "deliveries", "fields", "header", "held", "id", "time_ms")
+    __slots__ = (
+        "attempts",
+        "data",
+        "deadline_ms",
+        "deliveries",
+        "fields",
+        "header",
+        "held",
+        "id",
+        "progress_version",
+        "time_ms",
+    )
 
     def __init__(
         self, entry_id: bytes, fields: list[bytes], deliveries: int = 1, progress: bytes = b""
@@ -37,8 +48,9 @@ class Entry:
         self.deadline_ms: float = math.inf  # on the server's clock
         self.attempts: list[dict[str, Any]] = []  # those that failed
         self.held: Ending | None = None  # the ending that is on record while state is being settled
-        if progress:
-            saved = unpackb(progress)
+        saved = unpackb(progress) if progress else None
+        self.progress_version: int = saved["v"] if saved else PROGRESS_VERSION
+        if saved and self.progress_version <= PROGRESS_VERSION:
             self.attempts, self.held = saved["attempts"], saved["ending"] and Ending(*saved["ending"])
 
     @property
@@ -53,23 +65,23 @@ class Entry:
             check_size(int(size) if size.isdigit() and len(size) < 20 else 0, limits)
             raise InvalidEventError("The entry was too large to be read.")
         self.header = read_header(self.fields)
+        if (version := self.progress_version) > PROGRESS_VERSION:
+            raise InvalidEventError(f"The entry's progress has format {version}. Upgrade hookbus to use it.")
         if "trace_id" not in self.header:
             self.header["trace_id"] = new_id()
         self.header.setdefault("created_at", self.time_ms / 1000)
-        if (timeout := self.fields.get(b"timeout")) is not None:
-            if not timeout.isdigit() or len(timeout) > 12:
-                raise InvalidEventError("The entry's timeout must be a whole number of milliseconds.")
-            self.deadline_ms = self.time_ms + int(timeout)
+        # An entry's id can be ahead of the server's clock, so only a deadline is exact.
+        if (deadline := self.fields.get(b"deadline")) is not None:
+            self.deadline_ms = _milliseconds("deadline", deadline)
+        elif (timeout := self.fields.get(b"timeout")) is not None:
+            self.deadline_ms = self.time_ms + _milliseconds("timeout", timeout)
         check_size(len(self.fields[b"event"]) + len(self.data), limits)
         return unpack_data(self.data, limits.event_depth)
 
     def write_off(self) -> None:
         """Make it fit to be recorded as a dead letter, whatever it holds and however late it is."""
-        self.header = {
-            "id": self.id.decode(),
-            "name": "(unreadable)",
-            "created_at": self.time_ms / 1000,
-        } | self.header
+        fallback = {"id": self.id.decode(), "name": "(unreadable)", "created_at": self.time_ms / 1000}
+        self.header = fallback | self.header
         self.data, self.deadline_ms, self.held = _NO_DATA, math.inf, None
 
     def as_event(self, data: dict[str, Any], occurrence: str) -> Event:
@@ -124,3 +136,9 @@ class Entry:
             reply,
             verdict,
         )
+
+
+def _milliseconds(name: str, text: bytes) -> int:
+    if not text.isdigit() or len(text) > 14:
+        raise InvalidEventError(f"The entry's {name} must be a whole number of milliseconds.")
+    return int(text)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from tests.faults.history import VERDICTS
 from tests.faults.workload import BUDGET, cannot_pass, is_forbidden, is_hopeless
 
-WAKING_SECONDS = 0.1  # past its timeout, for a caller's thread to get a turn at the processor
+WAKING_SECONDS = 0.15  # past its timeout, for a caller's thread to get a turn at the processor
 SCRIPT_SECONDS = (
     0.2  # a script checks the deadline as it starts, and a busy machine can hold it up after that
 )

@@ -73,6 +73,14 @@ def test_a_verdict_is_found_beside_that_of_a_call_which_had_expired(bus, start_w
         assert verdict.result().status == "allowed"
 
 
+def test_a_deadline_holds_after_the_servers_clock_was_set_back(bus, producer, start_worker):
+    earlier = bus.redis.xadd(SHARD.waiting, {"v": 1}, id=f"{int(bus.now() + 600) * 1000}-0")
+    bus.redis.xdel(SHARD.waiting, earlier)  # new ids are now ten minutes ahead of the clock
+    assert producer.publish(Event("call"), timeout=0.3).status == "expired"
+    start_worker(SCRIPTED)
+    assert [result.status for result in wait_until(lambda: recorded(bus))] == ["expired"]
+
+
 def test_a_caller_whose_event_was_accepted_gets_its_verdict_though_redis_fills(bus, start_worker, tmp_path):
     start_worker(SCRIPTED)
     gate = Gate(tmp_path)

@@ -9,7 +9,8 @@ local taken, suspects, next_due = {}, 0, 0
 -- Of an entry far past event_bytes, a worker gets only what it needs to record it, and the size.
 -- The second value says that it is a bare client's, which the bus never accepted.
 local function without_bulk(fields)
-  local SLACK, NEEDED = 1048576, {v = true, event = true, fingerprint = true, timeout = true, reply = true}
+  local SLACK = 1048576
+  local NEEDED = {v = true, event = true, fingerprint = true, timeout = true, deadline = true, reply = true}
   local size, kept = 0, {}
   for i = 1, #fields do size = size + #fields[i] end
   if size <= SLACK or size <= SLACK + (call('HGET', prefix .. 'meter', 'limit:event_bytes') or size) then

@@ -33,7 +33,7 @@ local function take(seen, fingerprint, deadline, header, data)
     timeout = deadline - now
     if timeout <= 0 then return 0 end
     call('XADD', stream, '*', 'v', '1', 'event', header, 'data', data, 'fingerprint', fingerprint,
-      'timeout', digits(timeout), 'reply', reply)
+      'deadline', deadline, 'reply', reply)
   end
   call('SET', seen, fingerprint, 'PX', digits(remember + timeout))
   entries, added = entries + 1, added + size
