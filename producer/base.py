@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 
 from hookbus.bus.parcel import Parcel, check_header, header_of
@@ -13,6 +14,7 @@ from hookbus.bus.verdicts import result_from
 from hookbus.chain.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result, result_of
+from hookbus.producer.review_wait import wait_for_review
 from hookbus.producer.transport import ExpiredError, open_transport
 
 LONGEST_WAIT = 30 * 86_400
@@ -68,9 +70,24 @@ class BaseProducer:
 
     async def _deliver(self, parcel: Parcel, deadline: float, review_wait: float) -> Result:
         try:
-            return await self._transport.publish(parcel, deadline, review_wait)
+            result = await self._transport.publish(parcel, deadline)
         except HookbusError as error:
             return self._without_verdict(parcel, error)
+        return await self._await_review(result, parcel, deadline, review_wait) if review_wait else result
+
+    async def _await_review(self, result: Result, parcel: Parcel, deadline: float, wait: float) -> Result:
+        """The wait is here and not in a gateway, so that losing the gateway leaves the call pending."""
+        transport, timeout = self._transport, max(deadline - monotonic(), 1)
+        until = min(monotonic(), deadline) + wait
+
+        async def publish_again() -> Result | None:
+            try:
+                again = parcel.again(new_id(), transport.limits)
+                return await transport.publish(again, min(monotonic() + timeout, deadline + wait))
+            except HookbusError:
+                return None
+
+        return await wait_for_review(result, partial(transport.decision, until=until), publish_again)
 
     def _without_verdict(self, parcel: Parcel, error: HookbusError) -> Result:
         if isinstance(error, InvalidEventError):
@@ -112,9 +129,8 @@ class BaseProducer:
                 parcel = await self._apack_under_fresh_limits(event, deadline)
             return await self._deliver(parcel, deadline, 0)
         except InvalidEventError as error:
-            return result_of(
-                event, "invalid", reason=str(error), error=str(error), source=event.source or self.source
-            )
+            source = event.source or self.source
+            return result_of(event, "invalid", reason=str(error), error=str(error), source=source)
 
 
 def as_batch(events: Iterable[Event]) -> list[Event]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
 from dataclasses import fields
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -14,46 +12,42 @@ from hookbus.bus.limits import Limits
 from hookbus.bus.parcel import Parcel
 from hookbus.bus.verdicts import Verdict, result_from
 from hookbus.chain.errors import HookbusError, UnavailableError
-from hookbus.chain.event import new_id
 from hookbus.chain.result import Result
 from hookbus.producer.http_asks import Ask, Reply
 from hookbus.producer.http_endpoint import PATIENCE, SMALL_BYTES, Endpoint
 from hookbus.producer.http_express import HttpExpress
+from hookbus.producer.pools import EXPRESS_CONNECTIONS, ExpressPool, PerLoop
 from hookbus.producer.transport import ExpiredError, RefusedError
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
     from hookbus.producer.http_channel import HttpChannel
 
-_EXPRESS_CONNECTIONS = 4  # further threads share a channel
 _ROUND_SECONDS = 5.0  # long waits are asked anew at the same moments, so that they come to share a request
 _PAUSE = 0.25
 _NO_RESULT = "The gateway's answer is no result. Check the URL, and the versions on both sides."
 
 
 class HttpTransport:
-    """Picks an express connection or a loop's channel. Neither is ever used across a fork."""
+    """Picks an express connection or a loop's channel."""
 
     def __init__(self, url: str, source: str | None, token: str | None) -> None:
         self.limits = Limits()
         self._endpoint, self._source = Endpoint(url, token), source
-        self._free: dict[int, list[HttpExpress]] = {}  # by process
-        self._channels: dict[tuple[int, AbstractEventLoop], HttpChannel] = {}
+        self._expresses = ExpressPool(self._new_expresses)
+        self._channels = PerLoop(self._new_channel)
 
     def reload_limits(self, deadline: float) -> None:
         express = HttpExpress(self._endpoint)
         try:
             if reply := express.ask(Ask("limits", deadline)):
                 told = _content(reply)
-                self.limits = Limits(
-                    **{each.name: told[each.name] for each in fields(Limits) if each.name in told}
-                )
+                known = (each.name for each in fields(Limits))
+                self.limits = Limits(**{name: told[name] for name in known if name in told})
         finally:
             express.close()
 
-    def publish_now(self, parcel: Parcel, deadline: float, review_wait: float) -> Result | None:
-        reply = None if review_wait else self._by_express(_about("publish", parcel, deadline))
+    def publish_now(self, parcel: Parcel, deadline: float) -> Result | None:
+        reply = self._by_express(_about("publish", parcel, deadline))
         return None if reply is None else _verdict(parcel, reply)
 
     def emit_now(self, parcel: Parcel, deadline: float) -> bool:
@@ -61,28 +55,17 @@ class HttpTransport:
             _content(reply)
         return reply is not None
 
-    async def publish(self, parcel: Parcel, deadline: float, review_wait: float) -> Result:
-        """The wait for a review is here, so that losing the gateway meanwhile leaves the call pending."""
-        timeout, last_moment = deadline - monotonic(), deadline + review_wait
-        result = _verdict(parcel, await self._channel().ask(_about("publish", parcel, deadline)))
-        until = min(monotonic() + review_wait, last_moment)
-        while review_wait and result.status == "pending" and (review_id := result.review_id):
-            decision = await self._await_decision(review_id, until)
-            for name, value in decision.items():
-                setattr(result, name, value)
-            if decision.get("review") != "approved":
-                break
-            try:
-                again = parcel.again(new_id(), self.limits)
-                result = await self.publish(again, min(monotonic() + max(timeout, 1), last_moment), 0)
-            except HookbusError:
-                break  # still pending, so that failing open cannot spend an approval behind the bus's back
-            if result.status == "expired":
-                result.review_id, result.review = review_id, "approved"
-        return result
+    async def publish(self, parcel: Parcel, deadline: float) -> Result:
+        return _verdict(parcel, await self._channels.current().ask(_about("publish", parcel, deadline)))
 
     async def emit(self, parcel: Parcel, deadline: float) -> None:
-        _content(await self._channel().ask(_about("emit", parcel, deadline)))
+        _content(await self._channels.current().ask(_about("emit", parcel, deadline)))
+
+    async def decision(self, review_id: str, until: float) -> Verdict:
+        try:
+            return dict(await self._look("review", (review_id,), until, until) or {})
+        except HookbusError:
+            return {}
 
     async def result(self, source: str | None, event_id: str, deadline: float, wait: float) -> Result | None:
         if event_id.encode(errors="replace").decode() != event_id:
@@ -92,20 +75,8 @@ class HttpTransport:
         return None if found is None else _read_result(found)
 
     def close(self) -> None:
-        free, channels, self._free, self._channels = self._free, self._channels, {}, {}
-        for express in (express for each in free.values() for express in each):
-            express.close()
-        for (pid, loop), channel in channels.items():
-            if pid == os.getpid():
-                with suppress(RuntimeError):  # the loop has closed
-                    loop.call_soon_threadsafe(channel.close)
-
-    async def _await_decision(self, review_id: str, until: float) -> Verdict:
-        """What the decision changes in the pending result. Nothing, if there is none in time."""
-        try:
-            return dict(await self._look("review", (review_id,), until, until) or {})
-        except HookbusError:
-            return {}
+        self._expresses.close()
+        self._channels.close()
 
     async def _look(self, kind: str, arguments: tuple[Any, ...], until: float, deadline: float) -> Any:
         """Ask until there is an answer or the time is up. An outage is waited out."""
@@ -114,8 +85,9 @@ class HttpTransport:
         while True:
             round_ends = min((monotonic() // _ROUND_SECONDS + 1) * _ROUND_SECONDS, until)
             answer_by = deadline if round_ends == until else min(round_ends + 2 * PATIENCE, deadline)
+            ask = Ask(kind, answer_by, arguments, round_ends)
             try:
-                found = _content(await self._channel().ask(Ask(kind, answer_by, arguments, round_ends)))
+                found = _content(await self._channels.current().ask(ask))
             except UnavailableError:
                 if monotonic() + _PAUSE >= until:
                     raise
@@ -125,34 +97,17 @@ class HttpTransport:
                     return found
 
     def _by_express(self, ask: Ask) -> Reply | None:
-        if (
-            ask.size > SMALL_BYTES
-        ):  # a refusal may come while it is still being sent, which a channel can read
-            return None
-        if (free := self._free.get(pid := os.getpid())) is None:
-            free = self._free.setdefault(
-                pid, [HttpExpress(self._endpoint) for _ in range(_EXPRESS_CONNECTIONS)]
-            )
-        try:
-            express = free.pop()
-        except IndexError:
-            return None
-        try:
-            return express.ask(ask)
-        finally:
-            free.append(express)
+        if ask.size > SMALL_BYTES:
+            return None  # a refusal may come while it is still being sent, which only a channel can read
+        return self._expresses.lend(0, HttpExpress.ask, ask)
 
-    def _channel(self) -> HttpChannel:
-        import asyncio  # slow to import, and already loaded for whoever gets here
+    def _new_expresses(self, shard: int) -> list[HttpExpress]:
+        return [HttpExpress(self._endpoint) for _ in range(EXPRESS_CONNECTIONS)]
 
-        key = os.getpid(), asyncio.get_running_loop()
-        if (channel := self._channels.get(key)) is None:
-            from hookbus.producer.http_channel import HttpChannel
+    def _new_channel(self) -> HttpChannel:
+        from hookbus.producer.http_channel import HttpChannel  # it brings in asyncio, which is slow to import
 
-            for stale in [each for each in list(self._channels) if each[1].is_closed()]:
-                self._channels.pop(stale, None)
-            channel = self._channels[key] = HttpChannel(self._endpoint)
-        return channel
+        return HttpChannel(self._endpoint)
 
 
 def _about(kind: str, parcel: Parcel, deadline: float) -> Ask:
@@ -175,9 +130,8 @@ def _verdict(parcel: Parcel, reply: Reply) -> Result:
     content = _content(reply)
     try:
         source, labels, verdict = content
-        return result_from(
-            parcel.header | {"source": source, "labels": labels}, parcel.data, unpackb(verdict)
-        )
+        header = parcel.header | {"source": source, "labels": labels}
+        return result_from(header, parcel.data, unpackb(verdict))
     except (TypeError, ValueError, LookupError, AttributeError):
         raise RefusedError(_NO_RESULT) from None
 

@@ -6,11 +6,12 @@ from msgpack import unpackb
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.records import read_record
-from hookbus.bus.reviews import Review, review_state
+from hookbus.bus.reviews import review_state
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Marker, result_from
 from hookbus.chain.errors import AccessError
 from hookbus.chain.result import Result
+from hookbus.producer.review_wait import show_decision
 
 
 def look_up_result(bus: Bus, source: str | None, event_id: str, deadline: float) -> Result | None:
@@ -33,12 +34,7 @@ def look_up_result(bus: Bus, source: str | None, event_id: str, deadline: float)
         )
         result.data, result.truncated = {}, True
     if result.review_id and result.status == "pending":
-        show_review(result, review_state(bus, result.review_id, deadline))
+        review = review_state(bus, result.review_id, deadline)
+        if review and review.state != "pending":
+            show_decision(result, review.verdict())
     return result
-
-
-def show_review(result: Result, review: Review | None) -> None:
-    """Bring a pending result up to date with its review."""
-    if review and review.state != "pending":
-        for name, value in review.verdict().items():
-            setattr(result, name, value)

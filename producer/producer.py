@@ -31,10 +31,14 @@ class Producer(BaseProducer):
         review_wait = review_wait and seconds("review_wait", review_wait)
         parcel = self._parcel(event, deadline)
         try:
-            result = self._transport.publish_now(parcel, deadline, review_wait)
+            result = self._transport.publish_now(parcel, deadline)
         except HookbusError as error:
             result = self._without_verdict(parcel, error)
-        return self._settle(event, result or in_background(self._deliver(parcel, deadline, review_wait)))
+        if result is None:
+            result = in_background(self._deliver(parcel, deadline, review_wait))
+        elif review_wait and result.status == "pending":
+            result = in_background(self._await_review(result, parcel, deadline, review_wait))
+        return self._settle(event, result)
 
     def emit(self, event: Event) -> str:
         """Hand the event over without waiting for its verdict, and return its id.

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
@@ -15,13 +16,12 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.errors import outage
 from hookbus.bus.keys import EMITTED, WAITING, shard_of
 from hookbus.bus.parcel import Parcel
-from hookbus.bus.reviews import Review, review_state
-from hookbus.bus.verdicts import result_from
+from hookbus.bus.reviews import review_state
+from hookbus.bus.verdicts import Verdict, result_from
 from hookbus.chain.errors import HookbusError, UnavailableError
-from hookbus.chain.event import new_id
 from hookbus.chain.result import Result
 from hookbus.producer.channel import Channel
-from hookbus.producer.lookups import look_up_result, show_review
+from hookbus.producer.lookups import look_up_result
 from hookbus.producer.route import Route
 
 Value = TypeVar("Value")
@@ -36,41 +36,36 @@ class Switchboard:
         self._executor = ThreadPoolExecutor(4, "hookbus-lookup")  # an outage must not clog the program's own
 
     async def publish(self, parcel: Parcel, deadline: float) -> Result:
+        return result_from(parcel.header, parcel.data, unpackb(await self.packed_verdict(parcel, deadline)))
+
+    async def packed_verdict(self, parcel: Parcel, deadline: float) -> bytes:
         if not self._bus.known_shards:
             await self._load(deadline)
-        verdict = await self._channel_for(parcel).deliver(parcel, WAITING, deadline)
-        return result_from(parcel.header, parcel.data, unpackb(verdict))
+        return await self._channel_for(parcel).deliver(parcel, WAITING, deadline)
 
     async def emit(self, parcel: Parcel, deadline: float) -> None:
         if not self._bus.known_shards:
             await self._load(deadline)
         await self._channel_for(parcel).deliver(parcel, EMITTED, deadline)
 
-    async def await_review(self, result: Result, parcel: Parcel, deadline: float, wait: float) -> Result:
-        """An approved call is published again as a new event, so that the whole chain runs afresh."""
-        time_left, until = deadline - monotonic(), min(monotonic(), deadline) + wait
-        while result.status == "pending" and result.review_id:
-            review = await self._await_decision(result.review_id, until)
-            show_review(result, review)
-            if not review or review.state != "approved":
-                break
-            try:
-                again = parcel.again(new_id(), self._bus.known_limits)
-                result = await self.publish(again, min(monotonic() + max(time_left, 1), deadline + wait))
-            except HookbusError:
-                break  # still pending, so that failing open cannot spend an approval behind the bus's back
-            if result.status == "expired":
-                result.review_id, result.review = review.id, review.state
-        return result
+    async def decision(self, review_id: str, until: float) -> Verdict:
+        pause = 0.02
+        while monotonic() < until:
+            with suppress(HookbusError):  # the review outlasts an outage
+                review = await self._aside(lambda: review_state(self._bus, review_id, until), until)
+                if review is None or review.state != "pending":
+                    return review.verdict() if review else {}
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            await asyncio.sleep(min(pause, until - monotonic()))
+        return {}
 
     async def result(self, source: str | None, event_id: str, deadline: float, wait: float) -> Result | None:
         until, pause = monotonic() + wait, 0.002
+        look = partial(look_up_result, self._bus, source, event_id, deadline + wait)
         await self._load(deadline)
         while True:
             try:
-                found = await self._aside(
-                    lambda: look_up_result(self._bus, source, event_id, deadline + wait), deadline + wait
-                )
+                found = await self._aside(look, deadline + wait)
             except UnavailableError:
                 if monotonic() >= until:
                     raise
@@ -99,17 +94,6 @@ class Switchboard:
 
         if not self._bus.known_shards:
             await self._aside(load_once, deadline)
-
-    async def _await_decision(self, review_id: str, until: float) -> Review | None:
-        pause = 0.02
-        while monotonic() < until:
-            with suppress(HookbusError):  # the review outlasts an outage
-                review = await self._aside(lambda: review_state(self._bus, review_id, until), until)
-                if review is None or review.state != "pending":
-                    return review
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
-            await asyncio.sleep(min(pause, until - monotonic()))
-        return None
 
     async def _aside(self, work: Callable[[], Value], deadline: float) -> Value:
         try:

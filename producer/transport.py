@@ -7,6 +7,7 @@ from typing import Protocol
 from hookbus.bus.address import default_url, is_gateway
 from hookbus.bus.limits import Limits
 from hookbus.bus.parcel import Parcel
+from hookbus.bus.verdicts import Verdict
 from hookbus.chain.errors import HookbusError
 from hookbus.chain.result import Result
 
@@ -33,15 +34,18 @@ class Transport(Protocol):
     def reload_limits(self, deadline: float) -> None:
         """Blocks. Called before an event is refused, in case they have been raised."""
 
-    def publish_now(self, parcel: Parcel, deadline: float, review_wait: float) -> Result | None:
+    def publish_now(self, parcel: Parcel, deadline: float) -> Result | None:
         """The usual case, on the caller's own thread. None leaves the parcel to `publish`."""
 
     def emit_now(self, parcel: Parcel, deadline: float) -> bool:
         """Likewise. False leaves the parcel to `emit`."""
 
-    async def publish(self, parcel: Parcel, deadline: float, review_wait: float) -> Result: ...
+    async def publish(self, parcel: Parcel, deadline: float) -> Result: ...
 
     async def emit(self, parcel: Parcel, deadline: float) -> None: ...
+
+    async def decision(self, review_id: str, until: float) -> Verdict:
+        """What a review's end changes in a pending result. Nothing, and no error, if none comes in time."""
 
     async def result(self, source: str | None, event_id: str, deadline: float, wait: float) -> Result | None:
         """Look for `wait` seconds, and return by `deadline + wait`."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,7 +23,6 @@ from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
 from hookbus.gateway.bodies import checked, parse_body, read_body
 from hookbus.gateway.console import routes as console
 from hookbus.gateway.known_tokens import KnownTokens
-from hookbus.gateway.relay import Relay
 from hookbus.gateway.review_watch import ReviewWatch
 from hookbus.gateway.routes import (
     acts,
@@ -37,6 +38,7 @@ from hookbus.gateway.routes import (
 from hookbus.gateway.routing import Call, Route, wanted_type
 from hookbus.gateway.settings import Settings
 from hookbus.producer.async_producer import AsyncProducer
+from hookbus.producer.switchboard import Switchboard
 
 ROUTES = (
     *publishing.routes,
@@ -60,19 +62,23 @@ class Gateway:
     def __init__(self, bus: Bus, settings: Settings, routes: Iterable[Route] = ROUTES) -> None:
         self.bus, self.settings, self.routes = bus, settings, tuple(routes)
         self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
-        self.relay = Relay(bus, None)
+        self.switchboard = Switchboard(bus, None)  # for parcels that a producer has packed already
         self.reviews = ReviewWatch(bus)
         self.tokens = KnownTokens(bus)
         self.gatekeeper = Gatekeeper(self.tokens, settings.allow_anonymous)
         self.is_stopping = False
         self._allowances = Allowances(settings)
+        # Agents can keep the loop's own threads busy, and a freeze must not queue behind them.
+        self._threads = {role: ThreadPoolExecutor(8, f"hookbus-{role}") for role in ("reviewer", "admin")}
         self._plain = {(each.method, each.path): each for each in self.routes if "{" not in each.path}
         self._patterns = [(each.pattern, each) for each in self.routes]
 
     async def close(self) -> None:
-        self.relay.close()
+        self.switchboard.close()
         await self.producer.close()
         self.tokens.close()
+        for threads in self._threads.values():
+            threads.shutdown(wait=False)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -87,16 +93,14 @@ class Gateway:
                 if route.need != "nobody":
                     allowance.spend(1)
                     hold.add()
-                response = await self._respond(
-                    route, Call(self, request, headers, token, allowance, hold), parts
-                )
+                call = Call(self, request, headers, token, allowance, hold)
+                response = await self._respond(route, call, parts)
             except ClientDisconnect:
                 return
             except (Exception, asyncio.CancelledError) as error:
                 blocks = route.blocks if route else _may_be_a_publish(scope)
-                response = refusal_answer(
-                    self.refusal_for(error), blocks=blocks, media_type=wanted_type(headers)
-                )
+                refusal = self.refusal_for(error)
+                response = refusal_answer(refusal, blocks=blocks, media_type=wanted_type(headers))
             await response(scope, receive, send)
         finally:
             if hold:
@@ -136,7 +140,8 @@ class Gateway:
         if route.is_async:
             answer = await route.function(call, **arguments)
         else:
-            answer = await asyncio.to_thread(route.function, call, **arguments)
+            work = partial(route.function, call, **arguments)
+            answer = await asyncio.get_running_loop().run_in_executor(self._threads.get(route.need), work)
         return answer if isinstance(answer, Response) else Answer(answer, 200, call.media_type)
 
 

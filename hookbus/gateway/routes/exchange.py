@@ -15,10 +15,12 @@ from typing import Any, Literal
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from hookbus.bus.parcel import WIRE_VERSION, Parcel, read_header
 from hookbus.bus.reviews import find_review
-from hookbus.bus.values import pack
+from hookbus.bus.values import OverLimitError, pack, unpack_data
 from hookbus.chain.errors import HookbusError
 from hookbus.gateway.answers import MSGPACK, Refusal, refusal_body
+from hookbus.gateway.bodies import DEEPEST
 from hookbus.gateway.routes.publishing import admit_batch, find_result
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Body
@@ -128,17 +130,17 @@ class Answers(Response):
 
 
 async def _carry_out(call: Call, ask: Any) -> Any:
-    relay, token = call.gateway.relay, call.token
+    switchboard, token = call.gateway.switchboard, call.token
     match ask:
         case [_, float(seconds), *_] if not 0 <= seconds <= LONGEST_WAIT:
             raise Refusal(400, "An ask's time is from 0 seconds to 30 days.")
         case ["publish", float(seconds), bytes(header), bytes(data)]:
             deadline = monotonic() + seconds
-            verdict = await relay.packed_verdict(await relay.repack(header, data, token), deadline)
+            verdict = await switchboard.packed_verdict(await _repack(call, header, data), deadline)
             return token.name, token.labels, verdict
         case ["emit", float(seconds), bytes(header), bytes(data)]:
             deadline = monotonic() + seconds
-            return await relay.emit(await relay.repack(header, data, token), deadline)
+            return await switchboard.emit(await _repack(call, header, data), deadline)
         case ["result", float(seconds), str(event_id), str() | None as source]:
             found = await find_result(call, event_id, source, seconds)
             return found and found.to_dict()
@@ -148,6 +150,21 @@ async def _carry_out(call: Call, ask: Any) -> Any:
             await asyncio.to_thread(call.bus.load)
             return asdict(call.bus.limits)
     raise Refusal(400, "The gateway does not know this ask. Upgrade it to the producer's version.")
+
+
+async def _repack(call: Call, packed_header: bytes, packed_data: bytes) -> Parcel:
+    """Nothing of the caller's packing is trusted, and the source and labels become the token's."""
+    header = read_header({b"v": WIRE_VERSION, b"event": packed_header})
+    header["source"] = call.token.name
+    header.pop("labels", None)
+    if call.token.labels:
+        header["labels"] = call.token.labels
+    data = unpack_data(packed_data, DEEPEST)
+    try:
+        return Parcel(header, data, call.bus.known_limits)
+    except OverLimitError:
+        await asyncio.to_thread(call.bus.load)  # the limits may have been raised
+        return Parcel(header, data, call.bus.known_limits)
 
 
 async def _await_decision(call: Call, review_id: str, until: float) -> dict[str, Any] | None:

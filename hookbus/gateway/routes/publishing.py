@@ -19,7 +19,7 @@ from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from hookbus.gateway.shapes import Body, Done, Query, Text
 from hookbus.masking.masker import Masker
-from hookbus.producer.lookups import show_review
+from hookbus.producer.review_wait import wait_for_review
 
 routes = Routes("Publishing")
 
@@ -174,9 +174,8 @@ def verdict_fields(result: Result) -> dict[str, Any]:
 
 def admit_batch(call: Call, count: int) -> None:
     if count > (most := call.gateway.settings.max_batch):
-        raise Refusal(
-            413, f"A batch has up to {most:,} events. Split it, or raise the gateway's --max-batch."
-        )
+        remedy = "Split it, or raise the gateway's --max-batch."
+        raise Refusal(413, f"A batch has up to {most:,} events. {remedy}")
     if count > 1:
         call.allowance.spend(count, paid=1)
         call.hold.add(count * EVENT_BYTES)
@@ -211,27 +210,25 @@ def _mask_words(result: Result, call: Call) -> None:
             setattr(result, name, masked_words(words, masker))
 
 
-async def _await_review(call: Call, body: PublishBody, result: Result) -> Result:
-    """An approved call is published again as a new event, so that the whole chain runs afresh.
-
-    Never for a caller that has left, as that would spend the approval that the agent's next try needs.
-    """
+async def _await_review(call: Call, body: PublishBody, pending: Result) -> Result:
     until = monotonic() + body.review_wait
-    while result.status == "pending" and result.review_id and monotonic() < until:
-        review = await call.gateway.reviews.decision(
-            result.review_id, min(monotonic() + _CHECK_SECONDS, until)
-        )
-        show_review(result, review)
+
+    async def await_decision(review_id: str) -> dict[str, Any]:
+        while monotonic() < until:
+            review = await call.gateway.reviews.decision(review_id, min(monotonic() + _CHECK_SECONDS, until))
+            if await call.should_stop_waiting() or review:
+                return review.verdict() if review else {}
+        return {}
+
+    async def publish_again() -> Result | None:
         if await call.should_stop_waiting():
-            break
-        if review and review.state == "approved":
-            again = body.as_event(call)
-            again.id, again.trace_id = new_id(), result.trace_id or again.trace_id
-            verdict = await call.gateway.producer.publish(again, timeout=body.timeout)
-            if verdict.status in _NO_VERDICT:
-                break  # still pending: to a caller that fails open, an outage would read as leave to go ahead
-            result = verdict
-    return result
+            return None  # the approval is kept for the agent's next try
+        again = body.as_event(call)
+        again.id, again.trace_id = new_id(), pending.trace_id or again.trace_id
+        result = await call.gateway.producer.publish(again, timeout=body.timeout)
+        return None if result.status in _NO_VERDICT else result
+
+    return await wait_for_review(pending, await_decision, publish_again)
 
 
 def _read_event(call: Call, fields: Any, batch_id: str) -> Event | Result:
@@ -239,12 +236,10 @@ def _read_event(call: Call, fields: Any, batch_id: str) -> Event | Result:
         return checked(EventBody, fields, "An event").as_event(call, batch_id)
     except Refusal as refusal:
         given = fields if isinstance(fields, dict) else {}
-        name, event_id = (
-            text if isinstance(text := given.get(key), str) else "" for key in ("event_name", "id")
-        )
+        texts = {key: value for key, value in given.items() if isinstance(value, str)}
         return Result(
-            id=event_id or new_id(),
-            name=name,
+            id=texts.get("id") or new_id(),
+            name=texts.get("event_name", ""),
             status="invalid",
             blocked=True,
             reason=str(refusal),
