@@ -50,4 +50,4 @@ class StateScript:
             self._sent_on.add(link)
             return ("EVAL_RO" if read_only else "EVAL", self._source, *rest)
 
-        return self._bus._exchange(self._scope, command_for, None, not read_only)
+        return self._bus.exchange(self._scope, command_for, None, decides=not read_only)

@@ -91,9 +91,8 @@ class Channel:
         for call in queue:
             call.is_queued = False
         for lane in LANES:
-            for calls in _in_portions(
-                [call for call in queue if call.lane == lane and not call.ended.done()]
-            ):
+            unended = [call for call in queue if call.lane == lane and not call.ended.done()]
+            for calls in _in_portions(unended):
                 self._send(lane, calls)
 
     def _send(self, lane: str, calls: list[Call]) -> None:

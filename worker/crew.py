@@ -49,9 +49,8 @@ class Crew:
         try:
             if not self._take_turns(job):
                 return False
-        except (
-            Exception
-        ) as error:  # a handler can leave an event in any state, and that must cost only itself
+        except Exception as error:
+            # A handler can leave an event in any state, and that must cost only itself.
             log.exception("Cannot conclude the event")
             job.turns = job.write_off(f"The event could not be concluded: {describe(error)}")
             self._take_turns(job)
@@ -88,9 +87,8 @@ class Crew:
                 refund_late_turn(job, turn)
                 return False
             # The watchdog cannot act while a handler holds the interpreter, and a loop may cancel first.
-            if (error or turn.handler.timeout) and perf_counter() - turn.started >= (
-                limit := job.time_limit(turn)
-            ):
+            may_be_late = error or turn.handler.timeout
+            if may_be_late and perf_counter() - turn.started >= (limit := job.time_limit(turn)):
                 error = turn.timed_out(limit)
             job.run.end_turn(turn, error)
         return True

@@ -223,17 +223,13 @@ class Job:
         return int((perf_counter() - self._started) * 1e6) / 1e3
 
     def _event(self, data: dict[str, Any]) -> Event:
-        return self.entry.as_event(
-            data, f"{self.lane.label}:{self.entry.id.decode()}:{self.entry.header['id']}"
-        )
+        occurrence = f"{self.lane.label}:{self.entry.id.decode()}:{self.entry.header['id']}"
+        return self.entry.as_event(data, occurrence)
 
     def _obey_freeze(self) -> None:
         event, rules = self.run.event, self.lane.heartbeat.rules
-        if (
-            rules.freezes
-            and not event.blocked
-            and (freeze := rules.freeze_of(self.entry.header.get("source")))
-        ):
+        freeze = rules.freeze_of(self.entry.header.get("source")) if rules.freezes else None
+        if freeze and not event.blocked:
             event.stop(freeze.explain())
             event.blocked_by = "freeze"
 
@@ -242,9 +238,7 @@ class Job:
         return self._used_approval or (self.entry.has_run_before and any(may_ask))
 
     def _note_failure(self) -> tuple[str | None, str]:
-        culprit, why = (
-            self.run.failure and self.run.failure[0].name,
-            self._fatal or self.run.error or "It failed.",
-        )
+        culprit = self.run.failure and self.run.failure[0].name
+        why = self._fatal or self.run.error or "It failed."
         self.entry.note_failure(culprit, masked_words(why, self.rules.recorder.masker))
         return culprit, why

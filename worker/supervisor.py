@@ -103,10 +103,8 @@ class Supervisor:
             self._fail(getattr(errors, details[0], ConfigError)(details[1]))
 
     def _note_readiness(self) -> None:
-        if (
-            not self.ready.is_set()
-            and sum(child.is_ready for child in self._children) >= self._settings.processes
-        ):
+        ready_count = sum(child.is_ready for child in self._children)
+        if not self.ready.is_set() and ready_count >= self._settings.processes:
             self._settings = dataclasses.replace(self._settings, replace=False)
             where = {"bus": str(self._bus.address), "namespace": self._bus.namespace}
             log.info(

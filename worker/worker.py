@@ -183,9 +183,8 @@ class Worker:
 
 
 def _in_thread(work: Callable[..., object], *arguments: object) -> None:
-    threading.Thread(
-        target=work, args=arguments, name=f"hookbus-{work.__name__.strip('_')}", daemon=True
-    ).start()
+    name = f"hookbus-{work.__name__.strip('_')}"
+    threading.Thread(target=work, args=arguments, name=name, daemon=True).start()
 
 
 def _memory_bytes() -> int:

@@ -13,13 +13,14 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+from hookbus.chain.scalars import SCALARS, as_scalar
+
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
 def to_plain(value: Any) -> Any:
     """A copy made of dicts, lists and scalars. Any other object becomes the text that a model would get."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, Enum):
         return to_plain(value.value)
@@ -27,16 +28,10 @@ def to_plain(value: Any) -> Any:
         return {_key(key): to_plain(item) for key, item in members.items()}
     if isinstance(value, _COLLECTIONS):
         return [to_plain(item) for item in _items(value)]
-    if isinstance(value, (date, time)):
-        return value.isoformat()
-    if isinstance(value, (Decimal, float)):
-        return float(value)
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, (bytes, bytearray)):
-        return bytes(value)
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+    if isinstance(value, Decimal):
+        return float(value)  # a tool's amount, which conditions and budgets need as a number
+    if isinstance(value, (date, time, int, float, bytes, bytearray, os.PathLike)):
+        return as_scalar(value)
     text = str.__str__(str(value))
     # An address in memory would make equal calls differ, and an approval is for one exact call.
     return f"<{type(value).__name__}>" if text == object.__repr__(value) else text

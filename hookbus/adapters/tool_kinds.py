@@ -14,7 +14,7 @@ Tools = Mapping[str, str | Mapping[str, str | Sequence[str]]]
 
 _FIELDS = ("command", "paths", "urls", "cwd")
 _USUAL_ARGUMENTS = {
-    "shell": {"command": ["command", "cmd"], "cwd": ["cwd"]},
+    "shell": {"command": ["command", "commands", "cmd"], "cwd": ["cwd"]},
     "read": {"paths": ["path", "paths", "file_path"]},
     "write": {"paths": ["path", "paths", "file_path"]},
     "fetch": {"urls": ["url", "urls"]},
@@ -39,15 +39,16 @@ class ToolKind:
 
     def particulars(self, params: dict[str, Any]) -> dict[str, Any]:
         lines = [
-            shlex.join(map(str, command)) if isinstance(command, list) else str(command)
-            for command in self._values("command", params)
+            _as_line(command, name)
+            for name in self.arguments.get("command", ())
+            if (command := look_up(params, name)) is not None
         ]
-        paths, urls, folders = (
-            [str(item) for value in self._values(field, params) for item in _listed(value)]
-            for field in ("paths", "urls", "cwd")
-        )
+        paths, urls, folders = (self._texts(field, params) for field in ("paths", "urls", "cwd"))
         cwd = folders[0] if folders else None
         return particulars(self.kind, command="\n".join(lines), paths=paths, urls=urls, cwd=cwd)
+
+    def _texts(self, field: str, params: dict[str, Any]) -> list[str]:
+        return [str(item) for value in self._values(field, params) for item in _listed(value)]
 
     def _values(self, field: str, params: dict[str, Any]) -> list[Any]:
         found = (look_up(params, name) for name in self.arguments.get(field, ()))
@@ -58,6 +59,19 @@ def read_tools(tools: Tools | None) -> dict[str, ToolKind]:
     if tools is not None and not isinstance(tools, Mapping):
         raise ConfigError('tools must map names to kinds, such as {"run": "shell"}; it is no list of tools.')
     return {name: ToolKind(name, entry) for name, entry in (tools or {}).items()}
+
+
+def _as_line(command: Any, argument: str) -> str:
+    """A list is a program with its arguments, or several lines. One that could be either is sent as both."""
+    if not isinstance(command, list):
+        return str(command)
+    items = [str(item) for item in command]
+    has_spaces = [len(item.split()) > 1 for item in items]
+    if any(item.startswith("-") for item in items):  # no line starts so
+        return shlex.join(items)
+    if argument.endswith("commands") or any(has_spaces[:1]):
+        return "\n".join(items)
+    return "\n".join([shlex.join(items), *(items if any(has_spaces) else ())])
 
 
 def _listed(value: Any) -> list[Any]:

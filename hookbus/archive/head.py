@@ -9,6 +9,7 @@ from hookbus.archive.lines import NO_HASH, VERSION, Line
 from hookbus.bus.bus import Bus
 from hookbus.bus.link import as_dict
 from hookbus.bus.scripts import Script
+from hookbus.bus.versions import refuse_newer
 from hookbus.chain.errors import ConfigError
 
 MOST_ARCHIVES = 100  # past this, the bus forgets the head that has stood still the longest
@@ -65,7 +66,6 @@ def save_head(bus: Bus, head: Head, saved_last: Head) -> None:
 
 def _head_from(stored: bytes) -> Head:
     fields = json.loads(stored)
-    if (version := fields.pop("v")) > VERSION:
-        raise ConfigError(f"An archive's head on the bus has format {version}. Upgrade hookbus to read it.")
+    refuse_newer("An archive's head on the bus", fields.pop("v"), VERSION)
     fields["cursors"] = {stream: tuple(cursor) for stream, cursor in fields["cursors"].items()}
     return Head(**fields)

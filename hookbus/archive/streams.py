@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 
 from hookbus.archive.head import BEGINNING, Cursor
 from hookbus.archive.lines import Line, time_text
-from hookbus.bus.acts import ACT_VERSION
+from hookbus.bus.acts import read_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Scope, Shard
 from hookbus.bus.link import as_dict
@@ -96,7 +95,4 @@ def _result(shard: Shard, entry_id: bytes, fields: dict[bytes, bytes]) -> tuple[
 
 
 def _act(entry_id: bytes, fields: dict[bytes, bytes]) -> tuple[str, Line]:
-    if (version := int(fields[b"v"])) > ACT_VERSION:
-        raise ConfigError(f"An admin act has format {version}. Upgrade hookbus to read it.")
-    who_did_what = {name: fields[name.encode()].decode() for name in ("actor", "action")}
-    return "act", who_did_what | {"details": json.loads(fields[b"details"])}
+    return "act", read_act(fields)

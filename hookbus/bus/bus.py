@@ -20,6 +20,7 @@ from hookbus.bus.keys import Keys, Scope, Shard, default_namespace, shard_of
 from hookbus.bus.limits import Limits
 from hookbus.bus.link import REPLICAS_MS, Link, as_dict
 from hookbus.bus.scripts import Argument, Command, Script
+from hookbus.bus.versions import refuse_newer
 from hookbus.chain.errors import ConfigError, UnavailableError
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Bus:
 
     @cached_property
     def redis(self) -> Redis:
-        """A redis-py client. It answers in bytes, and `errors.translated` makes its errors ours."""
+        """A redis-py client. It answers in bytes, and `errors.from_client` makes its errors ours."""
         client: Redis = make_client(self.address)
         return client
 
@@ -87,7 +88,7 @@ class Bus:
 
     def call(self, scope: Scope, *command: Argument, deadline: float | None = None) -> Any:
         """One command on a scope's keys. The reply is as the server sent it."""
-        return self._exchange(scope, lambda link: command, deadline)
+        return self.exchange(scope, lambda link: command, deadline)
 
     def run(
         self,
@@ -98,9 +99,38 @@ class Bus:
         decides: bool = False,
     ) -> Any:
         """`decides` says that a verdict rests on what the script writes, so that must be as durable."""
-        return self._exchange(
+        return self.exchange(
             scope, lambda link: link.scripts.call(script, scope, arguments), deadline, decides
         )
+
+    def exchange(
+        self,
+        scope: Scope,
+        command_for: Callable[[Link], Command],
+        deadline: float | None,
+        decides: bool = False,
+    ) -> Any:
+        """What `call` and `run` are made of: one command, which may depend on the link that carries it."""
+        deadline = deadline or monotonic() + CALL_SECONDS
+        idle = self._idle[os.getpid(), scope.tag if self.address.kind == "cluster" else ""]
+        while True:
+            link = _usable(idle) or self.dialer.open(scope, deadline)
+            try:
+                reply = link.call(deadline, *command_for(link))
+                if decides and self.address.replicas and self.address.kind == "cluster":
+                    self._await_replicas(link, deadline)  # elsewhere, the verdict's own wait covers it
+            except RefusalError as error:
+                if not error.is_safe_to_repeat or monotonic() + 0.1 > deadline:
+                    raise
+                time.sleep(0.05 if error.code in ("ASK", "TRYAGAIN") else 0)
+            except UnavailableError:
+                # What silenced this link has likely silenced those, and each would take seconds to show it.
+                while other := _usable(idle):
+                    other.close()
+                raise
+            else:
+                idle.append(link) if len(idle) < _IDLE_LINKS else link.close()
+                return reply
 
     def load(self, deadline: float | None = None) -> None:
         """Read the bus's record, after making it if there is none."""
@@ -116,8 +146,7 @@ class Bus:
 
     def adopt(self, record: Mapping[bytes, bytes]) -> None:
         """Take the shard count and the limits from the record."""
-        if (version := int(record[b"v"])) > FORMAT_VERSION:
-            raise ConfigError(f"The bus at {self.address} has format {version}. Upgrade hookbus to use it.")
+        refuse_newer(f"The bus at {self.address}", record[b"v"], FORMAT_VERSION)
         count = int(record[b"shards"])
         if self.address.shards not in (None, count):
             raise ConfigError(
@@ -159,38 +188,9 @@ class Bus:
     def __repr__(self) -> str:
         return f"Bus({str(self.address)!r}, {self.namespace!r})"
 
-    def _exchange(
-        self,
-        scope: Scope,
-        command_for: Callable[[Link], Command],
-        deadline: float | None,
-        decides: bool = False,
-    ) -> Any:
-        deadline = deadline or monotonic() + CALL_SECONDS
-        idle = self._idle[os.getpid(), scope.tag if self.address.kind == "cluster" else ""]
-        while True:
-            link = _usable(idle) or self.dialer.open(scope, deadline)
-            try:
-                reply = link.call(deadline, *command_for(link))
-                if decides and self.address.replicas and self.address.kind == "cluster":
-                    self._await_replicas(link, deadline)  # elsewhere, the verdict's own wait covers it
-            except RefusalError as error:
-                if not error.is_safe_to_repeat or monotonic() + 0.1 > deadline:
-                    raise
-                time.sleep(0.05 if error.code in ("ASK", "TRYAGAIN") else 0)
-            except UnavailableError:
-                # What silenced this link has likely silenced those, and each would take seconds to show it.
-                while other := _usable(idle):
-                    other.close()
-                raise
-            else:
-                idle.append(link) if len(idle) < _IDLE_LINKS else link.close()
-                return reply
-
     def _await_replicas(self, link: Link, deadline: float) -> None:
-        if (
-            copies := link.call(deadline, "WAIT", self.address.replicas, REPLICAS_MS)
-        ) < self.address.replicas:
+        copies = link.call(deadline, "WAIT", self.address.replicas, REPLICAS_MS)
+        if copies < self.address.replicas:
             link.close()
             raise too_few_copies(copies, self.address)
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from hookbus.bus.address import Address
 from hookbus.chain.errors import AccessError, HookbusError, UnavailableError
 
@@ -63,6 +60,8 @@ def outage(error: BaseException, address: Address) -> UnavailableError:
     if problem := getattr(error, "verify_message", None):
         cause = f"its certificate was refused ({problem.rstrip('.')})"
         remedy = "Name its authority's file as ssl_ca_certs in the URL, and its host as the certificate does."
+    elif 'got "H" as reply type' in cause:
+        cause, remedy = "it answers in HTTP", "Give Redis's own port, or http:// if that is a gateway."
     elif isinstance(error, ConnectionResetError) and not address.scheme.startswith("rediss"):
         remedy = "Check that it runs, and the URL: a server that speaks TLS needs rediss."
     return UnavailableError(f"Cannot reach Redis at {address}: {cause}. {remedy}")
@@ -96,14 +95,3 @@ def from_client(error: BaseException, address: Address) -> HookbusError | None:
     if isinstance(error, exceptions.ResponseError):
         return refusal(str(error), address)
     return outage(TimeoutError() if isinstance(error, exceptions.TimeoutError) else error, address)
-
-
-@contextmanager
-def translated(address: Address) -> Iterator[None]:
-    """Raise redis-py's errors as hookbus's own."""
-    try:
-        yield
-    except Exception as error:
-        if ours := from_client(error, address):
-            raise ours from None  # the server's words can repeat a password
-        raise

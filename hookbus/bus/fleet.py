@@ -38,9 +38,8 @@ _FIELDS = {each.name for each in dataclasses.fields(WorkerInfo)}
 
 def live_workers(bus: Bus) -> list[WorkerInfo]:
     keys, workers = bus.keys, []
-    for consumer in bus.call(
-        keys, "ZRANGEBYSCORE", keys.workers, (bus.now() - SILENCE_SECONDS) * 1000, "+inf"
-    ):
+    since_ms = (bus.now() - SILENCE_SECONDS) * 1000
+    for consumer in bus.call(keys, "ZRANGEBYSCORE", keys.workers, since_ms, "+inf"):
         about, handlers = bus.call(keys, "HMGET", keys.worker(consumer.decode()), "about", "handlers")
         if about:
             fields = {name: value for name, value in json.loads(about).items() if name in _FIELDS}

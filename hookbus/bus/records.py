@@ -13,7 +13,7 @@ from hookbus.bus.link import as_dict
 from hookbus.bus.parcel import Header
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Edit, Verdict, apply_changes
-from hookbus.chain.errors import ConfigError
+from hookbus.bus.versions import refuse_newer
 from hookbus.chain.result import Result
 from hookbus.masking.masker import Masker
 
@@ -86,8 +86,7 @@ def unpack_record(packed: bytes) -> Result:
 def read_record(shard: Shard, entry_id: bytes, fields: Mapping[bytes, bytes] | Sequence[bytes]) -> Result:
     """The result in one entry of a shard's result stream. Its `position` is "ENTRY/SHARD"."""
     entry = as_dict(fields)
-    if int(entry[b"v"]) > RECORD_VERSION:
-        raise ConfigError(f"A result has format {int(entry[b'v'])}. Upgrade hookbus to read it.")
+    refuse_newer("A result", entry[b"v"], RECORD_VERSION)
     result = unpack_record(entry[b"result"])
     result.position = f"{entry_id.decode()}/{shard.number}"
     return result

@@ -12,11 +12,13 @@ from hookbus.bus.link import as_dict
 from hookbus.bus.records import unpack_record
 from hookbus.bus.scripts import Script
 from hookbus.bus.verdicts import Verdict
+from hookbus.bus.versions import refuse_newer
 from hookbus.chain.errors import ConfigError, HookbusError
 from hookbus.chain.result import Result, ReviewState
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import Masker
 
+REVIEW_VERSION = 1  # as ask_review.lua writes it
 LONGEST_NOTE = 2000
 
 _DECIDE = Script(__file__, "decide_review")
@@ -69,6 +71,7 @@ def read_review(review_id: str, reply: list[Any]) -> Review | None:
     now, stored = reply[0], {key.decode(): value.decode() for key, value in as_dict(reply[1]).items()}
     if not stored:
         return None
+    refuse_newer("A review", stored["v"], REVIEW_VERSION)
     has_lapsed = stored["state"] == "pending" and int(stored["lapses_at"]) <= now
     return Review(
         id=review_id,

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
-import enum
-import os
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from msgpack import Packer, Unpacker, unpackb
 
 from hookbus.chain.errors import InvalidEventError, describe
+from hookbus.chain.scalars import SCALARS, as_scalar, is_a
 
 MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in memory
 
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _PACKING_ERRORS = (TypeError, ValueError, OverflowError)
 _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
 _SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows; the default costs more than a small event
@@ -111,10 +107,10 @@ def _sorted(value: Any, depth: int) -> Any:
             if type(key) is not str:
                 raise _NotPlainError
             item = value[key]
-            in_order[key] = item if type(item) in _SCALARS else _sorted(item, depth - 1)
+            in_order[key] = item if type(item) in SCALARS else _sorted(item, depth - 1)
         return in_order
     if depth > 0 and type(value) is list:
-        return [item if type(item) in _SCALARS else _sorted(item, depth - 1) for item in value]
+        return [item if type(item) in SCALARS else _sorted(item, depth - 1) for item in value]
     raise _NotPlainError
 
 
@@ -127,7 +123,7 @@ def _check(value: Any, depth: int) -> None:
     elif depth <= 0 or type(value) is not list:
         raise _NotPlainError
     for item in value:
-        if type(item) not in _SCALARS:
+        if type(item) not in SCALARS:
             _check(item, depth - 1)
 
 
@@ -139,8 +135,8 @@ class _Converter:
         self.from_handler = from_handler  # the caller could not get a set or an object back as it was left
 
     def plain(self, value: Any, path: str, depth: int) -> Any:
-        value = _simplified(value)
-        if type(value) in _SCALARS:
+        value = as_scalar(value)
+        if type(value) in SCALARS:
             return _packable(value, path)
         if depth <= 0:
             raise OverLimitError(
@@ -159,36 +155,13 @@ class _Converter:
     def _plain_dict(self, value: Mapping[Any, Any], path: str, depth: int) -> dict[str, Any]:
         converted = {}
         for key, item in value.items():
-            if type(simple := _simplified(key)) not in (str, int):
+            if type(simple := as_scalar(key)) not in (str, int):
                 raise InvalidEventError(f"{_short(path)} has a {type(key).__name__} as a key. Use text.")
             name = str(_packable(simple, f"A key of {path}"))
             if name in converted:
                 raise InvalidEventError(f"{_short(path)} has the key {name!r} twice, once not as text.")
             converted[name] = self.plain(item, f"{path}.{name}", depth - 1)
         return converted
-
-
-def _simplified(value: Any) -> Any:
-    """The scalar that stands for a value, or the value itself."""
-    if type(value) in _SCALARS:
-        return value
-    if isinstance(value, enum.Enum):
-        return _simplified(value.value)
-    if isinstance(value, (datetime.date, datetime.time)):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
-    if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
-    if _is_a(value, "uuid", "UUID") or _is_a(value, "decimal", "Decimal"):
-        return str(value)
-    if isinstance(value, str):
-        return "".join(value)
-    if isinstance(value, (bytes, bytearray, memoryview)):
-        return bytes(value)
-    if isinstance(value, (int, float)):
-        return int(value) if isinstance(value, int) else float(value)
-    return value
 
 
 def _opened(value: Any) -> Any:
@@ -200,18 +173,13 @@ def _opened(value: Any) -> Any:
             return sorted(value, key=repr)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if _is_a(value, "pydantic.main", "BaseModel"):
+    if is_a(value, "pydantic.main", "BaseModel"):
         try:
             dumped = value.model_dump(mode="json")
         except ValueError:
             return dict(value)
         return dumped if isinstance(dumped, (dict, list)) else {"root": dumped}
     return value
-
-
-def _is_a(value: Any, module: str, name: str) -> bool:
-    """An instance check that imports nothing: if the module is not loaded, the value cannot be its."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _packable(scalar: Any, path: str) -> Any:

@@ -56,9 +56,8 @@ class Edit:
         if packed_after is packed_before:
             return
         # A small map is one byte for its size, and then its items. So added items follow the old bytes.
-        if packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP and packed_after.startswith(
-            packed_before[1:], 1
-        ):
+        has_more_items = packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP
+        if has_more_items and packed_after.startswith(packed_before[1:], 1):
             self.changes["set"] = dict([*after.items()][packed_before[0] - _EMPTY_MAP :])
         else:
             self._compare(unpackb(packed_before), after)

@@ -26,9 +26,8 @@ def wait_for(awaitable: Awaitable[Any], timeout: float | None = None) -> Any:
     if threading.current_thread().name.startswith(_THREAD_NAME):  # the loop cannot wait for itself
         with ThreadPoolExecutor(1, thread_name_prefix=_THREAD_NAME) as aside:
             return aside.submit(copy_context().run, lambda: asyncio.run(work)).result()
-    return asyncio.run_coroutine_threadsafe(
-        work, callers_loop.get() or background_loop(_THREAD_NAME)
-    ).result()
+    loop = callers_loop.get() or background_loop(_THREAD_NAME)
+    return asyncio.run_coroutine_threadsafe(work, loop).result()
 
 
 async def _contained(awaitable: Awaitable[Any], timeout: float | None) -> Any:

@@ -8,6 +8,8 @@ import re
 from hookbus.chain.errors import ConfigError
 
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
+# A capital M could mean months, so it is not taken for minutes.
+_DURATION = re.compile(r"\s*(\d+(?:\.\d+)?|\.\d+)\s*(m|(?i:ms|s|h|d)|)\s*")
 
 
 def parse_duration(value: object) -> float:
@@ -15,10 +17,7 @@ def parse_duration(value: object) -> float:
     seconds = math.nan
     if isinstance(value, (int, float)) and not isinstance(value, bool):
         seconds = float(value)
-    elif isinstance(value, str) and (
-        # A capital M could mean months, so it is not taken for minutes.
-        found := re.fullmatch(r"\s*(\d+(?:\.\d+)?|\.\d+)\s*(m|(?i:ms|s|h|d)|)\s*", value)
-    ):
+    elif isinstance(value, str) and (found := _DURATION.fullmatch(value)):
         seconds = float(found[1]) * _SECONDS[found[2].lower()]
     if not 0 < seconds < math.inf:
         raise ConfigError(f"{value!r} is not a duration. Write 500ms, 30s, 5m, 2h, 7d or seconds above 0.")

@@ -11,6 +11,10 @@ from hookbus.chain.errors import ConfigError
 class MissingExtraError(ConfigError):
     """What was asked for needs an extra that is not installed."""
 
+    @classmethod
+    def of(cls, extra: str, what: str) -> MissingExtraError:
+        return cls(f"{what} needs the {extra} extra: pip install 'hookbus[{extra}]'")
+
 
 @contextmanager
 def needing_extra(extra: str, what: str) -> Iterator[None]:
@@ -20,4 +24,4 @@ def needing_extra(extra: str, what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] == "hookbus":
             raise
-        raise MissingExtraError(f"{what} needs the {extra} extra: pip install 'hookbus[{extra}]'") from None
+        raise MissingExtraError.of(extra, what) from None

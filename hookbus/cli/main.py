@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,7 @@ import click
 from hookbus.bus.address import default_url, parse_address, without_passwords
 from hookbus.bus.errors import from_client
 from hookbus.chain.errors import AccessError, HookbusError, UnavailableError
+from hookbus.chain.extras import MissingExtraError
 from hookbus.cli.output import NO_BUS, WRONG_USE, safe
 
 # By heading: each command's module in this package, and its line in the help. A module is imported
@@ -52,8 +54,16 @@ COMMANDS = {
     },
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
-_SERVER_EXTRA = ("cel_expr_python", "jinja2", "prometheus_client", "pydantic", "ruamel", "starlette")
-_EXTRAS = dict.fromkeys((*_SERVER_EXTRA, "uvicorn"), "server")
+_SERVER_EXTRA = (
+    "cel_expr_python",
+    "httptools",
+    "jinja2",
+    "prometheus_client",
+    "pydantic",
+    "ruamel",
+    "starlette",
+    "uvicorn",
+)
 
 
 class Commands(click.Group):
@@ -65,6 +75,14 @@ class Commands(click.Group):
             return None
         command: click.Command = getattr(import_module(f"hookbus.cli.{_MODULES[cmd_name]}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            near = get_close_matches(args[0].lower(), [*_MODULES, "--help"], n=1)
+            ctx.fail(f"No such command {args[0]!r}." + "".join(f" Did you mean {each!r}?" for each in near))
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, group in COMMANDS.items():
@@ -88,10 +106,8 @@ class Commands(click.Group):
 def _as_ours(error: Exception, ctx: click.Context) -> HookbusError | None:
     if isinstance(error, HookbusError):
         return error
-    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
-        return HookbusError(
-            f"This needs hookbus's {extra!r} extra. Install hookbus again, as hookbus[{extra}]."
-        )
+    if isinstance(error, ModuleNotFoundError) and str(error.name).partition(".")[0] in _SERVER_EXTRA:
+        return MissingExtraError.of("server", "This command")
     if type(error).__module__.startswith("redis."):
         return from_client(error, parse_address(default_url(ctx.meta.get("hookbus.url"))))
     return None

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
+from hookbus.bus.versions import refuse_newer
 
 LEDGER_VERSION = 1
 DEAD_LETTERS, REVIEWS = "dead_letters", "reviews"
@@ -33,8 +33,7 @@ class Ledger:
         if not text:
             return cls()
         saved = json.loads(text)
-        if saved["v"] > LEDGER_VERSION:
-            raise ConfigError(f"The bus's alerts have format {saved['v']}. Upgrade hookbus to use them.")
+        refuse_newer("The ledger of alerts", saved["v"], LEDGER_VERSION)
         return cls({kind: Outbox(**each) for kind, each in saved["outboxes"].items()}, saved["dead_after"])
 
     def to_json(self) -> str:

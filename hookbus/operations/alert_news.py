@@ -69,10 +69,11 @@ def _item(bus: Bus, call: Result, **own: str) -> Item:
         "handler": call.blocked_by,
         "reason": call.reason,
     }
-    return {
+    masked = {
         name: masker.text(text)[:_LONGEST_TEXT] if text and isinstance(text, str) else None
         for name, text in about.items()
-    } | own
+    }
+    return masked | own
 
 
 def _failed_at(letter: Result) -> float:

@@ -16,6 +16,7 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.link import as_dict
 from hookbus.bus.parcel import LONGEST_TEXT, MOST_LABELS
 from hookbus.bus.scripts import Script
+from hookbus.bus.versions import refuse_newer
 from hookbus.chain.errors import ConfigError
 
 Role = Literal["agent", "reviewer", "admin"]
@@ -122,8 +123,7 @@ def _digest(secret: str) -> str:
 
 def _read(digest: str, text: bytes) -> Token:
     stored = json.loads(text)
-    if stored["v"] > TOKEN_VERSION:
-        raise ConfigError(f"A token has format {stored['v']}. Upgrade hookbus to read it.")
+    refuse_newer("A token", stored["v"], TOKEN_VERSION)
     return Token(digest, *(stored[key] for key in ("name", "role", "labels", "created_at", "created_by")))
 
 

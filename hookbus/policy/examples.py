@@ -47,10 +47,8 @@ def check_example(written: Any, place: Place, report: Report) -> Example:
             report.error((*place, "steps"), "'steps' is empty, so it would show nothing. Add an event.")
         steps = []
         for index, step in enumerate(keys.get("steps", [])):
-            shape, at = (
-                ADVANCE if isinstance(step, dict) and "advance" in step else STEP,
-                (*place, "steps", index),
-            )
+            shape = ADVANCE if isinstance(step, dict) and "advance" in step else STEP
+            at = (*place, "steps", index)
             steps.append(_step(shape.check(step, at, report), at, report, shared=keys))
     else:
         keys = EXAMPLE.check(written, place, report)

@@ -110,9 +110,8 @@ class Policy:
         ]
         first_with_name: dict[str, Hook] = {}
         for hook in hooks:
-            if (name := hook.keys.get("name")) and (
-                first := first_with_name.setdefault(name, hook)
-            ) is not hook:
+            name = hook.keys.get("name")
+            if name and (first := first_with_name.setdefault(name, hook)) is not hook:
                 line = self.report.line_of((*first.place, "name"))
                 message = f"The name {name!r} is given twice, first on line {line}. Give each hook its own."
                 self.report.error((*hook.place, "name"), message)

@@ -49,8 +49,8 @@ def test_on_the_servers_clock_the_window_passes_and_the_keys_go(hook, state):
 
 
 def test_an_event_takes_one_round_trip_whether_it_is_allowed_or_refused(hook, bus, monkeypatch):
-    trips, exchange = [], bus._exchange
-    monkeypatch.setattr(bus, "_exchange", lambda *arguments: trips.append(1) or exchange(*arguments))
+    trips, exchange = [], bus.exchange
+    monkeypatch.setattr(bus, "exchange", lambda *args, **named: trips.append(1) or exchange(*args, **named))
     hooks = chain(hook(RateLimit, limit=1, per="1m", clock=None))
     assert [hooks.publish(call()).blocked for _ in range(2)] == [False, True]
     assert len(trips) == 2

@@ -11,7 +11,7 @@ import pytest
 from hookbus import AsyncProducer, ConfigError, Event, HookbusError, Producer
 from hookbus.bus.address import parse_address
 from hookbus.bus.bus import Bus
-from hookbus.bus.errors import translated
+from hookbus.bus.errors import from_client
 from hookbus.worker.settings import WorkerSettings
 from tests.servers.load import HOOKS
 from tests.support import free_port, wait_until
@@ -60,10 +60,13 @@ def all_that_is_said_of(url):
             bus.aredis,
         ):
             try:
-                with translated(bus.address):
-                    said.append(step())
+                said.append(step())
             except HookbusError:
                 said.append(traceback.format_exc())
+            except Exception as error:
+                if (ours := from_client(error, bus.address)) is None:
+                    raise
+                said += traceback.format_exception(ours)
     return f"{said!r} {bus.address}"
 
 

@@ -8,16 +8,10 @@ from hookbus.bus import dead_letters
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.keys import GROUP
 from tests.support import wait_until
+from tests.support.processes import have_ended
 from tests.support.streams import SCRIPTED, recorded, unfinished
 
 OTHER = SCRIPTED.replace(":hooks", ":other")
-
-
-def has_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_killed_process_is_restarted_and_its_callers_still_get_verdicts(
@@ -94,24 +88,25 @@ def test_sigterm_finishes_what_is_in_hand_and_takes_no_more(bus, producer, start
 def test_processes_do_not_outlive_a_killed_supervisor(start_worker):
     worker = start_worker(SCRIPTED)
     [pid] = worker.pids()
+    processes = [psutil.Process(pid)]
     worker.process.kill()
-    wait_until(lambda: has_gone(pid))
+    wait_until(lambda: have_ended(processes))
 
 
 def test_a_process_that_gathers_stuck_threads_is_replaced(producer, start_worker, gate):
     worker = start_worker(SCRIPTED)
-    [first] = worker.pids()
+    [first] = map(psutil.Process, worker.pids())
     verdicts = producer.publish_batch([Event("brief.block", {"hang": gate.path}) for _ in range(8)])
     assert {each.blocked_by for each in verdicts} == {"brief-block"}
-    wait_until(lambda: has_gone(first))
+    wait_until(lambda: have_ended([first]))
     assert producer.publish(Event("call")).status == "allowed"
 
 
 def test_a_process_that_stops_renewing_is_replaced(producer, start_worker):
     worker = start_worker(SCRIPTED, "--lease", 1)
-    [first] = worker.pids()
+    [first] = map(psutil.Process, worker.pids())
     assert producer.publish(Event("call", {"spin": True}), timeout=1).status == "expired"
-    wait_until(lambda: has_gone(first))
+    wait_until(lambda: have_ended([first]))
     assert producer.publish(Event("call")).status == "allowed"
 
 

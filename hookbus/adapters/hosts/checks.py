@@ -67,9 +67,8 @@ def _examine_one(installation: Installation) -> Iterator[Finding]:
         yield Finding(subject, "settings", "ok", f"The hook is in {installation.file.path}.")
     if saved["fail_open"]:
         yield Finding(subject, "settings", "warning", "It fails open: during an outage, calls run unchecked.")
-    if variables := " and ".join(
-        name for name in ("HOOKBUS_GATEWAY", "HOOKBUS_TOKEN") if os.environ.get(name)
-    ):
+    overriding = [name for name in ("HOOKBUS_GATEWAY", "HOOKBUS_TOKEN") if os.environ.get(name)]
+    if variables := " and ".join(overriding):
         yield Finding(subject, "settings", "warning", f"In this shell, {variables} overrides what was saved.")
     yield (bus := Finding(subject, "bus", *check_bus(Link(saved))))
     if bus.level != "problem":

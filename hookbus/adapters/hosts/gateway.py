@@ -26,9 +26,8 @@ class Gateway:
         if not colon or "]" in port:
             host, port = self.authority, "443" if self.secure else "80"
         plain = _is_one_word(url) and not any(mark in url for mark in "@?#")
-        if not (
-            plain and scheme.lower() in ("http", "https") and host and port.isdigit() and int(port) < 65536
-        ):
+        is_http = plain and scheme.lower() in ("http", "https")
+        if not (is_http and host and port.isdigit() and int(port) < 65536):
             # The address is not repeated: a wrong one may hold a password, and the model reads this.
             raise HookError("The gateway's address is wrong. Write http://HOST:PORT or https://HOST:PORT.")
         if token and not _is_one_word(token):
