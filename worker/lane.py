@@ -24,7 +24,7 @@ from hookbus.worker.slots import Slots
 from hookbus.worker.tally import Tally
 
 FINISH = Script(__file__, "finish")
-MOST_AT_ONCE = 512  # Lua's `unpack` gives up near 8,000 values
+_MOST_AT_ONCE = 512  # Lua's `unpack` gives up near 8,000 values
 
 _SAVE_PROGRESS = Script(__file__, "save_progress")
 
@@ -92,7 +92,7 @@ class Lane:
         """Write an ending; or leave it to the thread that is writing now, which takes all that gather."""
         self._unwritten.append(job)
         while self._unwritten and self._writing.acquire(blocking=False):
-            if jobs := self._unwritten[:MOST_AT_ONCE]:
+            if jobs := self._unwritten[:_MOST_AT_ONCE]:
                 del self._unwritten[: len(jobs)]
                 write = partial(self.bus.run, FINISH, self.shard, *self.finish_arguments(jobs))
                 go_on_with(self.finished(jobs, self.outages.persist(write)))

@@ -18,10 +18,11 @@ from hookbus.chain.errors import HookbusError
 from hookbus.worker.crew import Crew
 from hookbus.worker.entry import Entry
 from hookbus.worker.job import Job
-from hookbus.worker.lane import FINISH, MOST_AT_ONCE, Lane
+from hookbus.worker.lane import FINISH, Lane
 
 _BLOCK_MS = 500
 _CALL_SECONDS = 60.0  # for a batch of large events; a silent link is noticed far sooner
+_WAITING_AT_ONCE = 32  # with larger batches, callers, Redis and this thread would only take turns
 _EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
 _MOST_WARINESS = 255
 _SLACK_BYTES = 1 << 20
@@ -36,10 +37,8 @@ class Batch:
         self.started = self.job_started = perf_counter()
 
     def is_slow(self) -> bool:
-        now = perf_counter()
-        return now - self.job_started > _SLOW_JOB or now - self.started > _SLOW_JOB + _SLOW_AVERAGE * len(
-            self.done
-        )
+        now, allowance = perf_counter(), _SLOW_JOB + _SLOW_AVERAGE * len(self.done)
+        return now - self.job_started > _SLOW_JOB or now - self.started > allowance
 
 
 class Reader:
@@ -53,7 +52,8 @@ class Reader:
         # After slow batches, ever more go straight to the crew before this thread tries one itself again.
         self._batches_for_crew = self._wariness = 0
         # Readers of all shards ask at once, so each asks for its share of the room.
-        self._most = min(max(lane.settings.concurrency // len(lane.bus.shards), 8), MOST_AT_ONCE)
+        share = max(lane.settings.concurrency // len(lane.bus.shards), 8)
+        self._most = min(share, _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE)
         self.is_reading = False
 
     def start(self) -> None:
@@ -138,19 +138,5 @@ class Reader:
         lane = self._lane
         if room <= 0 or self._stopping.is_set():
             return []
-        count = min(room, _EMITTED_AT_ONCE if lane.is_emitted else self._most)
-        return [
-            (
-                "XREADGROUP",
-                "GROUP",
-                GROUP,
-                lane.consumer,
-                "COUNT",
-                count,
-                "BLOCK",
-                _BLOCK_MS,
-                "STREAMS",
-                lane.key,
-                ">",
-            )
-        ]
+        how = ("COUNT", min(room, self._most), "BLOCK", _BLOCK_MS)
+        return [("XREADGROUP", "GROUP", GROUP, lane.consumer, *how, "STREAMS", lane.key, ">")]
