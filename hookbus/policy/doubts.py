@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -28,6 +29,20 @@ _STANDARD_EVENTS = {
     "agent_stop": (),
 }
 _LOOKS_LIKE_A_REGEX = re.compile(r"^\^|\w\$$|^\w+_\.[*+]|^\.\*.+\.\*$|^\(?[\w*]+(\|[\w*]+)+\)?$|\\[dsw]")
+# What coding agents call the standard events.
+_OTHER_NAMES = {
+    **dict.fromkeys(("pretooluse", "beforetool", "toolcall"), "before_tool_call"),
+    **dict.fromkeys(("posttooluse", "aftertool"), "after_tool_call"),
+    "userpromptsubmit": "message_received",
+}
+# Text that its author most likely meant as something else, with what to say of it.
+_SLIPS = (
+    (r"[“‘„].*", "starts with curly quotes, which count as part of the value. Use straight ones."),
+    (r".*[\xa0\u200b-\u200f\ufeff].*", "holds a character that cannot be seen. Type the value again."),
+    (r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", "is text, and fits no number. For a number, leave out the commas."),
+    (r"[A-Za-z_][\w.*-]*(, ?[A-Za-z_][\w.*-]*)+", "is one value. For any of several, put them in [ ]."),
+    (r"(?:[<>]=?|!=) ?-?[\d.]+", "is text, and compares nothing. Write a comparison under 'when'."),
+)
 
 
 def add_warnings(policy: Policy) -> None:
@@ -44,8 +59,14 @@ def add_warnings(policy: Policy) -> None:
         earlier = [] if policy.shadow else in_order[:position]
         for place, why in _why_it_never_runs(hook, earlier):
             report.warn((*hook.place, *place), f"{hook.keys['name']!r} can never run: {why}")
-        for place, message in (*_misspellings(hook), *_odd_values(hook)):
-            report.warn((*hook.place, *place), message)
+    add_slips(policy)
+
+
+def add_slips(policy: Policy) -> None:
+    """The warnings that take one look at each hook, and so are quick enough for every reload."""
+    for hook in policy.hooks:
+        for place, message in (*_misspellings(hook), *_odd_values(hook)) if hook.is_sound else ():
+            policy.report.warn((*hook.place, *place), message)
 
 
 def _why_it_never_runs(hook: Hook, earlier: list[Hook]) -> Iterator[Doubt]:
@@ -107,7 +128,8 @@ def _is_always_false(when: str) -> bool:
 def _misspellings(hook: Hook) -> Iterator[Doubt]:
     names = _listed(hook.keys["event"])
     for name in names:
-        near = nearest(re.sub(r"\W", "_", name), _STANDARD_EVENTS, cutoff=0.92)
+        near = _OTHER_NAMES.get(re.sub(r"[\W_]", "", name).lower())
+        near = near or nearest(re.sub(r"\W", "_", name), _STANDARD_EVENTS, cutoff=0.92)
         if near and near != name and not is_glob(name):
             yield ("event",), f"No adapter publishes {name!r}. Did you mean {near!r}?"
     usual = {key for name in names for key in _STANDARD_EVENTS.get(name, ())}
@@ -126,11 +148,16 @@ def _odd_values(hook: Hook) -> Iterator[Doubt]:
         written |= {(part, path): wanted for path, wanted in hook.keys.get(part, {}).items()}
     for place, wanted in written.items():
         for choice in _listed(wanted):
-            if isinstance(choice, str) and choice.startswith(("“", "‘", "„")):
-                yield place, f"The curly quotes in {choice} count as part of the value. Use straight ones."
-            elif isinstance(choice, str) and re.search("[\xa0\u200b-\u200f\ufeff]", choice):
-                yield place, f"{choice!r} holds a character that cannot be seen. Type the value again."
-            elif isinstance(choice, str) and _LOOKS_LIKE_A_REGEX.search(choice):
+            if not isinstance(choice, str):
+                continue
+            if slip := next((words for shape, words in _SLIPS if re.fullmatch(shape, choice, re.S)), None):
+                yield place, f"{choice!r} {slip}"
+            elif not unicodedata.is_normalized("NFC", choice):
+                yield (
+                    place,
+                    f"{choice!r} has its accents as separate characters, unlike most text. Retype it.",
+                )
+            elif _LOOKS_LIKE_A_REGEX.search(choice):
                 fix = "Use a list or a glob." if place == ("event",) else "For a regex, write {regex: '…'}."
                 yield place, f"{choice!r} is taken as it stands, but for * and ?. {fix}"
 

@@ -11,12 +11,14 @@ from time import monotonic
 from hookbus.chain.errors import describe
 from hookbus.chain.manager import HookManager
 from hookbus.policy.builder import Builder
+from hookbus.policy.doubts import add_slips
 from hookbus.policy.policy import MAX_BYTES, Policy
 
 log = logging.getLogger("hookbus")
 
 SETTLE_SECONDS = 0.7  # a half-written file can be valid YAML, so it has to hold still first
 RETRY_SECONDS = 5.0  # what a refused policy lacked, such as a module, can arrive without it changing
+_MOST_SLIPS = 20
 
 Contents = dict[Path, bytes | None]
 
@@ -29,6 +31,7 @@ class LivePolicy:
         self.problem: str | None = None
         policy = Policy(path)
         self._hooks = policy.build(builder)
+        _log_slips(policy)
         self._seen: Contents = dict(policy.files)
         self._load_at = math.inf
 
@@ -62,6 +65,8 @@ class LivePolicy:
         except Exception as error:
             self._refuse(describe(error))
         else:
+            if hooks is not self._hooks:
+                _log_slips(policy)
             self._accept(hooks)
 
     def _refuse(self, problem: str) -> None:
@@ -80,3 +85,10 @@ class LivePolicy:
         elif hooks is not self._hooks or self.problem:
             log.info("Reloaded the policy", extra=about)
         self._hooks, self.problem, self._load_at = hooks, None, math.inf
+
+
+def _log_slips(policy: Policy) -> None:
+    """Whoever edits a live file may never run `hookbus check`, and a misspelt hook stops nothing."""
+    add_slips(policy)
+    for problem in policy.report.problems[:_MOST_SLIPS]:
+        log.warning("%s", problem)

@@ -181,6 +181,12 @@ BLOCK_PAYMENTS = "{name: first, event: 'before_*', match: {data.tool: 'pay_*'}, 
         ("event: e, match: {data.tool: 'send|post'}, use: block", "{regex: "),
         ("event: e, match: {data.tool: send\xa0}, use: block", "cannot be seen"),
         ("event: e, match: {data.tool: “send”}, use: block", "curly quotes"),
+        ("event: e, match: {data.tool: cafe\u0301}, use: block", "separate characters"),
+        ("event: e, match: {data.tool: 'send, post'}, use: block", "put them in [ ]"),
+        ("event: 'agent_start, agent_stop', use: block", "put them in [ ]"),
+        ("event: e, match: {data.amount: '1,500'}, use: block", "leave out the commas"),
+        ("event: e, match: {data.amount: '> 500'}, use: block", "under 'when'"),
+        ("event: PreToolUse, use: block", "Did you mean 'before_tool_call'?"),
     ],
 )
 def test_a_hook_that_can_never_run_gets_a_warning(policy, hook, words):
