@@ -94,6 +94,10 @@ def event_from(fields: dict[str, Any]) -> Event:
         raise InvalidEventError(f"The event has no name. Write it as {_EXAMPLE}.")
     if fields.get("event_name") not in (None, name):
         raise InvalidEventError("The event has a name and a different event_name. Keep one.")
+    if isinstance(name, str) and not is_result and (name != name.strip() or not name.isprintable()):
+        raise InvalidEventError(
+            f"The name {name[:60]!r} has a stray space or control character. Take it out."
+        )
     blocked = None if is_result else fields.get("blocked")
     if not isinstance(blocked, bool | None):
         raise InvalidEventError("An event's blocked must be true or false.")

@@ -11,6 +11,7 @@ from hookbus.chain.errors import ConfigError
 
 _EXAMPLE = "Write it as 2026-01-05T09:30:00Z, or as seconds since 1970."
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_FILLERS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun", "of", "the")
 _FIRST_SECOND = 100_000_000  # 1973. A smaller number is more likely a year, or a spreadsheet's day.
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)|/Date\((\d+)(?:[+-]\d{4})?\)/")  # the second is PowerShell's
 _CLOCK = re.compile(
@@ -48,6 +49,8 @@ def _since_1970(text: str) -> datetime:
 
 
 def _iso(text: str) -> datetime:
+    if re.search(r"[T ]\d\d(:\d\d)?[.,]\d", text.upper()):  # Python reads 09.30 as 0.3 s past nine
+        raise ValueError(text)
     return datetime.fromisoformat(text.upper())
 
 
@@ -61,6 +64,8 @@ def _date(text: str) -> tuple[int, int, int]:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text.lower()))
     named = [_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS]
     numbers = re.findall(r"\d+", text)
+    if any(word[:3] not in (*_MONTHS, *_FILLERS) for word in words):  # it may be a zone, or a time of day
+        raise ValueError(text)
     if len(named) == 1:
         day, year = sorted(numbers, key=len)
         month = named[0]
