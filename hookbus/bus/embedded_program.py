@@ -48,12 +48,23 @@ def find_server() -> str:
                 f"{lack}. Install one with `{_install_command()}`, "
                 "or install hookbus again as hookbus[embedded], which fetches its own."
             )
+        _need_writable(prefix.parent)
         print(f"{lack}. Fetching Valkey from conda-forge into {prefix}, once.", file=sys.stderr, flush=True)
         try:
             fetch_once(_PACKAGE, prefix)
         except UnavailableError as error:
             raise UnavailableError(f"{error}\nOr install a server with `{_install_command()}`.") from None
     return str(prefix / "bin" / "valkey-server")
+
+
+def _need_writable(cache: Path) -> None:
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache).close()
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot keep a server in {cache}: {error.strerror}. Set HOOKBUS_HOME to a folder of your own."
+        ) from None
 
 
 def _major_version(program: str) -> int:

@@ -8,7 +8,7 @@ import click
 
 from hookbus.chain.errors import ConfigError
 from hookbus.chain.extras import MissingExtraError
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import BLOCKED, note, print_json, safe
 from hookbus.policy.offline import quietly
 from hookbus.policy.problems import PolicyError, Problem
@@ -20,10 +20,8 @@ from hookbus.policy.sources import import_hooks, is_python
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of policy files, for an editor.")
 @json_option
-@bus_options
-def check(
-    hooks: str, strict: bool, schema: bool, as_json: bool, url: str | None, namespace: str | None
-) -> None:
+@unused_bus_options
+def check(hooks: str, strict: bool, schema: bool, as_json: bool) -> None:
     """Report every mistake in HOOKS, and hooks that can never run. It needs no bus.
 
     HOOKS is a policy file (hooks.yaml if left out), module:attribute or file.py:attribute.

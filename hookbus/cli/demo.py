@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from hookbus.cli.listing import print_fields
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import BLOCKED, note, print_json
 from hookbus.demo.story import LOG_LEVEL, scenes
 from hookbus.logs import configure_logging
@@ -17,10 +17,10 @@ from hookbus.operations.background import interrupt_on_signals
 
 
 @click.command()
-@bus_options
+@unused_bus_options
 @json_option
 @click.pass_context
-def demo(ctx: click.Context, url: str | None, namespace: str | None, as_json: bool) -> None:
+def demo(ctx: click.Context, as_json: bool) -> None:
     """Run four agents and two workers on a throwaway server, and show what became of each event.
 
     It never touches a bus of yours, and leaves nothing behind.

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from hookbus.chain.errors import ConfigError
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import print_json, safe
 
 USUAL_NAME = "hooks.yaml"
@@ -20,8 +20,8 @@ USUAL_NAME = "hooks.yaml"
 @click.argument("path", default=USUAL_NAME, type=click.Path(path_type=Path))
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @json_option
-@bus_options
-def init(path: Path, force: bool, as_json: bool, url: str | None, namespace: str | None) -> None:
+@unused_bus_options
+def init(path: Path, force: bool, as_json: bool) -> None:
     """Write a starter policy for coding agents, to hooks.yaml unless PATH is given.
 
     It stops destructive commands, guards credential files and hookbus itself, and masks secrets.

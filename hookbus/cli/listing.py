@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import shutil
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -13,7 +11,7 @@ import click
 
 from hookbus.chain.printable import to_json
 from hookbus.chain.result import Result
-from hookbus.cli.output import _width, safe, style_status
+from hookbus.cli.output import safe, style_status, table_row, width_of
 
 _WIDEST_COLUMN = 40
 _BRIEF = 200
@@ -32,22 +30,11 @@ class RunningTable:
         if not cells:
             return
         for column, width in enumerate(self._widths):
-            self._widths[column] = max(width, *(min(_width(row[column]), _WIDEST_COLUMN) for row in cells))
+            self._widths[column] = max(width, *(min(width_of(row[column]), _WIDEST_COLUMN) for row in cells))
         if self.is_empty:
-            click.secho(self._line(self._headings), bold=True)
+            click.secho(table_row(self._headings, self._widths), bold=True)
             self.is_empty = False
-        click.echo("\n".join(map(self._line, cells)))
-
-    def _line(self, row: list[str]) -> str:
-        *first, last = row
-        padded = [
-            cell + " " * (width - _width(cell)) for cell, width in zip(first, self._widths, strict=True)
-        ]
-        if sys.stdout.isatty():
-            last = brief(
-                last, max(shutil.get_terminal_size().columns - sum(map(len, padded)) - 2 * len(first), 30)
-            )
-        return "  ".join([*map(style_status, padded), last]).rstrip()
+        click.echo("\n".join(table_row(row, self._widths) for row in cells))
 
 
 def brief(text: str, length: int = _BRIEF) -> str:

@@ -44,6 +44,13 @@ def bus_options(command: Function) -> Function:
     return url(namespace(command))
 
 
+def unused_bus_options(command: Function) -> Function:
+    """For a command that needs no bus. It takes them unseen, so that scripts can pass them to all."""
+    for flag in ("--url", "--namespace"):
+        command = click.option(flag, hidden=True, expose_value=False)(command)
+    return command
+
+
 def json_option(command: Function) -> Function:
     """Gives the command `as_json`."""
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON object to a line.")(command)

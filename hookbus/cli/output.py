@@ -22,10 +22,13 @@ __all__ = [
     "safe",
     "some",
     "style_status",
+    "table_row",
+    "width_of",
 ]
 
 BLOCKED, WRONG_USE, NO_BUS = 1, 2, 3  # exit statuses
 
+_NARROWEST_LAST, _INDENT = 24, "    "
 _COLOURS = {"allowed": "green", "blocked": "red", "pending": "yellow"} | dict.fromkeys(
     ("failed", "invalid", "expired", "unavailable"), "magenta"
 )
@@ -51,20 +54,36 @@ def style_status(text: str) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns as wide as their text. On a terminal the last one is cut to fit."""
+    """Columns as wide as their text."""
     cells = [[heading.upper() for heading in headings]]
     cells += [["-" if cell is None else safe(cell) for cell in row] for row in rows]
-    widths = [max(_width(row[column]) for row in cells) for column in range(len(headings) - 1)]
-    room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 30)
-    for number, (*first, last) in enumerate(cells):
-        padded = [cell + " " * (width - _width(cell)) for cell, width in zip(first, widths, strict=True)]
-        if sys.stdout.isatty() and len(last) > room:
-            last = last[: room - 1] + "…"
-        line = "  ".join(map(style_status, [*padded, last])).rstrip()
-        click.echo(line if number else click.style(line, bold=True))
+    widths = [max(width_of(row[column]) for row in cells) for column in range(len(headings) - 1)]
+    for number, row in enumerate(cells):
+        click.echo(table_row(row, widths) if number else click.style(table_row(row, widths), bold=True))
 
 
-def _width(text: str) -> int:
+def table_row(row: Sequence[str], widths: Sequence[int]) -> str:
+    """On a terminal, columns that do not fit go on a further line, and the last one is cut to fit."""
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    text, used = "", 0
+    for cell, width in zip(row, [*widths, None], strict=True):
+        if used and used + (_NARROWEST_LAST if width is None else width) > room:
+            text, used = f"{text.rstrip()}\n{_INDENT}", len(_INDENT)
+        cell = _cut(cell, room - used) if width is None else cell + " " * (width - width_of(cell))
+        text, used = f"{text}{style_status(cell)}  ", used + (width or 0) + 2
+    return text.rstrip()
+
+
+def _cut(text: str, width: int) -> str:
+    if width_of(text) <= width:
+        return text
+    text = text[:width]
+    while text and width_of(text) >= width:
+        text = text[:-1]
+    return text + "…"
+
+
+def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
     shown = (each for each in text if not unicodedata.combining(each))

@@ -93,6 +93,8 @@ def _ask(producer: Producer, event: Event, review_wait: float | None, as_json: b
     print_json(result.to_dict()) if as_json else print_fields(fields_of(result))
     if as_json and result.status in (*NO_VERDICT, "invalid"):
         note(result.reason or result.status)
+    elif not as_json and result.status == "allowed" and not result.steps:
+        note("No hook applies to this event. If one should, `hookbus explain` says why it does not.")
     return result.status
 
 

@@ -7,7 +7,7 @@ import sys
 import click
 
 from hookbus.chain.errors import ConfigError
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import BLOCKED, note, print_json, safe
 from hookbus.policy.offline import quietly
 from hookbus.policy.sources import is_python
@@ -16,8 +16,8 @@ from hookbus.policy.sources import is_python
 @click.command()
 @click.argument("hooks", default="hooks.yaml")
 @json_option
-@bus_options
-def test(hooks: str, as_json: bool, url: str | None, namespace: str | None) -> None:
+@unused_bus_options
+def test(hooks: str, as_json: bool) -> None:
     """Run the examples under `tests` in a policy file (hooks.yaml if left out).
 
     No live bus is used: hooks that keep state get a throwaway server, emptied for each example.

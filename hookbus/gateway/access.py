@@ -44,7 +44,8 @@ class Gatekeeper:
             if need != "publisher" or not self._allow_anonymous:
                 raise Refusal(
                     401,
-                    "This needs `Authorization: Bearer TOKEN`. `hookbus token create` makes a token.",
+                    "This needs a token from `hookbus token create`. Send `Authorization: Bearer TOKEN`; "
+                    "for hookbus's own clients, set HOOKBUS_TOKEN.",
                     _CHALLENGE,
                 )
             _check_anonymous(request, headers)
