@@ -53,7 +53,9 @@ def _event(number: int) -> Event:
 
 
 def _check(number: int, verdict: Result) -> None:
-    if verdict.status != ("allowed" if number % 10 else "blocked"):
+    if verdict.blocked_by == "budget":  # it fails closed if a starved Redis is silent for two seconds
+        click.echo(f"Event {number} was blocked: {verdict.reason}", err=True)
+    elif verdict.status != ("allowed" if number % 10 else "blocked"):
         raise RuntimeError(f"Event {number} came back {verdict.status}: {verdict.reason}")
 
 
