@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
-from hookbus.chain.errors import HandlerError
+from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
 from hookbus.handlers.path_places import Place
 from hookbus.handlers.shell_reader import is_powershell, read_field
+from hookbus.handlers.shell_reader.braces import alternatives
 from hookbus.handlers.shell_reader.files import local_path, named_files
 from hookbus.handlers.shell_reader.reading import Copy, NamedFile
 from hookbus.handlers.shell_reader.words import NamePattern, Wildcard, join_path
@@ -18,6 +21,7 @@ from hookbus.handlers.shell_reader.words import NamePattern, Wildcard, join_path
 MAX_PATHS = 5000
 MAX_PATH_LENGTH = 4096
 MAX_TOTAL_LENGTH = 500_000
+_TOO_MANY = "The call names too many paths to judge. Split it."
 
 
 class BadPaths(HandlerError):
@@ -67,17 +71,28 @@ def _find_targets(
     home: str,
     moment: object,
 ) -> Targets:
-    # A search tool may take a glob where others take a path.
-    files = [
-        NamedFile(NamePattern(each) if "*" in each else each, ("",), True, reads)
-        for each in map(local_path, paths)
-    ]
+    named = (file for path in paths for file in _readings(local_path(path), reads))
+    files = list(islice(named, 2 * MAX_PATHS))
+    if next(named, None):
+        raise BadPaths(_TOO_MANY)
     unreadable = None
     for reading in () if line is None else read_field(line, in_powershell):
         files += named_files(reading)
         unreadable = unreadable or reading.unreadable
     place = Place(cwd, home)
     return Targets(place, _follow(files, place), unreadable)
+
+
+def _readings(path: str, reads: bool) -> Iterator[NamedFile]:
+    """A search tool may take a glob where others take a path."""
+    yield NamedFile(NamePattern(path) if "*" in path else path, ("",), True, reads)
+    if reads and ("{" in path or "?" in path) and len(path) <= MAX_PATH_LENGTH:
+        try:
+            patterns = alternatives(path)
+        except ConfigError:
+            raise BadPaths("A glob stands for too many patterns. Use fewer braces.") from None
+        for each in patterns:
+            yield NamedFile(NamePattern(each) if "*" in each or "?" in each else each, ("",), False, reads)
 
 
 def _follow(files: list[NamedFile], place: Place) -> list[Target]:
@@ -93,7 +108,7 @@ def _follow(files: list[NamedFile], place: Place) -> list[Target]:
             if (key := (absolute, type(written), certain, only_read, copy)) not in targets:
                 length += len(absolute)
                 if len(targets) >= MAX_PATHS or length > MAX_TOTAL_LENGTH:
-                    raise BadPaths("The call names too many paths to judge. Split it.")
+                    raise BadPaths(_TOO_MANY)
                 path, *others = place.destinations(absolute)
                 if type(written) is Wildcard:
                     others += [

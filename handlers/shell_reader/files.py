@@ -24,6 +24,7 @@ _PATTERN_COMES_FIRST = names("ag awk egrep fgrep gawk grep gsed jq mawk rg sed y
 _ONLY_LIST = names("du file ls stat wc")
 _LOOKS_LIKE_A_PATH = re.compile(r"(?!\w+://)(?:~|\.\.?$|[^\s/]*+/)\S*+$")
 _PATH_IN_A_WORD = re.compile(r"[^\s=@:]*+[=@:][@<]?(?!//)(.+)")
+_PATCHED = re.compile(r"^[ \t]*+\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)", re.MULTILINE)
 _FILE_URL = re.compile(r"file://[^/]*", re.IGNORECASE)
 
 
@@ -36,10 +37,13 @@ def named_files(reading: Reading) -> Iterator[NamedFile]:
     for command in reading.commands:
         if "/" in command.program:
             yield NamedFile(command.program, command.folders, False)
-        if command.implied or command.name in _NAME_NO_FILES or not command.arguments:
+        if command.implied or command.name in _NAME_NO_FILES or not (command.arguments or command.stdin):
             continue
         if command.name == "find":
             yield from _found_files(command)
+        elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
+            patch = "\n".join([*command.arguments, command.stdin or ""])
+            yield from (NamedFile(path.strip(), command.folders, True) for path in _PATCHED.findall(patch))
         elif copy := copy_by(command):
             source, made = command.sorted.operands
             yield NamedFile(source, command.folders, True)

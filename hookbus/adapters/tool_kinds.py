@@ -66,12 +66,15 @@ def _as_line(command: Any, argument: str) -> str:
     if not isinstance(command, list):
         return str(command)
     items = [str(item) for item in command]
-    has_spaces = [len(item.split()) > 1 for item in items]
     if any(item.startswith("-") for item in items):  # no line starts so
         return shlex.join(items)
-    if argument.endswith("commands") or any(has_spaces[:1]):
+    if argument.endswith("commands"):
         return "\n".join(items)
-    return "\n".join([shlex.join(items), *(items if any(has_spaces) else ())])
+    first_word, space, _ = "".join(items[:1]).partition(" ")
+    if not space:
+        return shlex.join(items)
+    may_be_a_path = "/" in first_word or "\\" in first_word
+    return "\n".join([*items, shlex.join(items)] if may_be_a_path else items)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from hookbus.adapters.hosts import dialect_of
 from hookbus.chain.errors import ConfigError
 from hookbus.handlers.paths import Paths
 
@@ -283,3 +284,17 @@ def test_what_is_no_path_or_too_much_is_stopped(secrets, paths):
 def test_a_mistake_in_the_options_is_refused_with_its_remedy(judge, options, message):
     with pytest.raises(ConfigError, match=message):
         judge(Paths, **options)
+
+
+@pytest.mark.parametrize("glob", ["{.env,a}", ".en?", "*.py .env", "*.py,.env"])
+def test_a_search_s_glob_is_judged_in_each_of_its_parts(judge, glob):
+    objection, grep = judge(Paths, deny=["**/.env"]), dialect_of("claude-code").tool("Grep")
+    assert objection(**grep.describe({"glob": glob}, "/home/dev/shop"))
+    assert not objection(**grep.describe({"glob": glob.replace(".en", ".ab")}, "/home/dev/shop"))
+
+
+def test_the_files_of_a_patch_that_goes_through_the_shell_are_judged(judge):
+    line = "cd app && apply_patch <<'END'\n*** Begin Patch\n*** Update File: {}\n+.env\n*** End Patch\nEND"
+    objection = judge(Paths, deny=["**/.env"])
+    assert objection(line.format(".env"))
+    assert not objection(line.format(".gitignore"))

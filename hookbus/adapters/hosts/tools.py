@@ -57,7 +57,7 @@ class Search(Tool):
 
     def targets(self, params: dict[str, Any]) -> list[str]:
         folders = super().targets(params) or ["."]
-        globs = texts(params.get(self.glob))
+        globs = [each for glob in texts(params.get(self.glob)) for each in _apart(glob)]
         return folders + [os.path.join(folder, glob) for folder in folders for glob in globs]
 
 
@@ -70,6 +70,12 @@ class Patch(Tool):
     def targets(self, params: dict[str, Any]) -> list[str]:
         lines = (line.strip() for patch in super().targets(params) for line in patch.split("\n"))
         return [line.partition(":")[2].strip() for line in lines if line.startswith(_PATCH_HEADINGS)]
+
+
+def _apart(glob: str) -> list[str]:
+    """The glob, and those that a host finds in it: Claude Code takes `*.py,*.md .env` for three."""
+    pieces = [piece for word in glob.split() for piece in ([word] if "{" in word else word.split(","))]
+    return list(dict.fromkeys(filter(None, [glob, *pieces])))
 
 
 def texts(value: object) -> list[str]:
