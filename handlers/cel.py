@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import Any
 
 from hookbus.chain.errors import ConfigError, HandlerError
@@ -77,6 +79,11 @@ class CelMatcher(BaseMatcher):
 
 @functools.cache
 def _environment(with_parts: bool = False) -> Any:
+    if sys.version_info >= (3, 15) and not find_spec("cel_expr_python"):  # see the marker in pyproject.toml
+        raise ConfigError(
+            "A `when` condition needs cel-expr-python, which had no build for this Python when hookbus was "
+            "released. Try `pip install cel-expr-python`, or run hookbus on Python 3.11 to 3.14."
+        )
     with needing_extra("server", "A `when` condition"):
         from cel_expr_python import cel
         from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings

@@ -27,11 +27,11 @@ def start_up(home, tmp_path):
     """Starts `hookbus up` and waits until it is. `.about` is its up.json."""
     started = []
 
-    def start(*arguments, env=None):
+    def start(*arguments, env=None, command=HOOKBUS):
         log_path = tmp_path / f"up-{len(started)}.log"
         with open(log_path, "wb") as log:
             process = subprocess.Popen(
-                [*HOOKBUS, "up", *map(str, arguments)],
+                [*command, "up", *map(str, arguments)],
                 env=os.environ | {"HOOKBUS_PORT": "0"} | (env or {}),
                 stdout=log,
                 stderr=log,

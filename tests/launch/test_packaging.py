@@ -12,7 +12,9 @@ import zipfile
 import pytest
 
 from scripts import get_uv
-from tests.support.docs import ROOT
+from tests.support import wait_until
+from tests.support.docs import ROOT, blocks
+from tests.support.tools import tool
 
 pytestmark = pytest.mark.timeout(600)
 PACKAGES = {"hookbus": "hookbus"} | {name: f"hookbus/{name}" for name in ("handlers", "producer", "worker")}
@@ -53,8 +55,8 @@ def wheel(uv, checkout, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def install(uv, folder, requirement):
-    run(uv, "venv", "--python", sys.executable, folder / "venv")
+def install(uv, folder, requirement, python=sys.executable):
+    run(uv, "venv", "--python", python, folder / "venv")
     run(uv, "pip", "install", "--python", folder / "venv", requirement, cwd=folder)
     return folder / "venv/bin/hookbus"
 
@@ -76,6 +78,41 @@ def test_the_plain_wheel_runs_the_demo_and_names_the_extra_for_the_rest(uv, whee
     assert "hookbus[server]" in line
     (line,) = run(hookbus, "demo", cwd=tmp_path, env=os.environ | {"PATH": ""}, status=2).splitlines()
     assert "hookbus[embedded]" in line
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", ["3.11", "3.15"])
+@pytest.mark.parametrize("extra", ["", "fastmcp", "langchain", "openai-agents", "pydantic-ai"])
+def test_an_agents_install_is_guarded_on_the_oldest_and_newest_python(
+    uv, wheel, bus, start_worker, tmp_path, python, extra
+):
+    page = "docs/frameworks.md"
+    (tmp_path / "hooks.yaml").write_text(blocks(page, "yaml")[0])
+    start_worker(tmp_path / "hooks.yaml")
+    hookbus = install(uv, tmp_path, f"hookbus[{extra}] @ {wheel.as_uri()}", tool(f"python-{python}"))
+    module = f"hookbus.adapters.{extra.replace('-', '_')}".rstrip(".")
+    example = next(block for block in blocks(page, "python") if f"from {module} import" in block)
+    env = os.environ | {"HOOKBUS_URL": bus.url, "HOOKBUS_NAMESPACE": bus.namespace}
+    assert blocks(page, "text")[0] in run(hookbus.with_name("python"), "-c", example, cwd=tmp_path, env=env)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("python", ["3.11", "3.14", "3.15"])
+def test_a_servers_install_gives_verdicts_on_each_python(uv, wheel, start_up, tmp_path, monkeypatch, python):
+    hookbus = install(uv, tmp_path, f"hookbus[all,otel] @ {wheel.as_uri()}", tool(f"python-{python}"))
+    monkeypatch.chdir(tmp_path)
+    run(hookbus, "init")
+    up = start_up(command=[hookbus], env={"OTEL_TRACES_EXPORTER": "console"})
+    call = ("publish", "before_tool_call", "--data", '{"command": "git reset --hard"}', "--timeout", 30)
+    run(hookbus, *call, "--url", up.about["gateway"], "--token", up.about["token"], status=1)
+    wait_until(lambda: "handler destructive-commands" in up.log_path.read_text(), 60)
+    run(hookbus.with_name("python"), "-c", "import rattler")
+
+    with_conditions = ("test", ROOT / "examples/policy/hooks.yaml")
+    if python == "3.15":
+        assert "Python 3.11 to 3.14" in run(hookbus, *with_conditions, status=2)
+    else:
+        run(hookbus, *with_conditions)
 
 
 @pytest.mark.slow

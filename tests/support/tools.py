@@ -11,6 +11,7 @@ TOOLS = {
     "redis-8": ("redis-server 8.*", "redis-server"),
     "valkey-9": ("valkey-server 9.*", "valkey-server"),
     "compose": ("docker-compose >=2", "docker-compose"),
+    **{f"python-{each}": (f"python {each}.*", "python") for each in ("3.11", "3.14", "3.15")},
 }
 
 

@@ -12,8 +12,8 @@ import time
 MODULES = "fcntl grp pty pwd readline resource syslog termios tty uvloop"
 NAMES = {
     os: "chown fchmod fchown fork forkpty getegid geteuid getgid getloadavg getpgid getuid killpg mkfifo "
-    "nice pipe2 pread pwrite readv register_at_fork sched_getaffinity setsid statvfs sysconf uname wait writev "
-    "O_CLOEXEC O_DIRECTORY O_NOFOLLOW O_NONBLOCK WNOHANG",
+    "nice pipe2 pread pwrite readv register_at_fork sched_getaffinity setsid statvfs sysconf uname "
+    "wait writev O_CLOEXEC O_DIRECTORY O_NOFOLLOW O_NONBLOCK WNOHANG",
     select: "epoll kqueue poll",
     signal: "alarm pause pthread_kill pthread_sigmask setitimer "
     "SIGALRM SIGCHLD SIGCONT SIGHUP SIGKILL SIGPIPE SIGQUIT SIGSTOP SIGUSR1 SIGUSR2",
