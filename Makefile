@@ -1,10 +1,11 @@
 # Needs only Python 3.11 or later, and make. Each target installs what it needs, at the versions in
 # uv.lock, into .venv and .tools. ARGS goes on to pytest or the benchmarks: make test ARGS="-k shell"
 
-IS_NEW_ENOUGH := -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)'
+# One before 3.15 is preferred, since `when` conditions need it.
+IF_BELOW = -c 'import sys; (3, 11) <= sys.version_info < (3, int(sys.argv[1])) and print(sys.executable)'
 ifndef PYTHON
-PYTHON := $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
-	$$name $(IS_NEW_ENOUGH) 2>/dev/null | grep . && break; done)
+PYTHON := $(shell for minor in 15 99; do for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$name $(IF_BELOW) $$minor 2>/dev/null | grep . && break 2; done; done)
 endif
 ifeq ($(PYTHON),)
 $(error hookbus needs Python 3.11 or later. Install it, or name it: make PYTHON=/path/to/python)
@@ -15,6 +16,8 @@ UV := $(OWN_UV)
 BIN := .venv/bin
 SYNC := UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --inexact --quiet $(if $(wildcard $(BIN)/python),,--python "$(PYTHON)")
 PYTEST := $(BIN)/python -m pytest
+# Tests start hundreds of processes, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint faults servers agents browser slow bench clean setup server chromium
 .NOTPARALLEL:
@@ -27,7 +30,7 @@ demo: $(filter $(OWN_UV),$(UV)) ## Show the main job, on a throwaway server
 	@$(BIN)/hookbus demo
 
 test: server ## Run the tests
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -n 3 $(ARGS)
 
 lint: setup ## Check style, types and the direction of imports
 	$(BIN)/ruff check

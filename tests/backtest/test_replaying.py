@@ -152,12 +152,13 @@ def test_output_is_masked_and_only_ever_text(policy, replay):
         "{name: mark, event: '*', use: set, priority: -1, with: {values: {data.x: 1}}}",
     )
     line = {
-        "name": "a\x1b[2J",
+        "name": "a",
         "source": "b\x1b[2J",
         "session": "a@example.com",
         "data": {"to": "a@example.com"},
     }
-    for output in (replay([line]).output, replay([line], report=True).output):
+    lines = [line, line | {"name": "a\x1b[2J"}]  # the second is refused, by its name
+    for output in (replay(lines).output, replay(lines, report=True).output):
         assert "[email:" in output and "a@example.com" not in output and "\x1b" not in output
 
 
