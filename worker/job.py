@@ -170,9 +170,8 @@ class Job:
     def _put_off(self) -> int | None:
         """Hand a failed attempt to Redis for a retry, if one is left and the caller has the time for it."""
         settings, retries = self.lane.settings, self.run.event.retries
-        delay = min(settings.retry_delay * 2 ** min(retries, 30), LONGEST_BACKOFF) * random.uniform(
-            0.75, 1.25
-        )
+        backoff = min(settings.retry_delay * 2 ** min(retries, 30), LONGEST_BACKOFF)
+        delay = backoff * random.uniform(0.75, 1.25)
         time_needed = delay + max(self.duration_ms() / 1000, _SHORTEST_ATTEMPT)
         if retries >= settings.retries or perf_counter() + time_needed > self.deadline:
             return None

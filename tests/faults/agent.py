@@ -13,6 +13,8 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import SimpleQueue
 from random import Random
 
 from hookbus import AsyncProducer, Event, HookbusError, Producer
@@ -28,6 +30,7 @@ class Agent:
         self.url, self.name, self.seed, self.rate, self.journal = url, name, seed, rate, journal
         self.stopping, self.skew, self.numbers = threading.Event(), 0.0, itertools.count()
         self.timeouts, self.emit_timeout = timeouts, statistics.median(timeouts)
+        self.unwritten = SimpleQueue()
         time.time = lambda: true_time() + self.skew
         time.time_ns = lambda: int(time.time() * 1e9)
 
@@ -95,16 +98,21 @@ class Agent:
         return call["status"] not in ("unconfirmed", "unavailable", "expired") and not event_id.endswith("01")
 
     def write(self, line):
-        self.journal.write(json.dumps(line).encode() + b"\n")
+        self.unwritten.put(line)  # a slow disk must not hold up the callers
+
+    def keep_journal(self):
+        while line := self.unwritten.get():
+            self.journal.write(json.dumps(line).encode() + b"\n")
 
     def watch_for_standstills(self):
-        """A busy machine can keep this whole process from running, which is no fault of the producer's."""
-        before = true_time()
+        """A busy machine can keep this process from running, which is no fault of the producer's."""
+        before, queued_before = true_time(), seconds_queued()
         while True:
             time.sleep(0.02)
-            if (now := true_time()) - before > 0.04:
-                self.write({"standstill": [before + 0.02, now], "source": self.name})
-            before = now
+            queued, now = seconds_queued(), true_time()
+            if (lost := max(now - before - 0.02, queued - queued_before)) > 0.005:
+                self.write({"standstill": [now - lost, now], "source": self.name})
+            before, queued_before = now, queued
 
     def obey(self):
         for line in sys.stdin:
@@ -112,12 +120,23 @@ class Agent:
         self.stopping.set()
 
 
+def seconds_queued():
+    """How long the main thread has waited for a processor in all, where the system tells."""
+    try:
+        return int(Path("/proc/self/schedstat").read_bytes().split()[1]) / 1e9
+    except OSError:
+        return 0.0
+
+
 def main(url, name, style, seed, rate, journal_path, *timeouts):
     journal = open(journal_path, "ab", buffering=0)  # noqa: SIM115
     agent = Agent(url, name, seed, float(rate), journal, [*map(float, timeouts)])
     for work in (agent.obey, agent.watch_for_standstills):
         threading.Thread(target=work, daemon=True).start()
+    (writer := threading.Thread(target=agent.keep_journal, daemon=True)).start()
     agent.run_plain() if style == "plain" else asyncio.run(agent.run_async())
+    agent.write(None)
+    writer.join()
 
 
 if __name__ == "__main__":

@@ -75,7 +75,10 @@ def read_history(client, journals):
     history = History(standstills=defaultdict(list))
     for line in (json.loads(line) for path in journals for line in path.read_text().splitlines()):
         if "standstill" in line:
-            history.standstills[line["source"]].append(line["standstill"])
+            earlier, (start, end) = history.standstills[line["source"]], line["standstill"]
+            while earlier and earlier[-1][1] > start:  # no moment counts twice
+                start = min(start, earlier.pop()[0])
+            earlier.append((start, end))
         else:
             history.calls.append(Call(**line))
     history.records = records_in(client.xrange(SHARD.results))
