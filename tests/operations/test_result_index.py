@@ -144,6 +144,17 @@ def test_the_index_is_trimmed_with_the_results_and_goes_with_them(bus):
     assert [result.id for result in search(bus, Filters(id="again"))] == ["again"]
 
 
+def test_an_indexer_gives_way_while_the_bus_is_busy(bus, monkeypatch):
+    clock, allowed = [0.0], []
+    monkeypatch.setattr("hookbus.worker.indexer.monotonic", lambda: clock[0])
+    indexer = Indexer(bus)
+    indexer.extend = lambda shard, end, until: allowed.append(until - clock[0])
+    fill(bus, 50)
+    for clock[0] in (0.01, 1.0):  # 5,000 results a second, and then none
+        indexer.work()
+    assert allowed == pytest.approx([0.01, 0.5])
+
+
 def test_two_indexers_cannot_leave_a_gap_or_an_overlap(bus):
     fill(bus, 40)
     shard = bus.shards[0]

@@ -9,11 +9,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-# Letters, marks and symbols that draw nothing. `str.isprintable` knows the rest.
-_BLANK = (
-    "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef"
-)
-_is_blank = re.compile(f"[{_BLANK}]").match
+from hookbus.operations.unseen import is_all_seen
+
 _LOOKALIKES = "\u0370-\u03ff\u0400-\u052f"  # Greek and Cyrillic
 _SUSPECTS = re.compile(r"[^\t\n -~]+")
 _LOOKALIKE_RUN = re.compile(f"[{_LOOKALIKES}]+").fullmatch
@@ -55,7 +52,7 @@ def reveal(text: str) -> Revealed:
 
 def _pieces(run: str) -> list[tuple[str, str]]:
     """Each piece's text, and for one that stands in for hidden characters, what those are."""
-    if run.isprintable() and not any(map(_is_blank, run)):
+    if is_all_seen(run):
         return [(run, "")]
     run = re.sub("(?<=[\u2190-\u2bff\U0001f000-\U0001faff])\ufe0f", "", run)  # it only colours an emoji
     pieces = []
@@ -76,7 +73,7 @@ def _pieces(run: str) -> list[tuple[str, str]]:
 def _kind(character: str) -> str:
     if ord(character) in _TAGS:
         return "tags"
-    return "" if character.isprintable() and not _is_blank(character) else character
+    return "" if is_all_seen(character) else character
 
 
 def _codes(text: str) -> str:
