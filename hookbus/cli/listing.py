@@ -12,6 +12,7 @@ import click
 from hookbus.chain.printable import to_json
 from hookbus.chain.result import Result
 from hookbus.cli.output import safe, style_status, table_row, width_of
+from hookbus.operations.unseen import spelled_out
 
 _WIDEST_COLUMN = 40
 _BRIEF = 200
@@ -87,9 +88,8 @@ def print_fields(fields: Mapping[str, Any], indent: int = 0) -> None:
     for name, lines in shown.items():
         for number, line in enumerate(lines):
             label = click.style(f"{'' if number else name:{width}}", dim=True)
-            click.echo(
-                f"{'':{indent}}{label}  {style_status(safe(line)) if name == 'status' else safe(line)}"
-            )
+            text = spelled_out(safe(line))
+            click.echo(f"{'':{indent}}{label}  {style_status(text) if name == 'status' else text}")
 
 
 def _data_lines(data: dict[str, Any]) -> list[str]:
