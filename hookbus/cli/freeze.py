@@ -9,6 +9,7 @@ import click
 from hookbus.bus import freezes
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
+from hookbus.bus.fleet import live_workers
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import note, print_json, safe
 
@@ -32,6 +33,8 @@ def freeze(
     """
     with Bus(url, namespace) as bus:
         frozen = freezes.freeze(bus, source, by=local_actor(), reason=reason)
+        if not live_workers(bus):  # after a slip in the address, the real agents would go on
+            note(f"Warning: no worker serves the namespace {bus.namespace}. Check --url and --namespace.")
     if as_json:
         print_json(frozen._asdict() | {"frozen": True})
     else:

@@ -54,6 +54,10 @@ def test_follow_prints_each_result_as_it_comes_and_ends_quietly(bus):
             process.kill()
 
 
+def test_a_freeze_of_a_bus_that_no_worker_serves_says_so(run):
+    assert "--namespace" in run("freeze").stderr
+
+
 def test_with_no_worker_publish_has_no_verdict_and_gives_up_on_a_long_file(run, bus, tmp_path):
     assert "expired" in run("publish", "call", "--timeout", "200ms", status=3).stdout
     (path := tmp_path / "events.json").write_text(json.dumps([{"name": "call"}] * 1000))
