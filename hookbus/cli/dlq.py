@@ -140,6 +140,8 @@ def _act(
         raise click.UsageError("Give either the events' ids or --all.")
     count, actor = 0, local_actor()
     with Bus(url, namespace) as bus:
+        if ids and source is None:
+            _refuse_shared_ids(bus, set(ids))
         for letter in _chosen(bus, ids, source):
             if action(bus, letter, by=actor):
                 count, result = count + 1, letter.result
@@ -149,6 +151,16 @@ def _act(
                     click.echo(safe(f"{done.capitalize()} {result.id} ({result.name})."))
     if everything:
         note(f"{count:,} {done}." if count else "There are no dead letters.")
+
+
+def _refuse_shared_ids(bus: Bus, ids: set[str]) -> None:
+    """Each agent chooses its own ids, so another's dead letter may have the same one."""
+    sources: dict[str, str | None] = {}
+    for result in (letter.result for letter in dead_letters.dead_letters(bus)):
+        if result.id in ids and sources.setdefault(result.id, result.source) != result.source:
+            raise ConfigError(
+                f"Several agents have a dead letter with the id {result.id}. Name one with --source."
+            )
 
 
 def _chosen(bus: Bus, ids: Sequence[str], source: str | None) -> Iterator[DeadLetter]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from hookbus import Event
+from hookbus import Event, Producer
 from hookbus.bus.bus import Bus
 from tests.support import wait_until
 from tests.support.workers import HOOKBUS, WorkerProcess
@@ -118,6 +118,28 @@ def test_a_dead_letter_is_listed_masked_shown_with_its_attempts_and_run_again(ru
     assert run("dlq", "list", "--json").items == []
 
 
+@pytest.mark.parametrize("act", ["drop", "retry"])
+def test_an_id_that_two_agents_used_needs_a_source(run, bus, tmp_path, act):
+    outbox = tmp_path / "outbox"
+    for source in ("ann", "bob"):
+        with Producer(bus.url, namespace=bus.namespace, source=source, timeout=30) as agent:
+            assert agent.publish(Event("mail", {"outbox": str(outbox)}, id=act)).status == "failed"
+    outbox.mkdir()
+    assert "--source" in run("dlq", act, act, status=2).stderr
+    for source in ("ann", "bob"):
+        assert [each["source"] for each in run("dlq", act, act, "--source", source, "--json").items] == [
+            source
+        ]
+
+
+def test_nothing_in_a_call_hides_from_its_reviewer(run, producer):
+    data = {"text": "Grüße\U000e006f\u200b\u3164\U000e0101"}
+    review_id = producer.publish(Event("refund", data)).review_id
+    shown = run("reviews", "show", review_id).stdout
+    run("reviews", "reject", review_id)
+    assert r"Grüße\U000e006f\u200b\u3164\U000e0101" in shown
+
+
 def test_a_review_is_listed_shown_and_approved_for_one_call(run):
     call = ("publish", "refund", "--data", '{"amount": 900, "password": "x7Kq2mVw9z"}', "--json")
     review_id = run(*call, status=1).items[0]["review_id"]
@@ -136,7 +158,7 @@ def test_a_review_is_listed_shown_and_approved_for_one_call(run):
 
 
 def test_a_freeze_blocks_an_agent_until_that_freeze_is_lifted(run, producer):
-    run("freeze", "test-agent", "--reason", "under repair")
+    assert run("freeze", "test-agent", "--reason", "under repair").stderr == ""
     assert "under repair" in wait_until(lambda: producer.publish(Event("call")).reason)
     assert "Warning: test-agent is frozen" in run("status").stdout
     assert "test-agent is still frozen" in run("unfreeze").stderr
