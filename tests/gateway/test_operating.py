@@ -35,6 +35,15 @@ def test_a_registered_hook_joins_the_workers_own_until_it_is_deleted(agent, admi
     assert latest_acts(admin, 2) == [("platform", "deregister"), ("platform", "register")]
 
 
+def test_a_registered_hook_is_listed_with_its_secrets_masked(admin):
+    values = {"data.password": "x7Kq2mVw9z", "data.owner": "ann@example.com"}
+    admin.post(REGISTER, json={"name": "login", "event_name": "x", "use": "set", "with": {"values": values}})
+    listed = admin.get("/api/hook/handlers").text
+    admin.delete("/api/hook/handlers/login")
+
+    assert "ann@example.com" in listed and "x7Kq2mVw9z" not in listed
+
+
 def test_a_workers_own_hook_can_be_neither_replaced_nor_removed(admin):
     assert admin.post(REGISTER, json={"name": "no-shell", "event_name": "x"}).status_code == 409
     assert admin.delete("/api/hook/handlers/no-shell").status_code == 409

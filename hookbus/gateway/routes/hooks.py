@@ -14,6 +14,8 @@ from hookbus.bus.scripts import Script
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Body, Done, Text
+from hookbus.masking.kinds import SECRETS
+from hookbus.masking.masker import Masker
 from hookbus.policy.format import HOOK
 from hookbus.policy.registered import REGISTRABLE, check_registration
 
@@ -69,7 +71,7 @@ class RunningHandler(BaseModel):
 class Handlers(Done):
     handler_count: int
     handlers: list[RunningHandler]
-    registered: list[dict[str, Any]] = Field(description="The registered hooks, as they are kept on the bus.")
+    registered: list[dict[str, Any]] = Field(description="The registered hooks, with secrets masked.")
 
 
 @routes.add("GET", "/api/hook/handlers", "admin", answer=Handlers)
@@ -77,7 +79,8 @@ def list_handlers(call: Call) -> dict[str, Any]:
     """List the hooks that live workers run."""
     bus, handlers = call.bus, _running(call.bus)
     stored = map(json.loads, bus.call(bus.keys, "HVALS", bus.keys.registered))
-    registered = sorted(stored, key=lambda hook: str(hook.get("name")))
+    masked = map(Masker(bus.mask_key, kinds=SECRETS).value, stored)
+    registered = sorted(masked, key=lambda hook: str(hook.get("name")))
     return {"success": True, "handler_count": len(handlers), "handlers": handlers, "registered": registered}
 
 
