@@ -61,9 +61,9 @@ class Sieve:
         needles += [filters.shadowed_by or "", "shadowed" * filters.shadowed]
         self._needles = [text.encode(errors="surrogatepass") for text in needles if text]
 
-        self.first_entry = max(int((filters.since or 0) * 1000), 0) << 64
+        self.first_entry = _milliseconds(filters.since or 0) << 64
         until = _END_OF_TIME if filters.until is None else filters.until
-        self.last_entry = (int(until * 1000) + 1 << 64) - 1
+        self.last_entry = (_milliseconds(until) + 1 << 64) - 1
         self.wishes = [*self._wishes()]
 
     def may_pass(self, entry: Mapping[bytes, bytes]) -> bool:
@@ -117,6 +117,10 @@ class Sieve:
         ]
         whole = "\n".join(_texts_in(parts)).casefold()
         return any(text in whole for text in self._texts)
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(min(max(seconds, 0), _END_OF_TIME) * 1000)
 
 
 def _may_start_an_id(text: str) -> bool:

@@ -28,6 +28,11 @@ def test_all_shards_read_as_one_stream(bus, spread):
     assert ids(latest(bus, Filters(), 7)) == spread[-7:]
 
 
+def test_times_of_any_size_are_taken(bus, spread):
+    assert ids(search(bus, Filters(since=-1e308, until=1e308))) == spread
+    assert ids(search(bus, Filters(since=1e308))) == ids(search(bus, Filters(until=-1e308))) == []
+
+
 @pytest.mark.parametrize("newest_first", [False, True])
 def test_pages_neither_skip_nor_repeat(bus, spread, newest_first):
     seen, beyond = [], None
