@@ -22,6 +22,8 @@ class Folder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
+        # The path as the bus keeps it. Redis reads a head as JSON, which takes only valid Unicode.
+        self.name = os.fsencode(os.path.abspath(self.path)).decode(errors="backslashreplace")
 
     def file(self, day: str) -> Path:
         return self.path / f"{day}.jsonl"

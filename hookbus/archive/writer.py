@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 import structlog
@@ -28,7 +27,7 @@ class Writer:
     head: Head
 
     def __init__(self, bus: Bus, folder: Folder) -> None:
-        self._bus, self._folder, self._path = bus, folder, os.path.abspath(folder.path)
+        self._bus, self._folder = bus, folder
         self._saved: Head | None = None
         self._owed: list[Line] = []
 
@@ -36,7 +35,7 @@ class Writer:
         """Go on from what the files hold."""
         self._saved = saved = self._head_on_the_bus()
         self.head, holds_saved = recover(self._folder, saved)
-        self.head.folder, self._owed = self._path, []
+        self.head.folder, self._owed = self._folder.name, []
         if not holds_saved:
             # The chain goes on from the bus's head, so that what was done to the files stays in evidence.
             self._owed = [{"kind": "break", "at": time_text(self._bus.now()), "found_seq": self.head.seq}]
@@ -70,7 +69,7 @@ class Writer:
                 "Give that --namespace, or choose another folder."
             )
         heads = read_heads(self._bus)
-        here = [head for head in heads.values() if head.folder == self._path]
+        here = [head for head in heads.values() if head.folder == self._folder.name]
         if self._saved:
             archive = self._saved.archive
         elif start:

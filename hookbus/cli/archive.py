@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 from collections import Counter
@@ -116,7 +115,7 @@ def _verify(folder: Folder, bus: Bus | None, as_json: bool) -> None:
 
 def _head_of(folder: Folder, bus: Bus) -> Head | None:
     heads, start = read_heads(bus), folder.newest_start()
-    here = [head for head in heads.values() if head.folder == os.path.abspath(folder.path)]
+    here = [head for head in heads.values() if head.folder == folder.name]
     head = heads.get(start["archive"]) if start else max(here, key=lambda each: each.at, default=None)
     for other in here:
         if other is not head and other.seq:

@@ -34,6 +34,13 @@ def test_all_shards_and_the_acts_are_merged_in_order_of_time_into_daily_files(bu
     assert archive.folder.file(FIRST).stat().st_mode & 0o077 == 0
 
 
+def test_a_folders_name_need_not_be_utf_8(bus, cli):
+    add_result(bus, "a")
+    for option in ("--once", "--verify"):
+        done = cli("archive", "caf\udce9", option)
+        assert done.returncode == 0, done.stderr
+
+
 def test_any_data_stays_one_line_of_text(bus, archive):
     text = '<b>\x1b[2J\n\r\u2028=SUM(A1)\0", "hash": "x"}\n'
     add_result(bus, "odd", data={"text": text, "entry": b"\xff", "n": float("nan")})
