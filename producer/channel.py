@@ -1,6 +1,6 @@
 """Carries any number of calls from one event loop to one shard, on two connections.
 
-What a turn of the loop published goes out as one script call. After any trouble, every open call is
+What a turn of the loop published goes out in a few script calls. After any trouble, every open call is
 simply sent again: the bus knows an event by its id, and answers with its verdict once there is one.
 """
 
@@ -23,12 +23,14 @@ from hookbus.bus.publishing import ACCEPTED, LATE, PUBLISH, parcel_arguments, re
 from hookbus.bus.scripts import Argument
 from hookbus.bus.verdicts import Marker
 from hookbus.chain.errors import HookbusError, UnavailableError
+from hookbus.producer.alarm import Alarm
 from hookbus.producer.call import Call
 from hookbus.producer.connection import Connection
 from hookbus.producer.route import Replies, Route
 from hookbus.producer.transport import RefusedError
 
-_CALLS_AT_ONCE, _BYTES_AT_ONCE = 256, 1 << 20
+_CALLS_AT_ONCE = 16  # Redis and a worker start on these while the loop packs the next
+_BYTES_AT_ONCE = 1 << 20
 _LONGEST_PAUSE = 0.25
 _OUTAGE_TO_WAIT_OUT = 30.0  # a restart or a failover; in a longer outage, calls fail at once
 _IDLE_SECONDS = 20.0
@@ -45,6 +47,7 @@ class Channel:
         self._reader: Connection | None = None
         self._replies, self._is_reading = Replies(route), False
         self._connecting: asyncio.Task[None] | None = None
+        self._alarm = Alarm(self._loop, self._give_up_overdue)
         self._outage_began, self._pause, self._last_used = math.inf, 0.0, 0.0
 
     async def deliver(self, parcel: Parcel, lane: str, deadline: float) -> bytes:
@@ -52,13 +55,12 @@ class Channel:
         call = Call(parcel, lane, deadline, self._loop.create_future())
         twins = self._calls.setdefault(parcel.fingerprint, [])
         twins.append(call)
-        self._last_used = now = monotonic()
-        timer = self._loop.call_later(deadline - now, call.give_up, self._address)
+        self._last_used = monotonic()
+        self._alarm.set_by(deadline)
         self._enqueue(call)
         try:
             outcome = await call.ended
         finally:
-            timer.cancel()
             twins.remove(call)
             if not twins:
                 del self._calls[parcel.fingerprint]
@@ -71,11 +73,16 @@ class Channel:
             self._connecting.cancel()
             self._connecting = None
         self._disconnect()
+        self._alarm.cancel()
         for call in self._open_calls():
             call.end(RefusedError("The producer was closed before the bus had answered."))
 
     def _open_calls(self) -> list[Call]:
         return [call for twins in self._calls.values() for call in twins if not call.ended.done()]
+
+    def _give_up_overdue(self, now: float) -> None:
+        for call in self._open_calls():
+            call.give_up(self._address) if call.deadline <= now else self._alarm.set_by(call.deadline)
 
     def _enqueue(self, call: Call) -> None:
         if not self._writer:
@@ -85,6 +92,8 @@ class Channel:
                 self._loop.call_soon(self._flush)
             call.is_queued = True
             self._queue.append(call)
+            if len(self._queue) == _CALLS_AT_ONCE:
+                self._flush()
 
     def _flush(self) -> None:
         queue, self._queue = self._queue, []
@@ -234,6 +243,6 @@ def _in_portions(calls: list[Call]) -> Iterator[list[Call]]:
     start = size = 0
     for index, call in enumerate(calls, 1):
         size += len(call.parcel.data)
-        if size >= _BYTES_AT_ONCE or index - start == _CALLS_AT_ONCE or index == len(calls):
+        if size >= _BYTES_AT_ONCE or index == len(calls):
             yield calls[start:index]
             start, size = index, 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from hookbus.bus.bus import Bus
@@ -42,8 +42,8 @@ class RedisTransport:
     def emit_now(self, parcel: Parcel, deadline: float) -> bool:
         return bool(self._by_express(Express.emit, parcel, deadline))
 
-    async def publish(self, parcel: Parcel, deadline: float) -> Result:
-        return await self._switchboards.current().publish(parcel, deadline)
+    def publish(self, parcel: Parcel, deadline: float) -> Awaitable[Result]:
+        return self._switchboards.current().publish(parcel, deadline)
 
     async def emit(self, parcel: Parcel, deadline: float) -> None:
         await self._switchboards.current().emit(parcel, deadline)

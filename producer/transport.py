@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable
 from typing import Protocol
 
 from hookbus.bus.address import default_url, is_gateway
@@ -40,7 +41,7 @@ class Transport(Protocol):
     def emit_now(self, parcel: Parcel, deadline: float) -> bool:
         """Likewise. False leaves the parcel to `emit`."""
 
-    async def publish(self, parcel: Parcel, deadline: float) -> Result: ...
+    def publish(self, parcel: Parcel, deadline: float) -> Awaitable[Result]: ...
 
     async def emit(self, parcel: Parcel, deadline: float) -> None: ...
 

@@ -60,11 +60,11 @@ class Reader:
         self.is_reading = True
         threading.Thread(target=self._serve, name=f"hookbus-{self._lane.label}", daemon=True).start()
 
-    def relieve_if_slow(self) -> None:
-        if (batch := self._batch) and batch.is_slow():
-            self._relieve(batch)
+    def slow_batch(self) -> Batch | None:
+        return batch if (batch := self._batch) and batch.is_slow() else None
 
-    def _relieve(self, batch: Batch) -> None:
+    def relieve(self, batch: Batch) -> None:
+        """Does nothing if the batch is over."""
         with self._handover:
             if batch is not self._batch:
                 return
@@ -109,7 +109,7 @@ class Reader:
             if is_relieved:
                 self._crew.finish(job)
                 return None
-        self._relieve(batch)  # the job timed out, and goes on elsewhere
+        self.relieve(batch)  # the job timed out, and goes on elsewhere
         return None
 
     def _finish_and_read(self, done: list[Job]) -> list[Entry]:

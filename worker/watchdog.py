@@ -10,6 +10,7 @@ from hookbus.worker.lane import Lane
 from hookbus.worker.reader import Reader
 
 _LOOK_SECONDS = 0.004
+_SECOND_LOOK_SECONDS, _JOBS_IN_THAT_TIME = 0.001, 2
 _LOOKS_TO_A_TIMEOUT_CHECK = 2
 _QUIET_CHECKS_TO_SLEEP = 4
 
@@ -35,11 +36,20 @@ class Watchdog:
                 self._saw_work = False
                 for _ in range(_LOOKS_TO_A_TIMEOUT_CHECK):
                     time.sleep(_LOOK_SECONDS)
-                    for reader in readers:
-                        reader.relieve_if_slow()
+                    _relieve_the_slow(readers)
                 jobs = [job for lane in lanes for job in list(lane.in_hand.values())]
                 self._crew.time_out_overdue(jobs)
                 quiet_checks = 0 if jobs or self._saw_work else quiet_checks + 1
             self._work.clear()
             if self._saw_work:
                 self._work.set()
+
+
+def _relieve_the_slow(readers: list[Reader]) -> None:
+    """A reader that only had to wait for a processor looks slow too. A second look tells them apart."""
+    slow = [(reader, batch, len(batch.to_do)) for reader in readers if (batch := reader.slow_batch())]
+    if slow:
+        time.sleep(_SECOND_LOOK_SECONDS)
+    for reader, batch, were_left in slow:
+        if were_left - len(batch.to_do) < _JOBS_IN_THAT_TIME:
+            reader.relieve(batch)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgpack import Packer, Unpacker, unpackb
@@ -15,7 +15,8 @@ MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in 
 
 _PACKING_ERRORS = (TypeError, ValueError, OverflowError)
 _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
-_SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows; the default costs more than a small event
+_SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows
+_LARGEST_KEPT_BUFFER = 65_536
 
 
 class OverLimitError(InvalidEventError):
@@ -26,13 +27,25 @@ class _NotPlainError(ValueError):
     pass
 
 
-def pack(value: Any) -> bytes:
-    """Pack what hookbus itself put together. Text that UTF-8 cannot hold is escaped."""
-    return Packer(unicode_errors="backslashreplace", **_SMALL_BUFFER).pack(value)
+def _packing(**options: Any) -> Callable[[Any], bytes]:
+    """Making a Packer costs more than packing a small event, so one that stayed small is used again."""
+    idle: list[Packer] = []
+
+    def pack(value: Any) -> bytes:
+        try:
+            packer = idle.pop()
+        except IndexError:
+            packer = Packer(**options, **_SMALL_BUFFER)
+        packed = packer.pack(value)
+        if len(packed) < _LARGEST_KEPT_BUFFER:
+            idle.append(packer)
+        return packed
+
+    return pack
 
 
-def pack_exactly(value: Any) -> bytes:
-    return Packer(strict_types=True, **_SMALL_BUFFER).pack(value)
+pack = _packing(unicode_errors="backslashreplace")  # for what hookbus itself put together
+pack_exactly = _packing(strict_types=True)
 
 
 def pack_data(data: Any, depth: int) -> tuple[bytes, bytes]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgpack import unpackb
@@ -14,6 +15,7 @@ from hookbus.chain.result import Result, Step
 Verdict = dict[str, Any]
 
 _EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
+_as_step = partial(tuple.__new__, Step)  # Step._make, without its call into Python
 _AS_SENT = frozenset(
     (
         "blocked_by",
@@ -122,6 +124,6 @@ def with_verdict(result: Result, verdict: Verdict) -> Result:
     for name in verdict:
         if name in _AS_SENT:
             setattr(result, name, verdict[name])
-    result.steps = [*map(Step._make, verdict.get("steps", ()))]
+    result.steps = [*map(_as_step, verdict.get("steps", ()))]
     apply_changes(result.data, verdict)
     return result
