@@ -61,4 +61,6 @@ def read_freezes(stored: Mapping[bytes, bytes]) -> dict[str | None, Freeze]:
 def _field(source: str | None) -> str:
     if source is not None and not 0 < len(source) <= LONGEST_TEXT:
         raise ConfigError(f"A source has 1 to {LONGEST_TEXT} characters. Leave it out to mean all agents.")
+    if source is not None and source.encode(errors="replace").decode() != source:
+        raise ConfigError(f"No agent can be called {source!r}, which is not UTF-8. Check its spelling.")
     return "all" if source is None else f"source:{source}"

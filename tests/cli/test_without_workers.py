@@ -58,6 +58,11 @@ def test_a_freeze_of_a_bus_that_no_worker_serves_says_so(run):
     assert "--namespace" in run("freeze").stderr
 
 
+@pytest.mark.parametrize("command", ["freeze", "unfreeze"])
+def test_a_source_that_is_not_utf_8_is_refused(run, command):
+    assert "not UTF-8" in run(command, "caf\udce9", status=2).stderr
+
+
 def test_with_no_worker_publish_has_no_verdict_and_gives_up_on_a_long_file(run, bus, tmp_path):
     assert "expired" in run("publish", "call", "--timeout", "200ms", status=3).stdout
     (path := tmp_path / "events.json").write_text(json.dumps([{"name": "call"}] * 1000))
