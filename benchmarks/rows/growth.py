@@ -18,6 +18,8 @@ from benchmarks.systems.with_hookbus import ask, ask_async, crowd
 from benchmarks.workload import prose
 from hookbus import AsyncProducer, Producer
 from hookbus.bus.bus import Bus
+from hookbus.bus.result_index import BLOCK_RESULTS
+from tests.support import wait_until
 from tests.support.workers import WorkerProcess
 
 REPEATS = 100  # of a case's work, in a round
@@ -64,7 +66,7 @@ def idle(plan: Plan) -> Iterator[Figure]:
             crowd(bus.url, plan.seconds / 2)
             memory.append(process.memory_info().rss / MB)
             supervisor_memory.append(supervisor.memory_info().rss / MB)
-            time.sleep(plan.seconds)  # the last of the work ends
+            wait_until(lambda: _is_indexed(bus), 120, "the supervisor to index the results")
             cpu.append(_percent_of_a_core([supervisor, process], 3 * plan.seconds))
     yield Figure("memory of the supervisor", "MB", supervisor_memory)
     yield Target("memory of the worker process", "MB", memory, "under", 60)
@@ -140,6 +142,13 @@ def _a_call_each(count: int, url: str) -> Iterator[Work]:
 def _process_of(worker: WorkerProcess) -> psutil.Process:
     [pid] = worker.pids()
     return psutil.Process(pid)
+
+
+def _is_indexed(bus: Bus) -> bool:
+    """Whether less than one block of results is left for the search index."""
+    [shard] = bus.shards
+    end = next((block for block, _ in bus.redis.xrevrange(shard.result_index, count=1)), b"0-0")
+    return len(bus.redis.xrange(shard.results, b"(" + end, count=BLOCK_RESULTS)) < BLOCK_RESULTS
 
 
 def _percent_of_a_core(processes: list[psutil.Process], seconds: float) -> float:
