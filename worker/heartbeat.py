@@ -65,9 +65,10 @@ class Heartbeat:
         with self._lock:
             bus, asked_at, told = self._bus, monotonic(), self._handlers_now()
             about = self._describe()
-            about.registered, about.problem = self._registered, self._source.problem
+            problem = self._source.problem  # may quote the policy, as the handlers' descriptions do
+            about.registered, about.problem = self._registered, problem and self._masked(problem)
             about.policy = told and told[0].policy
-            handlers = _describe_handlers(told[0]) if told and told != self._handlers_told else ""
+            handlers = self._describe_handlers(told[0]) if told and told != self._handlers_told else ""
             counts = (part for counter in self._tally.take().items() for part in counter)
             said = (
                 about.consumer,
@@ -103,7 +104,7 @@ class Heartbeat:
                 recorder = Recorder(Masker(key, keep=hooks.keep, patterns=patterns))
             except ValueError as error:
                 raise ConfigError(str(error)) from None
-            secrets = Masker(key, kinds=SECRETS, patterns=patterns)
+            secrets = Masker(key, kinds=SECRETS, patterns=patterns, show_operators=True)
             mask_logs_with(recorder.masker)
         self.rules = Rules(hooks, self._bus.known_limits, read_freezes(frozen), recorder, secrets)
         self._masking = key, hooks.keep, patterns
@@ -111,12 +112,14 @@ class Heartbeat:
     def _handlers_now(self) -> tuple[HookManager, int] | None:
         return self._masking and (self.rules.hooks, self.rules.hooks.handler_count)
 
+    def _describe_handlers(self, hooks: HookManager) -> str:
+        return json.dumps(
+            [
+                {"name": each.name, "priority": each.priority, "mode": each.mode, "on_error": each.on_error}
+                | {"timeout": each.timeout, "matcher": self._masked(repr(each.matcher))[:500]}
+                for each in hooks.handlers
+            ]
+        )
 
-def _describe_handlers(hooks: HookManager) -> str:
-    return json.dumps(
-        [
-            {"name": each.name, "priority": each.priority, "mode": each.mode, "on_error": each.on_error}
-            | {"timeout": each.timeout, "matcher": repr(each.matcher)[:500]}
-            for each in hooks.handlers
-        ]
-    )
+    def _masked(self, text: str) -> str:
+        return (self.rules.secrets if self._masking else Masker(self._bus.mask_key, kinds=SECRETS)).text(text)

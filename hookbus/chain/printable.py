@@ -11,7 +11,15 @@ from typing import Any
 
 # Control characters, line and paragraph separators, changes of direction, and halves of a surrogate pair.
 _OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_BRIEF = reprlib.Repr()
+
+
+class _Brief(reprlib.Repr):
+    def repr_str(self, x: str, level: int) -> str:
+        """Cut at the end: the masker knows a key by its start, and would miss a loose tail."""
+        return repr(x if len(x) <= self.maxstring else x[: self.maxstring - 3] + "...")
+
+
+_BRIEF = _Brief()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 
 

@@ -33,6 +33,7 @@ class Masker:
 
     `key` makes the tags. `kinds` are names from `hookbus.masking.kinds`, all if left out. `patterns` are
     more things to mask, in RE2's syntax. `keep` holds fields to leave alone, such as `data.params.email`.
+    `show_operators` leaves line ends and a shell's operators in sight, so no command hides in a secret.
     """
 
     def __init__(
@@ -42,11 +43,12 @@ class Masker:
         kinds: Iterable[str] | None = None,
         patterns: Iterable[str] = (),
         keep: Iterable[str] = (),
+        show_operators: bool = False,
     ) -> None:
         self._kinds = expand(kinds)
         self._patterns = [OwnPattern(pattern) for pattern in patterns]
         self._tag = Tagger(key)
-        self._scanner = Scanner(self._tag, self._kinds, self._patterns)
+        self._scanner = Scanner(self._tag, self._kinds, self._patterns, show_operators=show_operators)
         self._places = Places(self._kinds, keep)
         signs = [detector.pattern for detector in self._scanner.detectors] + self._places.packed_patterns()
         self._signs = _prefilter((*signs, PACKED_CARD) if "card" in self._kinds else tuple(signs))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -27,6 +27,7 @@ DETECTORS = (
 
 _BLANK = b"\x1a"  # hides a tag from the detectors, which would take `[password:…]` for a password
 _NOT_BLANK = re.compile(rb"[^\x1a]+")
+_NOT_BLANK_OR_OPERATOR = re.compile(rb"(?:[^\x1a\n;&|<>`$()]|\$(?!\())+")
 _PASSES = 4
 
 
@@ -48,8 +49,11 @@ def _detectors_of(kinds: frozenset[str]) -> tuple[list[Detector], Any]:
 
 
 class Scanner:
-    def __init__(self, tag: Tagger, kinds: frozenset[str], patterns: Sequence[OwnPattern]) -> None:
+    def __init__(
+        self, tag: Tagger, kinds: frozenset[str], patterns: Sequence[OwnPattern], *, show_operators: bool
+    ) -> None:
         self._tag = tag
+        self._to_hide = _NOT_BLANK_OR_OPERATOR if show_operators else _NOT_BLANK
         self._patterns = patterns
         self.detectors, candidates = _detectors_of(kinds)
         self._candidates = candidates.Match
@@ -73,11 +77,15 @@ class Scanner:
         if not candidates and not self._patterns:
             return []
         finders = [*(self.detectors[index] for index in sorted(candidates or ())), *self._patterns]
-        view, tags = TAG.subn(lambda tag: _BLANK * len(tag[0]), text)
+        view = TAG.sub(lambda tag: _BLANK * len(tag[0]), text)
         findings = _merged(
             (start, end, finder.kind) for finder in finders for start, end in finder.find(view)
         )
-        return list(_around_tags(findings, view)) if tags else findings
+        return [
+            (*piece.span(), kind)
+            for start, end, kind in findings
+            for piece in self._to_hide.finditer(view, start, end)
+        ]
 
     def _replace(self, text: bytes, findings: list[Finding], length: int) -> bytes:
         pieces, position = [], 0
@@ -97,9 +105,3 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
         elif start < end:
             merged.append((start, end, kind))
     return merged
-
-
-def _around_tags(findings: list[Finding], view: bytes) -> Iterator[Finding]:
-    for start, end, kind in findings:
-        for piece in _NOT_BLANK.finditer(view, start, end):
-            yield piece.start(), piece.end(), kind

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from hookbus import Event
+from hookbus.bus.reviews import find_review
 from tests.masking.samples import GITHUB_TOKEN, OPENAI_KEY, shown
+from tests.support import wait_until
 
 POLICY = """
 version: 1
@@ -39,3 +43,39 @@ def test_secrets_reach_the_tool_and_no_record_log_or_listing(tmp_path, start_wor
     for text in (listed, cli("dlq", "show", failure.id).stdout, worker.log_path.read_text()):
         assert "[api_key]" in shown(text)
         assert not [secret for secret in (OPENAI_KEY, GITHUB_TOKEN, "a@example.com") if secret in text]
+
+
+@pytest.mark.parametrize(
+    ("command", "seen"),
+    [
+        ("TOKEN=abc123XYZ;reboot", "TOKEN=[secret];[secret]"),
+        ("TOKEN=abc123XYZ&&./deploy.sh", "TOKEN=[secret]&&[secret]"),
+        ('PASSWORD="a1b2c3$(reboot)" ls', 'PASSWORD="[password]$([password])" ls'),
+        ("password: |\n  a1b2c3d4\n  reboot", "password: |\n  [password]\n[password]"),
+    ],
+)
+def test_a_reviewer_sees_that_a_command_stands_inside_a_secret(
+    tmp_path, start_worker, producer, bus, command, seen
+):
+    (tmp_path / "hooks.yaml").write_text(
+        "version: 1\nhooks: [{name: ask, event: call, use: block, mode: review}]"
+    )
+    start_worker(tmp_path / "hooks.yaml")
+    review = find_review(bus, producer.publish(Event("call", {"command": command})).review_id)
+    assert shown(review.call.data["command"]) == seen
+
+
+def test_status_shows_no_key_that_a_policy_quotes(tmp_path, start_worker, cli):
+    long_key = OPENAI_KEY + "Zq7x" * 30
+    policy = (
+        f"version: 1\nhooks: [{{name: old-key, event: call, match: {{data.key: {long_key}}}, use: block}}]"
+    )
+    (tmp_path / "hooks.yaml").write_text(policy)
+    start_worker(tmp_path / "hooks.yaml")
+    (tmp_path / "hooks.yaml").write_text(
+        policy.replace("use: block", f"use: block, when: '== {GITHUB_TOKEN}'")
+    )
+
+    status = wait_until(lambda: "not valid CEL" in (text := cli("status", "--json").stdout) and text)
+    assert "data.key is '[api_key]" in shown(status)
+    assert "Zq7x" not in status and GITHUB_TOKEN not in status
