@@ -90,11 +90,15 @@ class Sentinel(Node):
 
 
 class SentinelGroup(Group):
-    """A primary, its replicas and three Sentinels. `options` go to the primary and the replicas."""
+    """A primary, its replicas and three Sentinels. `options` go to the primary and the replicas.
+
+    A Sentinel can take a second to reconnect after a switch. `down_after` must be longer than that, or it
+    takes the new primary for dead and fails over again.
+    """
 
     service = "bus"
 
-    def __init__(self, folder, *options, replicas=1, password=None, sentinel_password=None, down_after=1000):
+    def __init__(self, folder, *options, replicas=1, password=None, sentinel_password=None, down_after=2000):
         folder = Path(folder)
         self.nodes = [Node(folder / f"node-{n}", *options, password=password) for n in range(replicas + 1)]
         self.sentinels = [Sentinel(folder / f"sentinel-{n}", password=sentinel_password) for n in range(3)]
