@@ -24,7 +24,7 @@ class BadAddress(ValueError):
 
 # Browsers take any number of slashes, either way round, after the schemes of the web.
 _URL_START = r"(?<![a-z\d])(?:(?:https?|wss?|ftp):(?=\S)[/\\]*+|[a-z][a-z\d+.-]{0,30}+://)"
-_URL = re.compile(rf"{_URL_START}((?:(?![,;|(\[]{_URL_START})[^\s<>\"])*+)", re.IGNORECASE)
+_URL = re.compile(rf"{_URL_START}((?>(?![,;|(\[]{_URL_START})[^\s<>\"])*+)", re.IGNORECASE)
 _WHOLE_URL = re.compile(rf"(?:{_URL_START}|[/\\]{{2,}}+)([^/?#]*+)", re.IGNORECASE)
 _HOSTLESS = re.compile(r"(?:about|blob|data|file|javascript|tel|urn|view-source):", re.IGNORECASE)
 _AFTER_AT = re.compile(
@@ -33,12 +33,12 @@ _AFTER_AT = re.compile(
 _WWW = re.compile(r"(?<![\w.@/-])www\.[\w.-]++", re.IGNORECASE)
 _LABEL = r"[^\s/?#@:.\u3002]++"
 _BARE = re.compile(
-    rf"(?:{_LABEL}(?:[.\u3002]{_LABEL})++\.?|localhost|\[[\da-f:.]++\]|{_LABEL}(?=:\d))(?::\d++)?(?=[/?#]\S*+\Z|\Z)",
+    rf"(?:{_LABEL}(?>[.\u3002]{_LABEL})++\.?|localhost|\[[\da-f:.]++\]|{_LABEL}(?=:\d))(?::\d++)?(?=[/?#]\S*+\Z|\Z)",
     re.IGNORECASE,
 )
 _AMOUNT_OR_TIME = re.compile(r"[$€£¥+-]?\d++(?:[.:]\d++){0,2}%?")
 _HOST_AND_PORT = re.compile(r"(\[[^\]]*+\]|[^:]*+)(?::\d*+)?")
-_NAME = re.compile(r"[a-z\d_-]++(?:\.[a-z\d_-]++)*+")
+_NAME = re.compile(r"[a-z\d_-]++(?>\.[a-z\d_-]++)*+")
 _NUMERIC = re.compile(r"(?:(?:0x[\da-f]*|\d+)\.){0,3}(?:0x[\da-f]*|\d+)")
 _PROSE = ".,;:!?'`*)}。，、）"
 

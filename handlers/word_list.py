@@ -39,7 +39,7 @@ def _rules() -> _Rules:
     return _Rules(
         invisible=re.compile(f"[{formats}{_BLANKS}]+"),
         piled_marks=re.compile(f"({mark}{{8}}){mark}+"),
-        words=re.compile(rf"{letter}++(?:[{marks}]++{letter}*+)*+|[^\s{_JOINERS}]"),
+        words=re.compile(rf"{letter}++(?>[{marks}]++{letter}*+)*+|[^\s{_JOINERS}]"),
     )
 
 

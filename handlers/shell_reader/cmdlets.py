@@ -42,7 +42,7 @@ _PARAMETER_OF_START = re.compile(
     r"(?i)-(?:filepath|nonewwindow|passthru|redirect\w+|verb|w(?:ait|indow\w+|ork\w+))"
 )
 # The switches of bash and cmd too: where `rm` is the real program, `rm -rf` works.
-_RECURSES = re.compile(r"-[dfv]*+[rR][dfrv]*+|--recursive|/[sS](?:/[fFqQ])*+|(?:/[fFqQ])++/[sS]")
+_RECURSES = re.compile(r"-[dfv]*+[rR][dfrv]*+|--recursive|/[sS](?>/[fFqQ])*+|(?>/[fFqQ])++/[sS]")
 _FORCES = re.compile(r"-[drRv]*+f[dfrRv]*+|--force|/[fFqQ]")
 
 

@@ -32,7 +32,7 @@ _SEPARATOR = re.compile(r";(?![;&])|&")
 _PIPE = re.compile(r"\|(?!\|)&?")
 _AND_OR = re.compile(r"&&|\|\|")
 _CASE_END = re.compile(r";;&?|;&")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\[(?:[^\[\]\n]|\[[^\[\]\n]*+\])*+\])?(\+?)=", re.ASCII)
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\[(?>[^\[\]\n]|\[[^\[\]\n]*+\])*+\])?(\+?)=", re.ASCII)
 _EMPTY_PARENTHESES = re.compile(r"\([ \t]*\)")
 _TEST_OPERATOR = re.compile(r"[()|&]#*|[<>](?!\()")  # in a pattern such as `(#|x)`, `#` starts no comment
 DECLARATIONS = ("declare", "export", "local", "readonly", "typeset")

@@ -28,7 +28,7 @@ from hookbus.handlers.shell_reader.words import UNKNOWN, names
 
 # PowerShell takes typographic quotes and dashes for plain ones.
 _PLAIN = str.maketrans("‘’‚‛“”„–—―", "''''\"\"\"---")
-_GAP = re.compile(r"(?:[^\S\r\n]|`\r?\n|<#(?s:.*?)(?:#>|\Z)|#[^\r\n]*+)*+")
+_GAP = re.compile(r"(?>[^\S\r\n]|`\r?\n|<#(?s:.*?)(?:#>|\Z)|#[^\r\n]*+)*+")
 _SEPARATOR = re.compile(r"[;\r\n]|&&|\|\||&|\|\s*+")
 _CALL = re.compile(r"&(?!&)|\.(?=[\s'\"$({])")
 _REDIRECT = re.compile(r"[1-6*]?>(?:&[12]|>?)")
@@ -47,7 +47,7 @@ _OPERAND = re.compile(r"""[^\s;|&(){}'"`$,@=>]++|[$@]""")
 _VARIABLE = re.compile(r"\$(?:\{([^}]{0,200}+)\}|((?:\w++:(?!:))?\w++|[?$^]))")
 _SPLAT = re.compile(r"@\w++(?![^\s;|&)}])")
 _MEMBER = re.compile(r"\.[A-Za-z_]\w*+")
-_LITERAL = re.compile(r"@'[ \t]*+\r?\n(?s:(.*?))(?:(?:\r?\n)?(?<=\n)'@|\Z)|'((?:[^']|'')*+)'")
+_LITERAL = re.compile(r"@'[ \t]*+\r?\n(?s:(.*?))(?:(?:\r?\n)?(?<=\n)'@|\Z)|'((?>[^']|'')*+)'")
 _HERE_TEXT = re.compile(r'@"[ \t]*+(?=\r?\n)')
 _IN_QUOTES = re.compile(r'[^`$"\n]++|(?s:.)')
 _OPENING = re.compile(r"[$@]?\(|@?\{")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from hookbus.handlers.shell_reader.scanner import Scanner
 from hookbus.handlers.shell_reader.syntax import Budget, Redirect, Text, parts_of
 
-_BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*+)?")
+_BLANKS = re.compile(r"(?>[ \t]++|\\\n)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r"((?:\d++|\{\w++\})(?!&)|)(<<<|<<-|<<|<>|<&|>&|>>|>\||&>>?|[<>](?!\())")
 _LINE = re.compile(r"([^\n]*+)\n?")
-_CONTINUED_LINE = re.compile(r"((?:[^\n\\]++|\\.?)*+)\n?", re.DOTALL)
+_CONTINUED_LINE = re.compile(r"((?>[^\n\\]++|\\.?)*+)\n?", re.DOTALL)
 _ESCAPE = re.compile(r"\\\n|(\\.)")
 
 

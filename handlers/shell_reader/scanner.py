@@ -23,12 +23,12 @@ from hookbus.handlers.shell_reader.syntax import (
 _PLAIN_WORD = re.compile(r"""[^ \t\n;&|<>()'"\\$`*?\[{]++(?=[ \t\n;&|)]|\Z)""")
 _PLAIN_WORDS = re.compile(rf"(?: (?!#){_PLAIN_WORD.pattern}){{1,100}}")
 _UNQUOTED = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
-_IN_DOUBLE_QUOTES = re.compile(r"""(?:[^"\\$`]++|\\[^"\\$`\n])++""")
-_IN_HEREDOC = re.compile(r"(?:[^\\$`]++|\\[^\\$`\n])++")
+_IN_DOUBLE_QUOTES = re.compile(r"""(?>[^"\\$`]++|\\[^"\\$`\n])++""")
+_IN_HEREDOC = re.compile(r"(?>[^\\$`]++|\\[^\\$`\n])++")
 _IN_BRACKETS = re.compile(r"""[^(){}\[\]<>'"\\$`]+""")
 _PARAMETER = re.compile(r"([A-Za-z_]\w*|[\d@*#?$!-])|\{(\w+|[@*])\}", re.ASCII)
-_BACKTICKS = re.compile(r"`((?:[^`\\]++|\\.)*+)`", re.DOTALL)
-_ANSI_QUOTES = re.compile(r"'((?:[^'\\]++|\\.)*+)'", re.DOTALL)
+_BACKTICKS = re.compile(r"`((?>[^`\\]++|\\.)*+)`", re.DOTALL)
+_ANSI_QUOTES = re.compile(r"'((?>[^'\\]++|\\.)*+)'", re.DOTALL)
 _ANSI_ESCAPE = re.compile(
     r"""\\(?:([0-7]{1,3})|(x[\da-fA-F]{1,2}|u[\da-fA-F]{1,4}|U[\da-fA-F]{1,8})|[abfnrtv\\'"])"""
 )

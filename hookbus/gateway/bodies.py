@@ -20,7 +20,7 @@ from hookbus.policy.problems import suggest
 Model = TypeVar("Model", bound=BaseModel)
 
 DEEPEST = 210  # beyond any event_depth; the bus's own limit is checked when the event is packed
-_JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_JSON_TEXT = re.compile(r'"(?>[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 async def read_body(request: Request, announced: str | None, limit: int, hold: Hold) -> bytes:

@@ -30,11 +30,11 @@ _WEBHOOK_URLS = r"hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:a
 _PEM_LABEL = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 _PEM_END = re.compile(rf"-----END {_PEM_LABEL}".encode())
 # Lines of base64, with room between them for headers, line numbers and escaped line ends.
-_PEM_BODY = re.compile(rb"(?s)(?:.{0,120}?[A-Za-z0-9+/]{24,}+=*+)++(?:(?:\s|\\[rn])++[A-Za-z0-9+/=]++)?")
+_PEM_BODY = re.compile(rb"(?s)(?>.{0,120}?[A-Za-z0-9+/]{24,}+=*+)++(?:(?>\s|\\[rn])++[A-Za-z0-9+/=]++)?")
 _BASE64 = r"[A-Za-z0-9+/=]"
 
 _RANDOM = re.compile(RANDOM.encode())
-_HYPHENATED_WORDS = re.compile(rb"sk(?:-[a-z]{1,15}+){3,}+")
+_HYPHENATED_WORDS = re.compile(rb"sk(?>-[a-z]{1,15}+){3,}+")
 
 
 def _vendor_key(text: bytes, start: int, end: int) -> Span | None:
@@ -80,7 +80,7 @@ def _random(text: bytes, start: int, end: int) -> Span | None:
 
 def _with_a_digit(text: bytes, start: int, end: int) -> Span | None:
     value = text[start:end]
-    is_a_name = re.fullmatch(rb"[a-z]++(?:[_-][a-z]++\d*+)++", value) or is_reference(value)
+    is_a_name = re.fullmatch(rb"[a-z]++(?>[_-][a-z]++\d*+)++", value) or is_reference(value)
     return (start, end) if re.search(rb"\d", value) and not is_a_name else None
 
 

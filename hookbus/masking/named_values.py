@@ -21,21 +21,21 @@ SEPARATOR = "|".join(
 
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|negotiate|ntlm|apikey)(?: ++|\Z)")
 _OPENING = re.compile(rb"""(?:\[ ?)?[bfru]?(\\{0,7}["'`])""")
-_INSIDE_QUOTES = {quote: re.compile(rb"(?:[^\\\n%b]|\\.)*+" % quote) for quote in (b'"', b"'", b"`")}
-_MORE_ITEMS = re.compile(rb"""(?:["'], ?["'][^"'\n]*+)*+""")
-_BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?:\n\1[^\n]*+)*+)")
+_INSIDE_QUOTES = {quote: re.compile(rb"(?>[^\\\n%b]|\\.)*+" % quote) for quote in (b'"', b"'", b"`")}
+_MORE_ITEMS = re.compile(rb"""(?>["'], ?["'][^"'\n]*+)*+""")
+_BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?>\n\1[^\n]*+)*+)")
 
 # Where a value without quotes ends.
 _WORD = re.compile(
-    rb"""(?x)(?:
+    rb"""(?x)(?>
       (?! (?:[;|]|&&|\|\|) (?:[a-z]{2,12})?[ ] | \xe3\x80 | \xef\xbc )  # a next command; Chinese punctuation
       (?: [^\s"'\\] | \\(?![nr"']) | ["'](?=\w) )
     )*+"""
 )
 _PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
 _ELEMENT = re.compile(rb"[^<>\n]*+(?=</)")
-_HEADER = re.compile(rb"""(?:[^\r\n"'`\\=]|="[^"\s]*+"|=)*+""")
-_LINE = re.compile(rb"(?:[^\r\n ]| (?!#))*+")
+_HEADER = re.compile(rb"""(?>[^\r\n"'`\\=]|="[^"\s]*+"|=)*+""")
+_LINE = re.compile(rb"(?>[^\r\n ]| (?!#))*+")
 
 _NAME_OPENS_LINE = re.compile(rb"\n[ \t]*(?:- )?[\w.-]+\Z")
 _NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
@@ -90,7 +90,7 @@ def _read_quoted(text: bytes, opening: re.Match[bytes]) -> Span | None:
         if opening[0].startswith(b"["):
             end = _end_of(_MORE_ITEMS, text, end)
     else:  # JSON inside JSON: the value ends at a quote with as many backslashes
-        end = _end_of(re.compile(rb"(?:(?!(?<!\\)%b).)*+" % re.escape(quote)), text, start)
+        end = _end_of(re.compile(rb"(?>(?!(?<!\\)%b).)*+" % re.escape(quote)), text, start)
     if not text.startswith(quote, end) and text[start : start + 1] in b"),;+ ":
         return None  # this quote closed a prompt too
     return _unless_reference(text, _after_scheme(text, start, end), end)

@@ -13,10 +13,10 @@ _CHUNK = 1 << 16
 _LOOKAHEAD = 256
 _DECODER = json.JSONDecoder()
 # Between values: commas, comments, Markdown's fences, and the marks that editors, `cat` and RFC 7464 leave.
-_GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]+|(?://|#|```).*)*+")
+_GAP = re.compile(r"(?>[\s,\ufeff\x1a\x1e]+|(?://|#|```).*)*+")
 _END_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:[\n{\ufeff\x1a]|\Z)")
 _END_OF_ITEM = re.compile(r"[ \t]*(?:[\n,\]]|\Z)")
-_STRUCTURE = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[{}\[\],]|\n[ \t]*')
+_STRUCTURE = re.compile(r'"(?>[^"\\\n]++|\\.)*+"?|[{}\[\],]|\n[ \t]*')
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 Route: TypeAlias = Sequence[str | int]
 
-_GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
+_GAP = re.compile(r"(?>[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
 _SCALARS = json.JSONDecoder()
 
 
