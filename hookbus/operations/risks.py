@@ -28,7 +28,8 @@ def _of_workers(status: Status) -> Iterator[Risk]:
     serving = [worker for worker in status.workers if worker.state == "serving"]
     if not serving:
         yield Risk("no_workers", "No worker runs, so no event gets a verdict. Start `hookbus worker HOOKS`.")
-    policies = Counter(f"{worker.hooks} {worker.policy or ''}".strip() for worker in serving)
+    # A worker that is just joining has no policy yet.
+    policies = Counter(f"{worker.hooks} {worker.policy}" for worker in serving if worker.policy)
     if len(policies) > 1:
         which = ", ".join(f"{count} on {policy}" for policy, count in policies.items())
         yield Risk("policies_differ", f"Workers run different policies: {which}. Give all the same file.")

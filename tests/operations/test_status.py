@@ -42,7 +42,8 @@ def test_workers_that_differ_or_refused_a_policy_are_named(bus):
     def worker(**fields):
         return WorkerInfo(consumer="c", host="h", pid=1, hooks="hooks.yaml", **fields)
 
-    alike = [worker(policy="aaa"), worker(policy="aaa"), worker(policy="old", state="stopping")]
+    joining, leaving = worker(), worker(policy="old", state="stopping")
+    alike = [worker(policy="aaa"), worker(policy="aaa"), joining, leaving]
     assert "policies_differ" not in risks_of(dataclasses.replace(read_status(bus), workers=alike))
     differing = [*alike, worker(policy="bbb", problem="hooks.yaml:3: no such key")]
     risks = risks_of(dataclasses.replace(read_status(bus), workers=differing))
