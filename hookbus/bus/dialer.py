@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from binascii import crc_hqx
 from collections.abc import Callable, Generator
-from contextlib import closing
-from time import monotonic
+from contextlib import ExitStack, closing
+from time import monotonic, sleep
 
 from hookbus.bus.address import Address, Node
 from hookbus.bus.errors import RefusalError
@@ -17,6 +17,8 @@ from hookbus.bus.sentinel_watch import SentinelWatch, Watched
 from hookbus.chain.errors import AccessError, ConfigError, HookbusError, UnavailableError
 
 _ASKING_SECONDS = 1.0  # for each Sentinel or node, so that a silent one leaves time for the next
+_NEWS_SECONDS = 2.0  # for the news of a failover to reach every Sentinel or node
+_PAUSE_SECONDS, _LAST_TRY_SECONDS = 0.02, 0.1
 _TOO_OLD = "Redis at {} is {}. hookbus needs Redis 7.0 or later, or Valkey."
 
 
@@ -39,13 +41,13 @@ class Dialer:
         self._watch = SentinelWatch(self._sentinels_answers)
 
     def open(self, scope: Scope, deadline: float) -> Link:
-        link = Link(self.address, self._node_for(scope, deadline), deadline)
-        try:
-            if self._greet(link, deadline) != b"master":
+        """Just after a failover, the one who is asked may still name the old primary. So ask again."""
+        has_informants = self.address.kind in ("sentinel", "cluster")
+        last_try = min(deadline - _LAST_TRY_SECONDS, monotonic() + _NEWS_SECONDS)
+        while (link := self._open_if_primary(scope, deadline)) is None:
+            if not has_informants or monotonic() > last_try:
                 raise UnavailableError(f"Redis at {self.address} is a replica. A failover may be under way.")
-        except BaseException:
-            link.close()
-            raise
+            sleep(_PAUSE_SECONDS)
         self.watch(link)
         return link
 
@@ -55,6 +57,15 @@ class Dialer:
             if self._watch.pid != os.getpid():  # a forked child must not cut its parent's connections
                 self._watch = SentinelWatch(self._sentinels_answers)
             self._watch.add(connection)
+
+    def _open_if_primary(self, scope: Scope, deadline: float) -> Link | None:
+        with ExitStack() as unless_primary:
+            link = Link(self.address, self._node_for(scope, deadline), deadline)
+            unless_primary.callback(link.close)
+            if self._greet(link, deadline) != b"master":
+                return None
+            unless_primary.pop_all()
+        return link
 
     def _greet(self, link: Link, deadline: float) -> bytes:
         """Sign in, check that this is a server we can work with, and return its role."""

@@ -93,6 +93,26 @@ def test_a_failover_that_was_asked_for_loses_nothing(cluster, bus, start_worker)
             cluster.wait_until_whole()
         load.carry_on()
     assert set(load.check()) == {BUDGET}
+    assert {verdict.status for verdict in load.verdicts} == {"allowed", "blocked"}
+    assert [verdict.reason for verdict in load.verdicts if "Redis" in (verdict.reason or "")] == []
+
+
+def test_a_node_that_has_not_heard_of_a_failover_yet_is_asked_again(cluster, bus, monkeypatch):
+    shard = bus.shards[0]
+    bus.close()
+    demoted = cluster.fail_over(shard, kill=False)
+    cluster.wait_until_whole()
+    stale_answers, ask = [("127.0.0.1", demoted.port)] * 3, bus.dialer._ask_cluster
+    monkeypatch.setattr(
+        bus.dialer, "_ask_cluster", lambda *question: stale_answers.pop() if stale_answers else ask(*question)
+    )
+    assert bus.call(shard, "XLEN", shard.results) == 0
+    assert stale_answers == []
+
+    bus.close()
+    stale_answers += [("127.0.0.1", demoted.port)] * 10_000
+    with pytest.raises(UnavailableError, match="is a replica"):
+        bus.call(shard, "XLEN", shard.results)
 
 
 def test_a_charge_that_its_replica_lacks_allows_nothing(cluster, namespace, start_worker):
