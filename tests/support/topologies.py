@@ -3,6 +3,7 @@
 import contextlib
 from binascii import crc_hqx
 from pathlib import Path
+from time import monotonic
 
 import redis
 from redis.backoff import NoBackoff
@@ -200,6 +201,9 @@ class Cluster(Group):
         self.nodes = [ClusterNode(each, *options, password=password) for each in folders]
         hosts = ",".join(f"127.0.0.1:{node.port}" for node in self.nodes[:3])
         self.url = f"redis+cluster://{f':{password}@' if password else ''}{hosts}"
+        # Redis lets a node stand for election once in four timeouts, and no command tells when that is over.
+        self._between_elections = 4 * node_timeout / 1000
+        self._eligible_at = dict.fromkeys(self.nodes, 0.0)
 
     def start(self):
         for number, node in enumerate(self.nodes):
@@ -230,8 +234,11 @@ class Cluster(Group):
             old.stop()
         else:
             heirs = (node for node in self.nodes if node.info("replication").get("master_port") == old.port)
-            next(heirs).call("CLUSTER", "FAILOVER")
+            heir = next(heirs)
+            wait_until(lambda: monotonic() > self._eligible_at[heir], 60, "the replica to be eligible again")
+            heir.call("CLUSTER", "FAILOVER")
         wait_until(lambda: self.owner(scope) is not old and self._is_up(), 60, "a replica to take over")
+        self._eligible_at[self.owner(scope)] = monotonic() + self._between_elections
         return old
 
     def heal(self):
