@@ -45,12 +45,13 @@ def main() -> NoReturn:
         threading.Thread(target=_stop_when_orphaned, args=(supervisor, worker), daemon=True).start()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: threading.Thread(target=worker.stopping.set).start())
-        worker.start()
+        worker.prepare()
     except HookbusError as error:
         tell(FAILED, type(error).__name__, str(error)[:50_000])
         _exit(1)
 
-    tell(READY)
+    tell(READY)  # first, or an event that crashes this process would pass for a failure to start
+    worker.start_serving()
     while not (worker.stopping.wait(TICK) or worker.is_replaced or worker.is_clogged):
         tell(SUSPECTS if worker.sees_suspects else ALIVE)
     if worker.is_clogged:

@@ -40,7 +40,7 @@ class Supervisor:
         self._stops = 0
         self._failure: HookbusError | None = None
         self._not_before = self._backoff = 0.0
-        self.ready = threading.Event()  # set once every process has served the bus
+        self.ready = threading.Event()  # set once every process has joined the bus
 
     def stop(self) -> None:
         """Let the processes finish what they have in hand. Called again, it ends them at once."""

@@ -51,6 +51,7 @@ class Worker:
         self._crew, self._tally, self._outages = Crew(self._slots), Tally(), Outages()
         self._watchdog = Watchdog(self._crew)
         self._heartbeat = Heartbeat(self.bus, source, self._tally, self._describe)
+        self._lanes: list[Lane] = []
         self._readers: list[Reader] = []
         self._upkeeps: list[Upkeep] = []
         self._started_at = time.time()
@@ -69,23 +70,25 @@ class Worker:
     def sees_suspects(self) -> bool:
         return not self.is_spare and any(upkeep.suspects for upkeep in self._upkeeps)
 
-    def start(self) -> None:
-        """Load the hooks, join the bus and begin to serve it. Raises if this worker never could."""
+    def prepare(self) -> None:
+        """Load the hooks and join the bus, but take no event. Raises if this worker could never serve."""
         self.source.open(self.bus)
         self._join()
         _in_thread(self._keep_beating)
         start_exporting()
-        lanes = [lane for shard in self.bus.shards for lane in self._lanes_of(shard)]
+        self._lanes = [lane for shard in self.bus.shards for lane in self._lanes_of(shard)]
+
+    def start_serving(self) -> None:
         if self.is_spare:
             _in_thread(self._run_suspects_alone)
         else:
             self._readers = [
-                Reader(lane, self._crew, self.stopping, self._watchdog.note_work) for lane in lanes
+                Reader(lane, self._crew, self.stopping, self._watchdog.note_work) for lane in self._lanes
             ]
             _in_thread(self._run_approved_events)
             for index, upkeep in enumerate(self._upkeeps):
                 _in_thread(self._serve_shard, upkeep, self._readers[2 * index : 2 * index + 2])
-        _in_thread(self._watchdog.watch, lanes, self._readers)
+        _in_thread(self._watchdog.watch, self._lanes, self._readers)
 
     def has_drained(self, timeout: float) -> bool:
         """After `stopping` was set: whether, within the timeout, all that was in hand has been finished."""

@@ -13,6 +13,21 @@ from tests.support.streams import SCRIPTED, recorded, unfinished
 
 OTHER = SCRIPTED.replace(":hooks", ":other")
 
+# As on a busy machine, the main thread falls behind the threads that it starts.
+CRASHES_WHILE_STARTING = """
+import os, threading, time
+from hookbus import HookManager
+
+def start_and_linger(thread, start=threading.Thread.start):
+    start(thread)
+    if threading.current_thread() is threading.main_thread():
+        time.sleep(0.2)
+
+threading.Thread.start = start_and_linger
+hooks = HookManager()
+hooks.on("crash", name="crash")(lambda event: os._exit(9))
+"""
+
 
 def test_a_killed_process_is_restarted_and_its_callers_still_get_verdicts(
     bus, producer, start_worker, gate, aside
@@ -73,6 +88,14 @@ def test_an_event_that_crashes_its_process_is_dead_lettered_alone(bus, producer,
     }
     assert [letter.result.id for letter in dead_letters.dead_letters(bus)] == [ids[4]]
     assert len((tmp_path / "runs-4").read_text().split()) == 3
+
+
+def test_a_crash_on_the_very_first_event_is_no_failure_to_start(producer, start_worker, tmp_path):
+    (tmp_path / "crashing.py").write_text(CRASHES_WHILE_STARTING)
+    event_id = producer.emit(Event("crash"))
+    start_worker(tmp_path / "crashing.py:hooks")
+    assert producer.result(event_id, wait=60).status == "failed"
+    assert producer.publish(Event("call")).status == "allowed"
 
 
 def test_sigterm_finishes_what_is_in_hand_and_takes_no_more(bus, producer, start_worker, gate, aside):
