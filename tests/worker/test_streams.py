@@ -35,6 +35,10 @@ def add_entry(bus, fields):
     return bus.call(shard, "XADD", shard.emitted, "*", *(part for pair in fields.items() for part in pair))
 
 
+def wait_for_group(bus, shard, stream):
+    wait_until(lambda: bus.call(shard, "EXISTS", stream) and bus.call(shard, "XINFO", "GROUPS", stream))
+
+
 def usage(bus, name):
     return sum(int(bus.call(shard, "HGET", shard.meter, name) or 0) for shard in bus.shards)
 
@@ -65,7 +69,8 @@ def test_an_entry_cannot_have_a_worker_write_outside_the_reply_keys(served):
 def test_workers_go_on_when_a_stream_or_its_group_is_deleted(served, agent, deletion):
     for shard in served.bus.shards:
         for lane in LANES:
-            served.bus.call(shard, *deletion, shard.prefix + lane, *([GROUP] if "XGROUP" in deletion else []))
+            wait_for_group(served.bus, shard, stream := shard.prefix + lane)
+            assert served.bus.call(shard, *deletion, stream, *([GROUP] if "XGROUP" in deletion else [])) == 1
     assert agent.publish(Event("call")).status == "allowed"
     assert agent.result(agent.emit(Event("call")), wait=30).status == "allowed"
 
