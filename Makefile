@@ -65,7 +65,7 @@ setup: $(filter $(OWN_UV),$(UV)) ## Install hookbus and the tools for working on
 	@$(SYNC) --extra all
 
 server: setup
-	@$(BIN)/python -c 'from hookbus.bus.embedded import find_server; print("Server:", find_server())'
+	@$(BIN)/python -c 'from hookbus.embedded.server import find_server; print("Server:", find_server())'
 
 chromium: setup
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || \

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.values import pack
-from hookbus.operations.results import Filters, search
+from hookbus.search.results import Filters, search
 from hookbus.worker.indexer import Indexer
 from tests.support import RedisServer
 
@@ -42,7 +42,7 @@ SEARCHES = {
 
 def usual_record(chance, number):
     """As a worker records a tool call: made ids, three hooks, and one value that no other call has."""
-    tool = chance.choice(["find_order", "pay_refund", "send_reply", "get_customer", "track_parcel"])
+    tool = chance.choice(["find_order", "pay_refund", "send_reply", "get_customer", "track_message"])
     params = {"order": f"A-{chance.randrange(10**7):07}", "amount": chance.randrange(500), "currency": "EUR"}
     return {
         "id": chance.randbytes(16).hex(),

@@ -8,9 +8,7 @@ if TYPE_CHECKING:
     from hookbus.handlers.audit import Audit
     from hookbus.handlers.block import Block
     from hookbus.handlers.circuit_breaker import CircuitBreaker
-    from hookbus.handlers.context import Context
     from hookbus.handlers.domains import Domains
-    from hookbus.handlers.fields import Field
     from hookbus.handlers.paths import Paths
     from hookbus.handlers.permission import Permission
     from hookbus.handlers.rate_limit import RateLimit
@@ -18,6 +16,8 @@ if TYPE_CHECKING:
     from hookbus.handlers.sequence import Sequence
     from hookbus.handlers.set import Set
     from hookbus.handlers.shell import Shell
+    from hookbus.handlers.toolkit.context import Context
+    from hookbus.handlers.toolkit.fields import Field
     from hookbus.handlers.webhook import Webhook
     from hookbus.handlers.words import Words
 
@@ -57,7 +57,7 @@ BUILT_INS = {
 }
 """By the name that a policy's `use` gives, where each class lives."""
 
-_HOMES = {"Context": "hookbus.handlers.context", "Field": "hookbus.handlers.fields"} | {
+_HOMES = {"Context": "hookbus.handlers.toolkit.context", "Field": "hookbus.handlers.toolkit.fields"} | {
     name: module for module, name in (place.split(":") for place in BUILT_INS.values())
 }
 

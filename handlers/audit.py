@@ -5,9 +5,9 @@ from __future__ import annotations
 import structlog
 
 from hookbus.chain.event import Event
-from hookbus.chain.printable import safe
-from hookbus.handlers.context import Context
-from hookbus.handlers.masked_event import masked_event
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.masked_event import masked_event
+from hookbus.text.printable import safe
 
 _DATA_BYTES = 64 * 1024
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hookbus.chain.event import Event
-from hookbus.handlers.context import Context
+from hookbus.handlers.toolkit.context import Context
 
 
 class Block:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, CallableMatcher, EventNameMatcher
-from hookbus.handlers.context import Context
-from hookbus.handlers.groups import Groups
-from hookbus.handlers.options import microseconds_option
-from hookbus.handlers.state_script import lua
-from hookbus.handlers.wording import try_again_in
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.options import microseconds_option
+from hookbus.handlers.toolkit.state_script import lua
+from hookbus.handlers.toolkit.wording import try_again_in
 
 CALL, REPORT = "before_tool_call", "after_tool_call"
 

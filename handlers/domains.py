@@ -8,17 +8,17 @@ from contextlib import suppress
 from ipaddress import ip_network
 from typing import NamedTuple
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
-from hookbus.chain.globs import compile_glob
 from hookbus.chain.matchers import BaseMatcher
-from hookbus.handlers.addresses import NO_HOST, BadAddress, Host, ascii_name, hosts_in, parse_host
-from hookbus.handlers.allow_deny import Rules, missing_field, rules_option
-from hookbus.handlers.context import Context
-from hookbus.handlers.options import field_option
+from hookbus.errors import ConfigError
+from hookbus.handlers.finders.addresses import NO_HOST, BadAddress, Host, ascii_name, hosts_in, parse_host
 from hookbus.handlers.sequence import Earlier, Sequence
-from hookbus.handlers.shell_reader.braces import alternatives
-from hookbus.handlers.shell_reader.words import shown
+from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.words import shown
+from hookbus.handlers.toolkit.allow_deny import Rules, missing_field, rules_option
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.options import field_option
+from hookbus.text.globs import compile_glob
 
 MAX_VALUES = 50_000
 _URLS = "data.urls"

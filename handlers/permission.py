@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
-from hookbus.chain.globs import compile_glob, is_glob
-from hookbus.handlers.context import Context
-from hookbus.handlers.options import field_option, fields_option
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.options import field_option, fields_option
+from hookbus.text.globs import compile_glob, is_glob
 
 Test = Callable[[str], object]
 

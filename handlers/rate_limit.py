@@ -5,13 +5,13 @@ from __future__ import annotations
 import decimal
 from decimal import Decimal
 
-from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
-from hookbus.handlers.context import Context
-from hookbus.handlers.groups import Groups
-from hookbus.handlers.options import field_option, microseconds_option
-from hookbus.handlers.state_script import lua
-from hookbus.handlers.wording import as_written, try_again_in
+from hookbus.errors import ConfigError, HandlerError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.options import field_option, microseconds_option
+from hookbus.handlers.toolkit.state_script import lua
+from hookbus.handlers.toolkit.wording import as_written, try_again_in
 
 _NEVER, _AGAIN = -1, -2  # the scripts' answers, beside a wait
 _LARGEST = 10**15

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
-from hookbus.handlers.context import Context
-from hookbus.handlers.fields import Field
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.fields import Field
 from hookbus.masking.effort import bounded
 from hookbus.masking.tags import kinds_in
 

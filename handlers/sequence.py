@@ -8,15 +8,15 @@ from difflib import get_close_matches
 from hashlib import blake2b
 from typing import Any
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, BaseMatcher, CallableMatcher
-from hookbus.handlers.context import Context
-from hookbus.handlers.groups import Groups
-from hookbus.handlers.matching import compile_matcher
-from hookbus.handlers.options import microseconds_option
-from hookbus.handlers.state_script import lua
-from hookbus.handlers.wording import as_written
+from hookbus.errors import ConfigError
+from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.options import microseconds_option
+from hookbus.handlers.toolkit.state_script import lua
+from hookbus.handlers.toolkit.wording import as_written
 
 Earlier = Mapping[str, Any]
 """An earlier event, in a hook's own words."""

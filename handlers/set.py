@@ -7,11 +7,11 @@ from typing import Any
 
 import msgpack
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event, copy_data
-from hookbus.handlers.context import Context
-from hookbus.handlers.fields import ROOTS, Field
-from hookbus.handlers.options import field_option
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.fields import ROOTS, Field
+from hookbus.handlers.toolkit.options import field_option
 
 
 class Set:

@@ -6,11 +6,11 @@ import json
 from hashlib import blake2b
 from typing import Any
 
-from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
-from hookbus.handlers.context import Context
-from hookbus.handlers.masked_event import masked_event
-from hookbus.handlers.options import microseconds_option
+from hookbus.errors import ConfigError, HandlerError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.masked_event import masked_event
+from hookbus.handlers.toolkit.options import microseconds_option
 from hookbus.webhooks import Endpoint, secret_from
 
 _FORMAT_VERSION = 1

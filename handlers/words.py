@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event
-from hookbus.chain.text_files import read_text
-from hookbus.handlers.context import Context
-from hookbus.handlers.fields import Field
-from hookbus.handlers.word_list import WordList
+from hookbus.errors import ConfigError
+from hookbus.handlers.finders.word_list import WordList
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.fields import Field
+from hookbus.text.files import read_text
 
 LONGEST_ENTRY = 200
 

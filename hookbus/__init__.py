@@ -3,16 +3,6 @@
 # Names load on first use, so that `hookbus hook` and the in-process chain import nothing they do not need.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from hookbus.chain.errors import (
-        AccessError,
-        BlockedError,
-        ConfigError,
-        HandlerError,
-        HandlerTimeoutError,
-        HookbusError,
-        InvalidEventError,
-        UnavailableError,
-    )
     from hookbus.chain.event import Event
     from hookbus.chain.explain import Explanation
     from hookbus.chain.handler import Handler
@@ -28,7 +18,17 @@ if TYPE_CHECKING:
         NotMatcher,
     )
     from hookbus.chain.result import Result, Step
-    from hookbus.handlers.context import Context
+    from hookbus.errors import (
+        AccessError,
+        BlockedError,
+        ConfigError,
+        HandlerError,
+        HandlerTimeoutError,
+        HookbusError,
+        InvalidEventError,
+        UnavailableError,
+    )
+    from hookbus.handlers.toolkit.context import Context
     from hookbus.policy.loader import load_policy
     from hookbus.producer.async_producer import AsyncProducer
     from hookbus.producer.producer import Producer
@@ -65,32 +65,32 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AccessError": "chain.errors",
+    "AccessError": "errors",
     "AllMatchMatcher": "chain.matchers",
     "AnyMatchMatcher": "chain.matchers",
     "AsyncProducer": "producer.async_producer",
     "AttributeMatcher": "chain.matchers",
     "BaseMatcher": "chain.matchers",
-    "BlockedError": "chain.errors",
+    "BlockedError": "errors",
     "CallableMatcher": "chain.matchers",
-    "ConfigError": "chain.errors",
-    "Context": "handlers.context",
+    "ConfigError": "errors",
+    "Context": "handlers.toolkit.context",
     "Event": "chain.event",
     "EventNameMatcher": "chain.matchers",
     "EventNamePatternMatcher": "chain.matchers",
     "Explanation": "chain.explain",
     "Handler": "chain.handler",
-    "HandlerError": "chain.errors",
-    "HandlerTimeoutError": "chain.errors",
+    "HandlerError": "errors",
+    "HandlerTimeoutError": "errors",
     "HookManager": "chain.manager",
-    "HookbusError": "chain.errors",
-    "InvalidEventError": "chain.errors",
+    "HookbusError": "errors",
+    "InvalidEventError": "errors",
     "NotMatcher": "chain.matchers",
     "Producer": "producer.producer",
     "Result": "chain.result",
     "ResultReader": "producer.reader",
     "Step": "chain.result",
-    "UnavailableError": "chain.errors",
+    "UnavailableError": "errors",
     "load_policy": "policy.loader",
 }
 

@@ -12,8 +12,8 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
-from hookbus.chain.printable import safe, to_json
 from hookbus.masking.masker import Masker
+from hookbus.text.printable import safe, to_json
 
 LEVELS = ("debug", "info", "warning", "error")
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from hookbus.bus.bus import Bus
 from hookbus.chain.drivers import drive
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Status
 from hookbus.chain.run import Run
-from hookbus.handlers.context import Context
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.text.durations import parse_duration
 
 __all__ = ["Clock", "rehearse", "throwaway_context"]
 
@@ -42,7 +42,7 @@ def throwaway_context(name: str = "test", *, url: str | None = None, **options: 
     """
     with ExitStack() as cleanup:
         if url is None:
-            from hookbus.bus.embedded import throwaway_server
+            from hookbus.embedded.server import throwaway_server
 
             url = cleanup.enter_context(throwaway_server())
         bus = cleanup.enter_context(Bus(url, f"test-{new_id()}"))

@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from hookbus.chain.errors import ConfigError, HookbusError
-from hookbus.chain.printable import to_json
+from hookbus.errors import ConfigError, HookbusError
+from hookbus.text.printable import to_json
 
 REPLY_BYTES = 64 * 1024
 _IDLE_CONNECTIONS = 16

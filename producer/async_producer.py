@@ -19,24 +19,24 @@ class AsyncProducer(BaseProducer):
         deadline = self._deadline(timeout)
         review_wait = review_wait and seconds("review_wait", review_wait)
         try:
-            parcel = self._pack(event)
+            message = self._pack(event)
         except OverLimitError:
-            parcel = await self._apack_under_fresh_limits(event, deadline)
-        return self._settle(event, await self._deliver(parcel, deadline, review_wait))
+            message = await self._apack_under_fresh_limits(event, deadline)
+        return self._settle(event, await self._deliver(message, deadline, review_wait))
 
     async def emit(self, event: Event) -> str:
         """Hand the event over without waiting for its verdict, and return its id."""
         deadline = self._deadline(None)
         try:
-            parcel = self._pack(event)
+            message = self._pack(event)
         except OverLimitError:
-            parcel = await self._apack_under_fresh_limits(event, deadline)
+            message = await self._apack_under_fresh_limits(event, deadline)
         try:
-            await self._transport.emit(parcel, deadline)
+            await self._transport.emit(message, deadline)
         except BaseException:
             keep_id_for_resend(event)
             raise
-        return str(parcel.header["id"])
+        return str(message.header["id"])
 
     async def publish_batch(self, events: Iterable[Event], *, timeout: float | None = None) -> list[Result]:
         """The verdicts in the events' order, all within one timeout. A bad event costs only itself."""

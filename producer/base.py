@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import partial
 from time import monotonic
 
-from hookbus.bus.parcel import Parcel, check_header, header_of
+from hookbus.bus.message import Message, check_header, header_of
 from hookbus.bus.values import OverLimitError
 from hookbus.bus.verdicts import result_from
-from hookbus.chain.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result, result_of
+from hookbus.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
 from hookbus.producer.review_wait import wait_for_review
 from hookbus.producer.transport import ExpiredError, open_transport
 
@@ -47,7 +47,7 @@ class BaseProducer:
         timeout = self.timeout if timeout is None else seconds("timeout", timeout, above_zero=True)
         return monotonic() + timeout - min(timeout / 50, 0.02)  # the rest is for waking up and returning
 
-    def _pack(self, event: Event) -> Parcel:
+    def _pack(self, event: Event) -> Message:
         if not isinstance(event, Event):
             raise InvalidEventError(f'Publish an Event, such as Event("agent_start"), not {event!r:.80}.')
         event._begin_publishing()
@@ -55,46 +55,46 @@ class BaseProducer:
             event._lift_block()
         return self._pack_again(event)
 
-    def _pack_again(self, event: Event) -> Parcel:
-        return Parcel(header_of(event, self.source, self.labels), event.data, self._transport.limits)
+    def _pack_again(self, event: Event) -> Message:
+        return Message(header_of(event, self.source, self.labels), event.data, self._transport.limits)
 
-    def _pack_under_fresh_limits(self, event: Event, deadline: float) -> Parcel:
+    def _pack_under_fresh_limits(self, event: Event, deadline: float) -> Message:
         with suppress(HookbusError):
             self._transport.reload_limits(min(deadline, monotonic() + 1))
         return self._pack_again(event)
 
-    async def _apack_under_fresh_limits(self, event: Event, deadline: float) -> Parcel:
+    async def _apack_under_fresh_limits(self, event: Event, deadline: float) -> Message:
         from asyncio import to_thread
 
         return await to_thread(self._pack_under_fresh_limits, event, deadline)
 
-    async def _deliver(self, parcel: Parcel, deadline: float, review_wait: float) -> Result:
+    async def _deliver(self, message: Message, deadline: float, review_wait: float) -> Result:
         try:
-            result = await self._transport.publish(parcel, deadline)
+            result = await self._transport.publish(message, deadline)
         except HookbusError as error:
-            return self._without_verdict(parcel, error)
-        return await self._await_review(result, parcel, deadline, review_wait) if review_wait else result
+            return self._without_verdict(message, error)
+        return await self._await_review(result, message, deadline, review_wait) if review_wait else result
 
-    async def _await_review(self, result: Result, parcel: Parcel, deadline: float, wait: float) -> Result:
+    async def _await_review(self, result: Result, message: Message, deadline: float, wait: float) -> Result:
         """The wait is here and not in a gateway, so that losing the gateway leaves the call pending."""
         transport, timeout = self._transport, max(deadline - monotonic(), 1)
         until = min(monotonic(), deadline) + wait
 
         async def publish_again() -> Result | None:
             try:
-                again = parcel.again(new_id(), transport.limits)
+                again = message.again(new_id(), transport.limits)
                 return await transport.publish(again, min(monotonic() + timeout, deadline + wait))
             except HookbusError:
                 return None
 
         return await wait_for_review(result, partial(transport.decision, until=until), publish_again)
 
-    def _without_verdict(self, parcel: Parcel, error: HookbusError) -> Result:
+    def _without_verdict(self, message: Message, error: HookbusError) -> Result:
         if isinstance(error, InvalidEventError):
             raise error
         is_outage = isinstance(error, (ExpiredError, UnavailableError))
         status = "expired" if isinstance(error, ExpiredError) else "unavailable" if is_outage else "invalid"
-        result = result_from(parcel.header, parcel.data, {"status": status, "reason": str(error)})
+        result = result_from(message.header, message.data, {"status": status, "reason": str(error)})
         result.error = result.reason
         return result
 
@@ -124,10 +124,10 @@ class BaseProducer:
     async def _deliver_one_of_batch(self, event: Event, deadline: float) -> Result:
         try:
             try:
-                parcel = self._pack(event)
+                message = self._pack(event)
             except OverLimitError:
-                parcel = await self._apack_under_fresh_limits(event, deadline)
-            return await self._deliver(parcel, deadline, 0)
+                message = await self._apack_under_fresh_limits(event, deadline)
+            return await self._deliver(message, deadline, 0)
         except InvalidEventError as error:
             source = event.source or self.source
             return result_of(event, "invalid", reason=str(error), error=str(error), source=source)

@@ -7,8 +7,8 @@ from asyncio import Future
 from hookbus.bus.address import Address
 from hookbus.bus.errors import outage
 from hookbus.bus.keys import EMITTED
-from hookbus.bus.parcel import Parcel
-from hookbus.chain.errors import HookbusError
+from hookbus.bus.message import Message
+from hookbus.errors import HookbusError
 from hookbus.producer.route import expired
 
 
@@ -19,7 +19,7 @@ class Call:
         "is_accepted",
         "is_queued",
         "lane",
-        "parcel",
+        "message",
         "pause",
         "trouble",
         "verdict",
@@ -27,9 +27,9 @@ class Call:
     )
 
     def __init__(
-        self, parcel: Parcel, lane: str, deadline: float, ended: Future[bytes | HookbusError]
+        self, message: Message, lane: str, deadline: float, ended: Future[bytes | HookbusError]
     ) -> None:
-        self.parcel, self.lane, self.deadline, self.ended = parcel, lane, deadline, ended
+        self.message, self.lane, self.deadline, self.ended = message, lane, deadline, ended
         self.is_accepted = self.is_queued = self.was_served = False
         self.verdict = b""
         self.trouble: HookbusError | None = None  # what has stood in its way since the bus last answered

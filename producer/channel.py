@@ -18,11 +18,11 @@ from hookbus.bus.address import Node
 from hookbus.bus.errors import FullError, too_few_copies
 from hookbus.bus.keys import LANES, WAITING
 from hookbus.bus.link import PATIENCE, REPLICAS_MS, entries_of
-from hookbus.bus.parcel import Parcel
-from hookbus.bus.publishing import ACCEPTED, LATE, PUBLISH, parcel_arguments, refusal_for
+from hookbus.bus.message import Message
+from hookbus.bus.publishing import ACCEPTED, LATE, PUBLISH, message_arguments, refusal_for
 from hookbus.bus.scripts import Argument
 from hookbus.bus.verdicts import Marker
-from hookbus.chain.errors import HookbusError, UnavailableError
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.producer.alarm import Alarm
 from hookbus.producer.call import Call
 from hookbus.producer.connection import Connection
@@ -50,10 +50,10 @@ class Channel:
         self._alarm = Alarm(self._loop, self._give_up_overdue)
         self._outage_began, self._pause, self._last_used = math.inf, 0.0, 0.0
 
-    async def deliver(self, parcel: Parcel, lane: str, deadline: float) -> bytes:
+    async def deliver(self, message: Message, lane: str, deadline: float) -> bytes:
         """The packed verdict; or, for an emitted event, nothing once it is accepted."""
-        call = Call(parcel, lane, deadline, self._loop.create_future())
-        twins = self._calls.setdefault(parcel.fingerprint, [])
+        call = Call(message, lane, deadline, self._loop.create_future())
+        twins = self._calls.setdefault(message.fingerprint, [])
         twins.append(call)
         self._last_used = monotonic()
         self._alarm.set_by(deadline)
@@ -63,7 +63,7 @@ class Channel:
         finally:
             twins.remove(call)
             if not twins:
-                del self._calls[parcel.fingerprint]
+                del self._calls[message.fingerprint]
         if isinstance(outcome, HookbusError):
             raise outcome.with_traceback(None)  # many calls may share it
         return outcome
@@ -110,7 +110,7 @@ class Channel:
         to_server = self._route.clock.to_server
         arguments: list[Argument] = [lane, self._replies.name]
         for call in calls:
-            arguments += parcel_arguments(call.parcel, to_server(call.deadline) if lane == WAITING else 0)
+            arguments += message_arguments(call.message, to_server(call.deadline) if lane == WAITING else 0)
         command = writer.scripts.call(PUBLISH, self._route.shard, arguments)
         answered = partial(self._answered, calls, monotonic())
         if self._address.replicas:
@@ -151,7 +151,7 @@ class Channel:
         return None
 
     def _known(self, call: Call, marker: Marker, was_served: bool) -> None:
-        if marker.fingerprint != call.parcel.fingerprint:
+        if marker.fingerprint != call.message.fingerprint:
             return call.end(RefusedError(_ID_REUSED))
         call.accept(was_served)
         # The verdict goes to the stream of whoever sent the event first, so this call has to ask for it.
@@ -242,7 +242,7 @@ class Channel:
 def _in_portions(calls: list[Call]) -> Iterator[list[Call]]:
     start = size = 0
     for index, call in enumerate(calls, 1):
-        size += len(call.parcel.data)
+        size += len(call.message.data)
         if size >= _BYTES_AT_ONCE or index == len(calls):
             yield calls[start:index]
             start, size = index, 0

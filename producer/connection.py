@@ -16,7 +16,7 @@ from hookbus.bus.dialer import greeting
 from hookbus.bus.errors import outage, refusal
 from hookbus.bus.link import PATIENCE, pack_commands
 from hookbus.bus.scripts import Command, ScriptCache
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 
 OnReply = Callable[[Any], None]
 

@@ -11,11 +11,11 @@ from msgpack import unpackb
 
 from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.link import Link, entries_of
-from hookbus.bus.parcel import Parcel
-from hookbus.bus.publishing import ACCEPTED, PUBLISH, parcel_arguments
+from hookbus.bus.message import Message
+from hookbus.bus.publishing import ACCEPTED, PUBLISH, message_arguments
 from hookbus.bus.verdicts import unanswered, with_verdict
-from hookbus.chain.errors import HookbusError
 from hookbus.chain.result import Result
+from hookbus.errors import HookbusError
 from hookbus.producer.route import Replies, Route, expired
 
 _REPLIES_LIFE = 25.0  # a stream that may have expired is read from its start again
@@ -30,7 +30,7 @@ class Express:
         self._replies = Replies(route)
         self._last_used = 0.0
 
-    def publish(self, parcel: Parcel, deadline: float) -> Result | None:
+    def publish(self, message: Message, deadline: float) -> Result | None:
         route, replies, answer, was_served = self._route, self._replies, None, False
         link, self._link = self._link, None  # put back only when nothing is left to read on it
         try:
@@ -38,16 +38,16 @@ class Express:
             if (sent := monotonic()) - self._last_used > _REPLIES_LIFE:
                 replies.cursor = b"0"
             self._last_used = sent
-            arguments = (WAITING, replies.name, *parcel_arguments(parcel, route.clock.to_server(deadline)))
+            arguments = (WAITING, replies.name, *message_arguments(message, route.clock.to_server(deadline)))
             link.send(deadline, link.scripts.call(PUBLISH, route.shard, arguments), replies.read())
-            result = unanswered(parcel.header, parcel.data)
+            result = unanswered(message.header, message.data)
             now, was_served, answer = link.receive(deadline)
             route.clock.observe(now, sent, monotonic())
             while answer == ACCEPTED:
                 for replies.cursor, fields in entries_of(link.receive(deadline)):
-                    if parcel.fingerprint in fields:  # maybe beside the late verdict of an earlier call
+                    if message.fingerprint in fields:  # maybe beside the late verdict of an earlier call
                         self._link = link
-                        return with_verdict(result, unpackb(fields[fields.index(parcel.fingerprint) + 1]))
+                        return with_verdict(result, unpackb(fields[fields.index(message.fingerprint) + 1]))
                 link.send(deadline, replies.read())
             link.close()
         except HookbusError as error:
@@ -56,11 +56,11 @@ class Express:
         self._replies = Replies(route)
         return None
 
-    def emit(self, parcel: Parcel, deadline: float) -> bool:
+    def emit(self, message: Message, deadline: float) -> bool:
         link, self._link = self._link, None
         try:
             link = link or self._route.open(deadline)
-            arguments = (EMITTED, "", *parcel_arguments(parcel, 0))
+            arguments = (EMITTED, "", *message_arguments(message, 0))
             _, _, answer = link.call(deadline, *link.scripts.call(PUBLISH, self._route.shard, arguments))
         except HookbusError:
             if monotonic() >= deadline:

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from msgpack import Unpacker, unpackb
 
 from hookbus.bus.values import OverLimitError, pack
-from hookbus.chain.errors import AccessError, HookbusError, InvalidEventError, UnavailableError
+from hookbus.errors import AccessError, HookbusError, InvalidEventError, UnavailableError
 from hookbus.producer.http_responses import ResponseReader
 from hookbus.producer.transport import RefusedError
 

@@ -11,7 +11,7 @@ import math
 from collections import deque
 from time import monotonic
 
-from hookbus.chain.errors import HookbusError, UnavailableError
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.producer.http_asks import Ask, Reply
 from hookbus.producer.http_endpoint import Endpoint
 from hookbus.producer.http_line import CutOffError, Line, Waiter

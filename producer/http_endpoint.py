@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from hookbus.chain.errors import AccessError, ConfigError, HookbusError, UnavailableError
+from hookbus.errors import AccessError, ConfigError, HookbusError, UnavailableError
 from hookbus.producer.http_asks import EXCHANGE_PATH, Ask, pack_asks
 from hookbus.producer.transport import ExpiredError, RefusedError
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import cast
 
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.producer.http_asks import Ask, Reply, ReplyReader
 from hookbus.producer.http_endpoint import IDLE_SECONDS, PATIENCE, SMALL_BYTES, Endpoint
 from hookbus.producer.transport import RefusedError

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from msgpack import unpackb
 
 from hookbus.bus.limits import Limits
-from hookbus.bus.parcel import Parcel
+from hookbus.bus.message import Message
 from hookbus.bus.verdicts import Verdict, result_from
-from hookbus.chain.errors import HookbusError, UnavailableError
 from hookbus.chain.result import Result
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.producer.http_asks import Ask, Reply
 from hookbus.producer.http_endpoint import PATIENCE, SMALL_BYTES, Endpoint
 from hookbus.producer.http_express import HttpExpress
@@ -46,20 +46,20 @@ class HttpTransport:
         finally:
             express.close()
 
-    def publish_now(self, parcel: Parcel, deadline: float) -> Result | None:
-        reply = self._by_express(_about("publish", parcel, deadline))
-        return None if reply is None else _verdict(parcel, reply)
+    def publish_now(self, message: Message, deadline: float) -> Result | None:
+        reply = self._by_express(_about("publish", message, deadline))
+        return None if reply is None else _verdict(message, reply)
 
-    def emit_now(self, parcel: Parcel, deadline: float) -> bool:
-        if reply := self._by_express(_about("emit", parcel, deadline)):
+    def emit_now(self, message: Message, deadline: float) -> bool:
+        if reply := self._by_express(_about("emit", message, deadline)):
             _content(reply)
         return reply is not None
 
-    async def publish(self, parcel: Parcel, deadline: float) -> Result:
-        return _verdict(parcel, await self._channels.current().ask(_about("publish", parcel, deadline)))
+    async def publish(self, message: Message, deadline: float) -> Result:
+        return _verdict(message, await self._channels.current().ask(_about("publish", message, deadline)))
 
-    async def emit(self, parcel: Parcel, deadline: float) -> None:
-        _content(await self._channels.current().ask(_about("emit", parcel, deadline)))
+    async def emit(self, message: Message, deadline: float) -> None:
+        _content(await self._channels.current().ask(_about("emit", message, deadline)))
 
     async def decision(self, review_id: str, until: float) -> Verdict:
         try:
@@ -110,8 +110,8 @@ class HttpTransport:
         return HttpChannel(self._endpoint)
 
 
-def _about(kind: str, parcel: Parcel, deadline: float) -> Ask:
-    return Ask(kind, deadline, (parcel.packed_header, parcel.data))
+def _about(kind: str, message: Message, deadline: float) -> Ask:
+    return Ask(kind, deadline, (message.packed_header, message.data))
 
 
 def _content(reply: Reply) -> Any:
@@ -122,16 +122,16 @@ def _content(reply: Reply) -> Any:
     return reply.content
 
 
-def _verdict(parcel: Parcel, reply: Reply) -> Result:
+def _verdict(message: Message, reply: Reply) -> Result:
     if reply.code == 429:
         error, retry_after = reply.content["error"], reply.content.get("retry_after")
         refused = {"status": "invalid", "reason": error, "error": error, "retry_after": retry_after}
-        return result_from(parcel.header, parcel.data, refused)
+        return result_from(message.header, message.data, refused)
     content = _content(reply)
     try:
         source, labels, verdict = content
-        header = parcel.header | {"source": source, "labels": labels}
-        return result_from(header, parcel.data, unpackb(verdict))
+        header = message.header | {"source": source, "labels": labels}
+        return result_from(header, message.data, unpackb(verdict))
     except (TypeError, ValueError, LookupError, AttributeError):
         raise RefusedError(_NO_RESULT) from None
 

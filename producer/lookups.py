@@ -9,8 +9,8 @@ from hookbus.bus.records import read_record
 from hookbus.bus.reviews import review_state
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Marker, result_from
-from hookbus.chain.errors import AccessError
 from hookbus.chain.result import Result
+from hookbus.errors import AccessError
 from hookbus.producer.review_wait import show_decision
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Self
 
-from hookbus.bus.parcel import Parcel
+from hookbus.bus.message import Message
 from hookbus.bus.values import OverLimitError
-from hookbus.chain.errors import HookbusError
 from hookbus.chain.event import Event
 from hookbus.chain.result import Result
+from hookbus.errors import HookbusError
 from hookbus.producer.background import in_background
 from hookbus.producer.base import BaseProducer, as_batch, keep_id_for_resend, seconds
 
@@ -29,15 +29,15 @@ class Producer(BaseProducer):
         """
         deadline = self._deadline(timeout)
         review_wait = review_wait and seconds("review_wait", review_wait)
-        parcel = self._parcel(event, deadline)
+        message = self._message(event, deadline)
         try:
-            result = self._transport.publish_now(parcel, deadline)
+            result = self._transport.publish_now(message, deadline)
         except HookbusError as error:
-            result = self._without_verdict(parcel, error)
+            result = self._without_verdict(message, error)
         if result is None:
-            result = in_background(self._deliver(parcel, deadline, review_wait))
+            result = in_background(self._deliver(message, deadline, review_wait))
         elif review_wait and result.status == "pending":
-            result = in_background(self._await_review(result, parcel, deadline, review_wait))
+            result = in_background(self._await_review(result, message, deadline, review_wait))
         return self._settle(event, result)
 
     def emit(self, event: Event) -> str:
@@ -46,14 +46,14 @@ class Producer(BaseProducer):
         Raises a `HookbusError` unless the bus confirmed it. It is then safe to emit the event again.
         """
         deadline = self._deadline(None)
-        parcel = self._parcel(event, deadline)
+        message = self._message(event, deadline)
         try:
-            if not self._transport.emit_now(parcel, deadline):
-                in_background(self._transport.emit(parcel, deadline))
+            if not self._transport.emit_now(message, deadline):
+                in_background(self._transport.emit(message, deadline))
         except BaseException:
             keep_id_for_resend(event)
             raise
-        return str(parcel.header["id"])
+        return str(message.header["id"])
 
     def publish_batch(self, events: Iterable[Event], *, timeout: float | None = None) -> list[Result]:
         """The verdicts in the events' order, all within one timeout. A bad event costs only itself."""
@@ -77,7 +77,7 @@ class Producer(BaseProducer):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _parcel(self, event: Event, deadline: float) -> Parcel:
+    def _message(self, event: Event, deadline: float) -> Message:
         try:
             return self._pack(event)
         except OverLimitError:

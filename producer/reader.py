@@ -15,12 +15,12 @@ from typing import Any, Self
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Shard
-from hookbus.bus.parcel import LONGEST_TEXT
+from hookbus.bus.message import LONGEST_TEXT
 from hookbus.bus.records import read_record
 from hookbus.bus.scripts import Script
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError, HookbusError, UnavailableError
 from hookbus.chain.result import Result
+from hookbus.errors import ConfigError, HookbusError, UnavailableError
+from hookbus.text.durations import parse_duration
 
 _READ = Script(__file__, "read_results", uses=["streams"])
 _RELEASE = Script(__file__, "release_results")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import shard_of
 from hookbus.bus.limits import Limits
-from hookbus.bus.parcel import Parcel
+from hookbus.bus.message import Message
 from hookbus.bus.verdicts import Verdict
 from hookbus.chain.result import Result
 from hookbus.producer.express import Express
@@ -36,17 +36,17 @@ class RedisTransport:
     def reload_limits(self, deadline: float) -> None:
         self._bus.load(deadline)
 
-    def publish_now(self, parcel: Parcel, deadline: float) -> Result | None:
-        return self._by_express(Express.publish, parcel, deadline)
+    def publish_now(self, message: Message, deadline: float) -> Result | None:
+        return self._by_express(Express.publish, message, deadline)
 
-    def emit_now(self, parcel: Parcel, deadline: float) -> bool:
-        return bool(self._by_express(Express.emit, parcel, deadline))
+    def emit_now(self, message: Message, deadline: float) -> bool:
+        return bool(self._by_express(Express.emit, message, deadline))
 
-    def publish(self, parcel: Parcel, deadline: float) -> Awaitable[Result]:
-        return self._switchboards.current().publish(parcel, deadline)
+    def publish(self, message: Message, deadline: float) -> Awaitable[Result]:
+        return self._switchboards.current().publish(message, deadline)
 
-    async def emit(self, parcel: Parcel, deadline: float) -> None:
-        await self._switchboards.current().emit(parcel, deadline)
+    async def emit(self, message: Message, deadline: float) -> None:
+        await self._switchboards.current().emit(message, deadline)
 
     async def decision(self, review_id: str, until: float) -> Verdict:
         return await self._switchboards.current().decision(review_id, until)
@@ -60,15 +60,15 @@ class RedisTransport:
         self._bus.close()
 
     def _by_express(
-        self, send: Callable[[Express, Parcel, float], Answer], parcel: Parcel, deadline: float
+        self, send: Callable[[Express, Message, float], Answer], message: Message, deadline: float
     ) -> Answer | None:
         bus = self._bus
         if bus.address.replicas:
             return None
         if not bus.known_shards:
             bus.load(deadline)
-        shard = shard_of(parcel.header.get("source"), parcel.header["id"], len(bus.known_shards))
-        return self._expresses.lend(shard, send, parcel, deadline)
+        shard = shard_of(message.header.get("source"), message.header["id"], len(bus.known_shards))
+        return self._expresses.lend(shard, send, message, deadline)
 
     def _new_expresses(self, shard: int) -> list[Express]:
         shards = self._bus.known_shards

@@ -15,11 +15,11 @@ from msgpack import unpackb
 from hookbus.bus.bus import Bus
 from hookbus.bus.errors import outage
 from hookbus.bus.keys import EMITTED, WAITING, shard_of
-from hookbus.bus.parcel import Parcel
+from hookbus.bus.message import Message
 from hookbus.bus.reviews import review_state
 from hookbus.bus.verdicts import Verdict, result_from
-from hookbus.chain.errors import HookbusError, UnavailableError
 from hookbus.chain.result import Result
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.producer.channel import Channel
 from hookbus.producer.lookups import look_up_result
 from hookbus.producer.route import Route
@@ -35,18 +35,20 @@ class Switchboard:
         self._channels: dict[int, Channel] = {}
         self._executor = ThreadPoolExecutor(4, "hookbus-lookup")  # an outage must not clog the program's own
 
-    async def publish(self, parcel: Parcel, deadline: float) -> Result:
-        return result_from(parcel.header, parcel.data, unpackb(await self.packed_verdict(parcel, deadline)))
+    async def publish(self, message: Message, deadline: float) -> Result:
+        return result_from(
+            message.header, message.data, unpackb(await self.packed_verdict(message, deadline))
+        )
 
-    async def packed_verdict(self, parcel: Parcel, deadline: float) -> bytes:
+    async def packed_verdict(self, message: Message, deadline: float) -> bytes:
         if not self._bus.known_shards:
             await self._load(deadline)
-        return await self._channel_for(parcel).deliver(parcel, WAITING, deadline)
+        return await self._channel_for(message).deliver(message, WAITING, deadline)
 
-    async def emit(self, parcel: Parcel, deadline: float) -> None:
+    async def emit(self, message: Message, deadline: float) -> None:
         if not self._bus.known_shards:
             await self._load(deadline)
-        await self._channel_for(parcel).deliver(parcel, EMITTED, deadline)
+        await self._channel_for(message).deliver(message, EMITTED, deadline)
 
     async def decision(self, review_id: str, until: float) -> Verdict:
         pause = 0.02
@@ -79,9 +81,9 @@ class Switchboard:
         for channel in self._channels.values():
             channel.close()
 
-    def _channel_for(self, parcel: Parcel) -> Channel:
+    def _channel_for(self, message: Message) -> Channel:
         shards = self._bus.known_shards
-        number = shard_of(parcel.header.get("source"), parcel.header["id"], len(shards))
+        number = shard_of(message.header.get("source"), message.header["id"], len(shards))
         if (channel := self._channels.get(number)) is None:
             route = Route(self._bus, shards[number], self._source)
             channel = self._channels[number] = Channel(route, self._executor)

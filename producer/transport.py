@@ -1,4 +1,4 @@
-"""How a producer's parcels get to the bus: straight to Redis, or through a gateway."""
+"""How a producer's messages get to the bus: straight to Redis, or through a gateway."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Protocol
 
 from hookbus.bus.address import default_url, is_gateway
 from hookbus.bus.limits import Limits
-from hookbus.bus.parcel import Parcel
+from hookbus.bus.message import Message
 from hookbus.bus.verdicts import Verdict
-from hookbus.chain.errors import HookbusError
 from hookbus.chain.result import Result
+from hookbus.errors import HookbusError
 
 
 class ExpiredError(HookbusError):
@@ -35,15 +35,15 @@ class Transport(Protocol):
     def reload_limits(self, deadline: float) -> None:
         """Blocks. Called before an event is refused, in case they have been raised."""
 
-    def publish_now(self, parcel: Parcel, deadline: float) -> Result | None:
-        """The usual case, on the caller's own thread. None leaves the parcel to `publish`."""
+    def publish_now(self, message: Message, deadline: float) -> Result | None:
+        """The usual case, on the caller's own thread. None leaves the message to `publish`."""
 
-    def emit_now(self, parcel: Parcel, deadline: float) -> bool:
-        """Likewise. False leaves the parcel to `emit`."""
+    def emit_now(self, message: Message, deadline: float) -> bool:
+        """Likewise. False leaves the message to `emit`."""
 
-    def publish(self, parcel: Parcel, deadline: float) -> Awaitable[Result]: ...
+    def publish(self, message: Message, deadline: float) -> Awaitable[Result]: ...
 
-    async def emit(self, parcel: Parcel, deadline: float) -> None: ...
+    async def emit(self, message: Message, deadline: float) -> None: ...
 
     async def decision(self, review_id: str, until: float) -> Verdict:
         """What a review's end changes in a pending result. Nothing, and no error, if none comes in time."""

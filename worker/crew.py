@@ -6,8 +6,8 @@ from time import perf_counter
 
 import structlog
 
-from hookbus.chain.errors import describe
 from hookbus.chain.run import Turn
+from hookbus.errors import describe
 from hookbus.logs import in_hand
 from hookbus.worker.job import Job
 from hookbus.worker.pool import Pool

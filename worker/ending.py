@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from hookbus.bus.parcel import Header
+from hookbus.bus.message import Header
 from hookbus.bus.records import masked_words
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Edit, Verdict

@@ -10,11 +10,11 @@ from typing import Any
 from msgpack import unpackb
 
 from hookbus.bus.limits import Limits
-from hookbus.bus.parcel import FINGERPRINT_BYTES, Header, check_size, read_header, seen_name
+from hookbus.bus.message import FINGERPRINT_BYTES, Header, check_size, read_header, seen_name
 from hookbus.bus.scripts import Argument
 from hookbus.bus.values import pack, unpack_data
-from hookbus.chain.errors import InvalidEventError
 from hookbus.chain.event import Event, new_id
+from hookbus.errors import InvalidEventError
 from hookbus.worker.ending import Ending
 
 PROGRESS_VERSION = 1

@@ -7,8 +7,8 @@ from typing import Any
 
 import structlog
 
-from hookbus.chain.errors import describe
 from hookbus.chain.tracing import is_tracing
+from hookbus.errors import describe
 
 _ASKING = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _FLUSH_SECONDS = 3

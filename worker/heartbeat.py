@@ -13,8 +13,8 @@ from hookbus.bus.freezes import read_freezes
 from hookbus.bus.link import as_dict
 from hookbus.bus.records import Recorder
 from hookbus.bus.scripts import Script
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.manager import HookManager
+from hookbus.errors import ConfigError
 from hookbus.logs import mask_logs_with
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import Masker

@@ -14,8 +14,8 @@ from hookbus.bus.keys import Shard
 from hookbus.bus.records import read_pages
 from hookbus.bus.result_index import Draft
 from hookbus.bus.scripts import Script
-from hookbus.chain.errors import HookbusError
 from hookbus.chain.event import new_id
+from hookbus.errors import HookbusError
 
 _TEND = Script(__file__, "tend_index")
 _ROUND_SECONDS = 1.0

@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Any
 
 from msgpack import unpackb
 
-from hookbus.bus.parcel import check_size
+from hookbus.bus.message import check_size
 from hookbus.bus.records import masked_words
 from hookbus.bus.values import repack_data
 from hookbus.bus.verdicts import Edit, Verdict, apply_changes
-from hookbus.chain.errors import InvalidEventError
 from hookbus.chain.event import Event
 from hookbus.chain.index import Chain
 from hookbus.chain.result import Status
 from hookbus.chain.run import Run, Turn
 from hookbus.chain.tracing import start_run
+from hookbus.errors import InvalidEventError
 from hookbus.worker.ending import Ending, add_particulars, pack_ending, stopped
 from hookbus.worker.entry import Entry
 from hookbus.worker.refunds import refunding_turns

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import structlog
 
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 
 Value = TypeVar("Value")
 

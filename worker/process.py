@@ -19,7 +19,7 @@ from typing import NoReturn
 
 import structlog
 
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.logs import configure_logging
 from hookbus.worker.orders import ALIVE, FAILED, READY, REPLACED, RETIRING, SUSPECTS, Orders
 from hookbus.worker.settings import GRACE_SECONDS, TICK

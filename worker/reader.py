@@ -14,7 +14,7 @@ from time import monotonic, perf_counter
 from hookbus.bus.keys import GROUP
 from hookbus.bus.link import Link, entries_of
 from hookbus.bus.scripts import Command
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.worker.crew import Crew
 from hookbus.worker.entry import Entry
 from hookbus.worker.job import Job

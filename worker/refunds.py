@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 import structlog
 from msgpack import unpackb
 
-from hookbus.bus.parcel import seen_name
+from hookbus.bus.message import seen_name
 from hookbus.bus.records import entry_time
 from hookbus.bus.scripts import Script
 from hookbus.bus.verdicts import Marker

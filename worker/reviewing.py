@@ -9,8 +9,8 @@ from msgpack import unpackb
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import EMITTED
-from hookbus.bus.parcel import Header, Parcel
-from hookbus.bus.publishing import PUBLISH, parcel_arguments, refusal_for
+from hookbus.bus.message import Header, Message
+from hookbus.bus.publishing import PUBLISH, message_arguments, refusal_for
 from hookbus.bus.records import Recorder, masked_words
 from hookbus.bus.reviews import read_review
 from hookbus.bus.scripts import Script
@@ -76,8 +76,8 @@ def run_approved_events(bus: Bus) -> None:
 
 
 def _emit(bus: Bus, header: Header, data: bytes) -> None:
-    parcel = Parcel(header, unpackb(data), bus.known_limits)
+    message = Message(header, unpackb(data), bus.known_limits)
     shard = bus.shard_for(header.get("source"), header["id"])
-    _, _, answer = bus.run(PUBLISH, shard, EMITTED, "", *parcel_arguments(parcel, 0))
+    _, _, answer = bus.run(PUBLISH, shard, EMITTED, "", *message_arguments(message, 0))
     if isinstance(answer, int) and answer < 0:
         raise refusal_for(answer)

@@ -12,9 +12,9 @@ from time import monotonic
 
 import structlog
 
+from hookbus import errors
 from hookbus.bus.bus import Bus
-from hookbus.chain import errors
-from hookbus.chain.errors import ConfigError, HookbusError
+from hookbus.errors import ConfigError, HookbusError
 from hookbus.worker.child import Child
 from hookbus.worker.hook_source import HookSource
 from hookbus.worker.indexer import indexing

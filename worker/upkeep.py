@@ -13,7 +13,7 @@ from hookbus.bus import dead_letters
 from hookbus.bus.bus import Bus
 from hookbus.bus.link import PATIENCE
 from hookbus.bus.scripts import Argument, Script
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.worker.crew import Crew
 from hookbus.worker.entry import Entry
 from hookbus.worker.lane import Lane

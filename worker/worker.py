@@ -18,7 +18,7 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.clock import ServerClock
 from hookbus.bus.fleet import SILENCE_SECONDS, WorkerInfo
 from hookbus.bus.keys import LANES, Shard
-from hookbus.chain.errors import HookbusError, UnavailableError
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.worker.crew import Crew
 from hookbus.worker.exporting import flush_spans, start_exporting
 from hookbus.worker.heartbeat import Heartbeat, OtherHooksError

@@ -16,8 +16,8 @@ from benchmarks.systems.with_hookbus import alone, ask, expect
 from benchmarks.workload import CALLERS, WrongVerdictError, many_callers, time_calls, tool_call
 from hookbus import AsyncProducer, Event, Producer, Result
 from hookbus.bus.bus import Bus
-from hookbus.operations.metrics import read_totals
-from hookbus.operations.status import read_status
+from hookbus.monitoring.metrics import read_totals
+from hookbus.monitoring.status import read_status
 from tests.support import wait_until
 
 BACKLOG = 100_000

@@ -10,10 +10,10 @@ from hookbus.adapters.calls import refusal, withheld
 from hookbus.adapters.plain import to_plain, with_changes
 from hookbus.adapters.publisher import AnyBus, Publisher, no_verdict
 from hookbus.adapters.tool_kinds import ToolKind, Tools, read_tools
-from hookbus.chain.errors import ConfigError, HookbusError, describe
 from hookbus.chain.event import Event, copy_data, new_id
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
+from hookbus.errors import ConfigError, HookbusError, describe
 
 Session = str | Callable[..., Any] | None
 

@@ -11,7 +11,7 @@ from hookbus.adapters.calls import refusal
 from hookbus.adapters.checkpoint import Call, Checkpoint, Refusal, Session, ToolCallError
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.tool_kinds import Tools
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,7 +9,7 @@ from hookbus.adapters.mcp_results import MCP, NOT_A_RESULT, Output, error_result
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.chain.event import new_id
-from hookbus.chain.extras import needing_extra
+from hookbus.extras import needing_extra
 
 with needing_extra("fastmcp", "The guard for FastMCP"):
     from fastmcp import Context

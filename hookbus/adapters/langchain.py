@@ -8,7 +8,7 @@ from typing import Any
 from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.tool_kinds import Tools
-from hookbus.chain.extras import needing_extra
+from hookbus.extras import needing_extra
 
 with needing_extra("langchain", "The guard for LangChain and LangGraph"):
     from langchain.agents.middleware import AgentMiddleware

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 
 LONGEST_LINE = 64 * 2**20
 

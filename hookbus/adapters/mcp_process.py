@@ -15,7 +15,7 @@ from hookbus.adapters.checkpoint import Checkpoint
 from hookbus.adapters.mcp_pipes import Pipes
 from hookbus.adapters.mcp_proxy import Proxy
 from hookbus.chain.drivers import in_thread
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 FINISHING_SECONDS = 30  # for the calls in hand, once either side has ended
 LEAVING_SECONDS = 2  # for the server, after its input ends and again after SIGTERM

@@ -13,10 +13,10 @@ from hookbus.adapters.calls import refusal
 from hookbus.adapters.checkpoint import Call, Checkpoint, ToolCallError
 from hookbus.adapters.mcp_pipes import Pipes, parse
 from hookbus.adapters.mcp_results import MCP, NOT_A_RESULT, Output, error_result
-from hookbus.chain.errors import describe
 from hookbus.chain.event import new_id
 from hookbus.chain.fields import look_up
-from hookbus.chain.printable import safe
+from hookbus.errors import describe
+from hookbus.text.printable import safe
 
 MOST_CALLS = 256
 PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32602, -32603

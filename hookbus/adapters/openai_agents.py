@@ -10,9 +10,9 @@ from typing import Any, TypeVar, cast
 from hookbus.adapters.checkpoint import Call, Checkpoint, Session
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.tool_kinds import ToolKind, Tools
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import new_id
-from hookbus.chain.extras import needing_extra
+from hookbus.errors import ConfigError
+from hookbus.extras import needing_extra
 
 with needing_extra("openai-agents", "The guard for the OpenAI Agents SDK"):
     from agents import AgentBase, Handoff, RunContextWrapper, Tool, get_current_trace

@@ -23,7 +23,7 @@ from agents.tool_context import ToolContext
 from hookbus.adapters.calls import refusal
 from hookbus.adapters.checkpoint import Call, Refusal, ToolCallError
 from hookbus.adapters.tool_kinds import ToolKind
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 Begin = Callable[[str, dict[str, Any], Any, ToolKind | None], Call]
 

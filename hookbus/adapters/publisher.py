@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from hookbus.chain.awaiting import callers_loop, wait_for
 from hookbus.chain.drivers import in_thread
-from hookbus.chain.errors import ConfigError, describe
 from hookbus.chain.event import Event
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result, result_of
+from hookbus.errors import ConfigError, describe
 
 
 class AnyProducer(Protocol):

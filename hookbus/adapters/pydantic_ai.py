@@ -8,7 +8,7 @@ from typing import Any
 from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.tool_kinds import Tools
-from hookbus.chain.extras import needing_extra
+from hookbus.extras import needing_extra
 
 with needing_extra("pydantic-ai", "The guard for Pydantic AI"):
     from pydantic_ai import RunContext, ToolReturn

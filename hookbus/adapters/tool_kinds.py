@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hookbus.adapters.calls import KINDS, particulars
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.fields import look_up
+from hookbus.errors import ConfigError
 
 Tools = Mapping[str, str | Mapping[str, str | Sequence[str]]]
 

@@ -12,7 +12,7 @@ from hookbus.archive.lines import Line, describe_gap, time_text
 from hookbus.archive.streams import Streams
 from hookbus.archive.writer import ChangedError, Writer
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import UnavailableError
+from hookbus.errors import UnavailableError
 
 log = structlog.get_logger("hookbus")
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hookbus.archive.lines import Line, unseal
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 _DAY_FILE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})\.jsonl")
 _LONGEST_LINE = 16 << 20  # far more than any record needs, so only a damaged file gets there

@@ -10,7 +10,7 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.link import as_dict
 from hookbus.bus.scripts import Script
 from hookbus.bus.versions import refuse_newer
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 MOST_ARCHIVES = 100  # past this, the bus forgets the head that has stood still the longest
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
-from hookbus.chain.errors import ConfigError
-from hookbus.chain.printable import to_json
+from hookbus.errors import ConfigError
+from hookbus.text.printable import to_json
 
 VERSION = 1
 NO_HASH = "0" * 64  # what the first line of all has for `prev`

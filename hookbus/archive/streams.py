@@ -16,7 +16,7 @@ from hookbus.bus.keys import Scope, Shard
 from hookbus.bus.link import as_dict
 from hookbus.bus.records import entry_time, read_record
 from hookbus.bus.scripts import Script
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 _READ = Script(__file__, "read_stream", uses=["streams"])
 _UNKNOWN = -1

@@ -11,8 +11,8 @@ from hookbus.archive.head import Head, read_heads, save_head
 from hookbus.archive.lines import OPENING, Line, seal, time_text
 from hookbus.archive.recovery import recover
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.event import new_id
+from hookbus.errors import ConfigError
 
 log = structlog.get_logger("hookbus")
 

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote, unquote
 
-from hookbus.bus import places
-from hookbus.chain.errors import ConfigError
+from hookbus import places
+from hookbus.errors import ConfigError
 
 if TYPE_CHECKING:
     from ssl import SSLContext

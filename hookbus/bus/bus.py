@@ -21,7 +21,7 @@ from hookbus.bus.limits import Limits
 from hookbus.bus.link import REPLICAS_MS, Link, as_dict
 from hookbus.bus.scripts import Argument, Command, Script
 from hookbus.bus.versions import refuse_newer
-from hookbus.chain.errors import ConfigError, UnavailableError
+from hookbus.errors import ConfigError, UnavailableError
 
 if TYPE_CHECKING:
     from redis import Redis

@@ -14,7 +14,7 @@ from hookbus.bus.keys import Scope
 from hookbus.bus.link import Link, as_dict
 from hookbus.bus.scripts import Command
 from hookbus.bus.sentinel_watch import SentinelWatch, Watched
-from hookbus.chain.errors import AccessError, ConfigError, HookbusError, UnavailableError
+from hookbus.errors import AccessError, ConfigError, HookbusError, UnavailableError
 
 _ASKING_SECONDS = 1.0  # for each Sentinel or node, so that a silent one leaves time for the next
 _NEWS_SECONDS = 2.0  # for the news of a failover to reach every Sentinel or node

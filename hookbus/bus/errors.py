@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hookbus.bus.address import Address
-from hookbus.chain.errors import AccessError, HookbusError, UnavailableError
+from hookbus.errors import AccessError, HookbusError, UnavailableError
 
 _NOT_RUN_YET = ("NOSCRIPT", "MOVED", "ASK", "TRYAGAIN", "READONLY")
 _SLOT_MOVING = "The Cluster is moving this part of the bus, which pauses until that is done."

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.link import as_dict
-from hookbus.bus.parcel import LONGEST_TEXT
-from hookbus.chain.errors import ConfigError
+from hookbus.bus.message import LONGEST_TEXT
+from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
 
 FREEZE_VERSION = 1

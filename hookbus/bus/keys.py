@@ -8,7 +8,7 @@ from functools import lru_cache
 from urllib.parse import quote
 from zlib import crc32
 
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 GROUP = "workers"
 WAITING, EMITTED = LANES = ("waiting", "emitted")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 MIB = 1 << 20
 DAY = 86_400

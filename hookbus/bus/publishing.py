@@ -1,12 +1,12 @@
-"""Hands parcels to a shard, and reads what it answered."""
+"""Hands messages to a shard, and reads what it answered."""
 
 from __future__ import annotations
 
 from hookbus.bus.errors import FullError
-from hookbus.bus.parcel import Parcel
+from hookbus.bus.message import Message
 from hookbus.bus.scripts import Argument, Script
 from hookbus.bus.values import OverLimitError
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 
 PUBLISH = Script(__file__, "publish")
 
@@ -26,9 +26,9 @@ _REFUSALS: dict[int, tuple[type[HookbusError], str]] = {
 }
 
 
-def parcel_arguments(parcel: Parcel, deadline_ms: int) -> tuple[Argument, ...]:
+def message_arguments(message: Message, deadline_ms: int) -> tuple[Argument, ...]:
     """One event's part of the script's arguments. `deadline_ms` is 0 if nobody waits."""
-    return parcel.seen, parcel.fingerprint, deadline_ms, parcel.packed_header, parcel.data
+    return message.seen, message.fingerprint, deadline_ms, message.packed_header, message.data
 
 
 def refusal_for(answer: int) -> HookbusError:

@@ -10,7 +10,7 @@ from msgpack import unpackb
 
 from hookbus.bus.keys import Shard
 from hookbus.bus.link import as_dict
-from hookbus.bus.parcel import Header
+from hookbus.bus.message import Header
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Edit, Verdict, apply_changes
 from hookbus.bus.versions import refuse_newer

@@ -13,8 +13,8 @@ from hookbus.bus.records import unpack_record
 from hookbus.bus.scripts import Script
 from hookbus.bus.verdicts import Verdict
 from hookbus.bus.versions import refuse_newer
-from hookbus.chain.errors import ConfigError, HookbusError
 from hookbus.chain.result import Result, ReviewState
+from hookbus.errors import ConfigError, HookbusError
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import Masker
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from msgpack import Packer, Unpacker, unpackb
 
-from hookbus.chain.errors import InvalidEventError, describe
 from hookbus.chain.scalars import SCALARS, as_scalar, is_a
+from hookbus.errors import InvalidEventError, describe
 
 MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in memory
 

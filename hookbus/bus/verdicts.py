@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgpack import unpackb
 
-from hookbus.bus.parcel import FINGERPRINT_BYTES, Header
+from hookbus.bus.message import FINGERPRINT_BYTES, Header
 from hookbus.bus.values import pack_exactly
 from hookbus.chain.result import Result, Step
 

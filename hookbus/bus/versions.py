@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 
 def refuse_newer(what: str, found: int | str | bytes, known: int) -> None:

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any
 
-from hookbus.chain.errors import HandlerError, describe
+from hookbus.errors import HandlerError, describe
 
 _THREAD_NAME = "hookbus-loop"
 _loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}  # by process too: no thread survives a fork

@@ -9,9 +9,9 @@ from concurrent.futures import Future, wait
 from time import perf_counter
 from typing import Any
 
-from hookbus.chain.errors import HandlerError
 from hookbus.chain.event import Event
 from hookbus.chain.run import Run, Turn
+from hookbus.errors import HandlerError
 
 
 def drive(run: Run, turns: Iterable[Turn]) -> None:

@@ -8,7 +8,7 @@ import time
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from hookbus.chain.errors import InvalidEventError
+from hookbus.errors import InvalidEventError
 
 if TYPE_CHECKING:
     from hookbus.chain.result import Result

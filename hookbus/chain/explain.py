@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hookbus.chain.drivers import drive
-from hookbus.chain.errors import describe
 from hookbus.chain.event import Event, copy_data
 from hookbus.chain.handler import Handler
 from hookbus.chain.index import Chain, Link
 from hookbus.chain.result import Status
 from hookbus.chain.run import Run, Turn
+from hookbus.errors import describe
 
 explaining: ContextVar[bool] = ContextVar("explaining", default=False)
 

@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, get_args
 
-from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import BaseMatcher, CallableMatcher, as_matcher, ask
+from hookbus.errors import ConfigError, HandlerError
 
 OnError = Literal["raise", "block", "continue"]
 Mode = Literal["enforce", "review", "shadow"]

@@ -9,7 +9,6 @@ from time import perf_counter
 from typing import Self, TypeVar
 
 from hookbus.chain.drivers import adrive, drive
-from hookbus.chain.errors import ConfigError, InvalidEventError
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.explain import Explanation, explain
 from hookbus.chain.handler import Handler, HandlerFunction, Mode, OnError
@@ -18,6 +17,7 @@ from hookbus.chain.matchers import BaseMatcher, EventNameMatcher
 from hookbus.chain.result import Result, Step, result_of
 from hookbus.chain.run import Run, Turn
 from hookbus.chain.tracing import is_tracing, start_run
+from hookbus.errors import ConfigError, InvalidEventError
 
 Function = TypeVar("Function", bound=HandlerFunction)
 

@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
-from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.event import Event
 from hookbus.chain.fields import look_up
-from hookbus.chain.globs import compile_glob, is_glob, literal_prefix
-from hookbus.chain.printable import brief
+from hookbus.errors import ConfigError, HandlerError
+from hookbus.text.globs import compile_glob, is_glob, literal_prefix
+from hookbus.text.printable import brief
 
 ANY_NAME = frozenset({""})
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from hookbus.chain.errors import BlockedError
 from hookbus.chain.event import Event
+from hookbus.errors import BlockedError
 
 Status = Literal["allowed", "blocked", "pending", "failed", "invalid", "expired", "unavailable"]
 ReviewState = Literal["pending", "approved", "rejected", "lapsed"]

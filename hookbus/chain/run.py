@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
 
-from hookbus.chain.errors import HandlerTimeoutError, describe
 from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler
 from hookbus.chain.index import Chain, Link
 from hookbus.chain.matchers import ask
 from hookbus.chain.result import Outcome, Status
+from hookbus.errors import HandlerTimeoutError, describe
 
 log = logging.getLogger("hookbus")
 

@@ -11,7 +11,7 @@ import click
 
 from hookbus.bus.bus import Bus
 from hookbus.cli.options import DURATION, Function, setting
-from hookbus.operations.alerts import BURST, SECRET_VARIABLE, AlertSettings, Announcer
+from hookbus.monitoring.alerts import BURST, SECRET_VARIABLE, AlertSettings, Announcer
 
 
 def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:

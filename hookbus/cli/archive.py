@@ -15,9 +15,9 @@ from hookbus.archive.files import Folder
 from hookbus.archive.head import Head, read_heads
 from hookbus.archive.verifying import Finding, Verification
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import AccessError, ConfigError, HookbusError, UnavailableError
 from hookbus.cli.options import DURATION, bus_options, json_option, setting
 from hookbus.cli.output import BLOCKED, note, print_json, safe, some
+from hookbus.errors import AccessError, ConfigError, HookbusError, UnavailableError
 from hookbus.logs import configure_logging
 
 _DAY = 86_400

@@ -12,12 +12,12 @@ import click
 
 from hookbus.archive.files import Folder
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.backtest_report import headline, notes_on, print_report
 from hookbus.cli.options import bus_options, json_option, moment
 from hookbus.cli.output import BLOCKED, WRONG_USE, note, print_json
 from hookbus.cli.progress import FileProgress
-from hookbus.operations.event_files import EventFile
+from hookbus.errors import ConfigError
+from hookbus.event_files.reading import EventFile
 from hookbus.policy.backtest.replay import open_replay
 from hookbus.policy.backtest.run import Backtest, ClockName, Outcome
 from hookbus.policy.backtest.sources import ArchiveSource, FileSource, Period, Source, StreamSource

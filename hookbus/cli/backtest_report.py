@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 
 import click
 
-from hookbus.chain.printable import to_json
 from hookbus.cli.listing import brief, local_time
 from hookbus.cli.output import print_table, safe, some
 from hookbus.policy.backtest.run import Outcome
 from hookbus.policy.backtest.tally import Tally
+from hookbus.text.printable import to_json
 
 _MOST_AGENTS = 20
 _STOPS = ("blocked", "pending", "failed", "shadowed")

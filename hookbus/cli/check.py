@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from hookbus.chain.errors import ConfigError
-from hookbus.chain.extras import MissingExtraError
 from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import BLOCKED, note, print_json, safe
+from hookbus.errors import ConfigError
+from hookbus.extras import MissingExtraError
 from hookbus.policy.offline import quietly
 from hookbus.policy.problems import PolicyError, Problem
 from hookbus.policy.sources import import_hooks, is_python

@@ -13,7 +13,7 @@ from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import BLOCKED, note, print_json
 from hookbus.demo.story import LOG_LEVEL, scenes
 from hookbus.logs import configure_logging
-from hookbus.operations.background import interrupt_on_signals
+from hookbus.worker.background import interrupt_on_signals
 
 
 @click.command()

@@ -13,10 +13,10 @@ from hookbus.bus import dead_letters
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
 from hookbus.bus.dead_letters import DeadLetter
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.listing import RunningTable, fields_of, gist, local_time, print_fields
 from hookbus.cli.options import Function, bus_options, json_option
 from hookbus.cli.output import note, print_json, safe
+from hookbus.errors import ConfigError
 
 
 @click.group()

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import print_json, safe
+from hookbus.errors import ConfigError
 
 USUAL_NAME = "hooks.yaml"
 

@@ -11,12 +11,12 @@ from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.gateway import Gateway
 from hookbus.adapters.hosts.installing import Installation
 from hookbus.adapters.hosts.link import DEFAULT_TIMEOUT, HookError, read_up, up_path
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.hook import gateway_only
 from hookbus.cli.options import DURATION, setting
 from hookbus.cli.output import note, safe
+from hookbus.errors import ConfigError
 from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, is_loopback
+from hookbus.text.durations import parse_duration
 
 _host = click.argument("host", type=click.Choice(HOSTS), metavar="HOST")
 _project = click.option(

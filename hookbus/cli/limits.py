@@ -11,10 +11,10 @@ import click
 from hookbus.bus.acts import local_actor, record_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.limits import Limits, format_bytes
-from hookbus.chain.durations import format_duration, parse_duration
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import print_json, print_table
+from hookbus.errors import ConfigError
+from hookbus.text.durations import format_duration, parse_duration
 
 _LIMITS = {each.name: each for each in dataclasses.fields(Limits)}
 _SIZES = {"": 1, "b": 1, "bytes": 1} | {

@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from hookbus.chain.printable import to_json
 from hookbus.chain.result import Result
 from hookbus.cli.output import safe, style_status, table_row, width_of
-from hookbus.operations.unseen import spelled_out
+from hookbus.text.invisible import spelled_out
+from hookbus.text.printable import to_json
 
 _WIDEST_COLUMN = 40
 _BRIEF = 200

@@ -11,9 +11,9 @@ import click
 
 from hookbus.bus.address import default_url, parse_address, without_passwords
 from hookbus.bus.errors import from_client
-from hookbus.chain.errors import AccessError, HookbusError, UnavailableError
-from hookbus.chain.extras import MissingExtraError
 from hookbus.cli.output import NO_BUS, WRONG_USE, safe
+from hookbus.errors import AccessError, HookbusError, UnavailableError
+from hookbus.extras import MissingExtraError
 
 # By heading: each command's module in this package, and its line in the help. A module is imported
 # only when its command runs, so the help is quick and needs no extra.

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
+from hookbus.text.durations import parse_duration
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,7 +58,7 @@ def json_option(command: Function) -> Function:
 
 def moment(option: str, text: str | None, now: Callable[[], float]) -> float | None:
     """The value of --since or --until: how long ago, or a time."""
-    from hookbus.operations.times import parse_time  # slow to import, and most commands have no use for it
+    from hookbus.text.times import parse_time  # slow to import, and most commands have no use for it
 
     if text is None:
         return None

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from hookbus.chain.printable import safe, to_json
+from hookbus.text.printable import safe, to_json
 
 __all__ = [
     "BLOCKED",

@@ -10,16 +10,16 @@ from typing import Any
 
 import click
 
-from hookbus.chain.durations import format_duration
 from hookbus.chain.event import Event
 from hookbus.cli.event_options import event_options
 from hookbus.cli.listing import RunningTable, fields_of, gist, print_fields
 from hookbus.cli.options import DURATION, bus_options, json_option, setting
 from hookbus.cli.output import BLOCKED, NO_BUS, WRONG_USE, note, print_json, safe
 from hookbus.cli.progress import FileProgress
-from hookbus.operations.event_files import EventFile
-from hookbus.operations.file_publishing import NO_VERDICT, Outcome, publish_entries
+from hookbus.event_files.publishing import NO_VERDICT, Outcome, publish_entries
+from hookbus.event_files.reading import EventFile
 from hookbus.producer.producer import Producer
+from hookbus.text.durations import format_duration
 
 _EXIT_STATUSES = {"allowed": 0, "emitted": 0, "invalid": WRONG_USE} | dict.fromkeys(NO_VERDICT, NO_BUS)
 

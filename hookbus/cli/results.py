@@ -12,12 +12,12 @@ import click
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.records import entry_time
-from hookbus.chain.errors import UnavailableError
 from hookbus.chain.result import Result, Status
 from hookbus.cli.listing import RunningTable, fields_of, gist, local_time, print_fields
 from hookbus.cli.options import bus_options, json_option, moment
 from hookbus.cli.output import note, print_json
-from hookbus.operations.results import Filters, Tail
+from hookbus.errors import UnavailableError
+from hookbus.search.results import Filters, Tail
 
 _POLL_SECONDS = 0.1
 _ROWS_AT_ONCE = 200

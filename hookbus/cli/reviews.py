@@ -9,11 +9,11 @@ import click
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
 from hookbus.bus.reviews import Review, ReviewError, decide, find_review, waiting_reviews
-from hookbus.chain.durations import format_duration
-from hookbus.chain.printable import to_json
 from hookbus.cli.listing import brief, fields_of, local_time, print_fields
 from hookbus.cli.options import Function, bus_options, json_option
 from hookbus.cli.output import note, print_json, print_table, safe
+from hookbus.text.durations import format_duration
+from hookbus.text.printable import to_json
 
 _OF_THE_CALL = ("name", "source", "session", "labels", "trace", "data", "data (cut)", "original")
 

@@ -10,14 +10,14 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import WorkerInfo
 from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.limits import format_bytes
-from hookbus.chain.durations import format_duration
 from hookbus.cli.listing import print_fields
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import note, print_json, print_table, safe
-from hookbus.operations.metrics import Counts, HandlerCounts
-from hookbus.operations.risks import find_risks
-from hookbus.operations.servers import Server
-from hookbus.operations.status import RECENT_MINUTES, Lane, Status, read_status
+from hookbus.monitoring.metrics import Counts, HandlerCounts
+from hookbus.monitoring.risks import find_risks
+from hookbus.monitoring.servers import Server
+from hookbus.monitoring.status import RECENT_MINUTES, Lane, Status, read_status
+from hookbus.text.durations import format_duration
 
 _HANDLERS_SHOWN = 50
 

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.options import json_option, unused_bus_options
 from hookbus.cli.output import BLOCKED, note, print_json, safe
+from hookbus.errors import ConfigError
 from hookbus.policy.offline import quietly
 from hookbus.policy.sources import is_python
 

@@ -7,15 +7,15 @@ from datetime import datetime
 
 import click
 
+from hookbus.access.sign_in import LINK_MINUTES, LOCAL_ADMIN, sign_in_link
+from hookbus.access.tokens import ROLES, Role, create_token, find_token, list_tokens, revoke_tokens
+from hookbus.access.up_file import gateway_of_up
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.options import bus_options, json_option
 from hookbus.cli.output import note, print_json, print_table
+from hookbus.errors import ConfigError
 from hookbus.gateway.settings import DEFAULT_PORT
-from hookbus.operations.passes import LINK_MINUTES, LOCAL_ADMIN, sign_in_link
-from hookbus.operations.tokens import ROLES, Role, create_token, find_token, list_tokens, revoke_tokens
-from hookbus.operations.up_file import gateway_of_up
 
 
 @click.group()

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hookbus.bus import places
+from hookbus import places
+from hookbus.access.sign_in import LINK_MINUTES, sign_in_link
+from hookbus.access.up_file import reachable, up_file
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
-from hookbus.bus.embedded import lasting_server
-from hookbus.chain.errors import ConfigError
 from hookbus.cli.alert_options import alert_options, announcing, take_alert_settings
 from hookbus.cli.gateway import gateway_options
 from hookbus.cli.init import USUAL_NAME
@@ -22,13 +22,13 @@ from hookbus.cli.listing import print_fields
 from hookbus.cli.options import bus_options
 from hookbus.cli.output import note
 from hookbus.cli.worker import worker_options
+from hookbus.embedded.server import lasting_server
+from hookbus.errors import ConfigError
 from hookbus.gateway.settings import Settings
 from hookbus.logs import configure_logging
-from hookbus.operations.alerts import AlertSettings
-from hookbus.operations.background import Service, interrupt_on_signals
-from hookbus.operations.passes import LINK_MINUTES, sign_in_link
-from hookbus.operations.up_file import reachable, up_file
+from hookbus.monitoring.alerts import AlertSettings
 from hookbus.policy.sources import hook_source, is_python
+from hookbus.worker.background import Service, interrupt_on_signals
 from hookbus.worker.settings import WorkerSettings
 from hookbus.worker.supervisor import Supervisor
 

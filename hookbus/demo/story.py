@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 
 from hookbus.bus import dead_letters
 from hookbus.bus.bus import Bus
-from hookbus.bus.embedded import throwaway_server
-from hookbus.chain.errors import UnavailableError
-from hookbus.chain.printable import to_json
 from hookbus.chain.result import Result
 from hookbus.demo import agent
 from hookbus.demo.hooks import AUDIT_TRAIL, MAIL_SERVER_IS_UP, DemoHooks
-from hookbus.operations.background import Service
-from hookbus.operations.results import Filters, search
-from hookbus.operations.status import read_status
+from hookbus.embedded.server import throwaway_server
+from hookbus.errors import UnavailableError
+from hookbus.monitoring.status import read_status
+from hookbus.search.results import Filters, search
+from hookbus.text.printable import to_json
+from hookbus.worker.background import Service
 from hookbus.worker.settings import WorkerSettings
 from hookbus.worker.supervisor import Supervisor
 

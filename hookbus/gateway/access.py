@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
+from hookbus.access.tokens import ANONYMOUS, Role, Token, digest_of
 from hookbus.gateway.answers import JSON, MSGPACK, Refusal
 from hookbus.gateway.known_tokens import KnownTokens
 from hookbus.gateway.settings import is_loopback
-from hookbus.operations.tokens import ANONYMOUS, Role, Token, digest_of
 
 # What a route asks for. Under --allow-anonymous, a local program with no token is a "publisher" too.
 Need = Literal["nobody", "publisher", "any token", "reviewer", "admin"]

@@ -10,9 +10,9 @@ from starlette.responses import Response
 
 from hookbus.bus.reviews import ReviewError
 from hookbus.bus.values import OverLimitError, pack
-from hookbus.chain.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
-from hookbus.chain.printable import to_json
+from hookbus.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
 from hookbus.producer.transport import ExpiredError, RefusedError
+from hookbus.text.printable import to_json
 
 JSON, MSGPACK = "application/json", "application/msgpack"
 

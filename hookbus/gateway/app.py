@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.errors import from_client
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.gateway.access import Gatekeeper, media_type
 from hookbus.gateway.allowances import Allowances, Hold
 from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
@@ -62,7 +62,7 @@ class Gateway:
     def __init__(self, bus: Bus, settings: Settings, routes: Iterable[Route] = ROUTES) -> None:
         self.bus, self.settings, self.routes = bus, settings, tuple(routes)
         self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
-        self.switchboard = Switchboard(bus, None)  # for parcels that a producer has packed already
+        self.switchboard = Switchboard(bus, None)  # for messages that a producer has packed already
         self.reviews = ReviewWatch(bus)
         self.tokens = KnownTokens(bus)
         self.gatekeeper = Gatekeeper(self.tokens, settings.allow_anonymous)

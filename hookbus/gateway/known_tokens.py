@@ -9,9 +9,9 @@ from time import monotonic
 
 import structlog
 
+from hookbus.access.tokens import LEASE_SECONDS, Token, read_tokens
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import HookbusError, UnavailableError
-from hookbus.operations.tokens import LEASE_SECONDS, Token, read_tokens
+from hookbus.errors import HookbusError, UnavailableError
 
 _TRUST_SECONDS = LEASE_SECONDS * 0.9  # two machines' clocks need not run at quite the same speed
 _READ_SECONDS = 1.0

@@ -8,7 +8,7 @@ from time import monotonic
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.reviews import Review, review_state
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 
 _PAUSE = 0.1
 

@@ -25,12 +25,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 from starlette.requests import Request
 
+from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import UnavailableError
+from hookbus.errors import UnavailableError
 from hookbus.gateway.access import Need
 from hookbus.gateway.allowances import Allowance, Hold
 from hookbus.gateway.answers import JSON, MSGPACK
-from hookbus.operations.tokens import Token
 
 if TYPE_CHECKING:
     from hookbus.gateway.app import Gateway

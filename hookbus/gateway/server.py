@@ -15,7 +15,7 @@ import structlog
 import uvicorn
 
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 from hookbus.gateway.app import Gateway
 from hookbus.gateway.connections import KEEP_ALIVE_SECONDS, MOST_CONNECTIONS, Connection
 from hookbus.gateway.settings import Settings, is_loopback

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 DEFAULT_PORT = 8750
 SHORTEST_TIMEOUT, LONGEST_TIMEOUT = 0.05, 600

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hookbus.bus.parcel import LONGEST_TEXT
+from hookbus.bus.message import LONGEST_TEXT
 from hookbus.chain.result import Outcome, ReviewState, Status
 
 Text = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
 
-from hookbus.chain.errors import HandlerError
+from hookbus.errors import HandlerError
 
 MOST_CANDIDATES = 100_000  # about a second
 VALUES_PER_CANDIDATE = 4

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.handler import Handler
 from hookbus.chain.matchers import BaseMatcher
-from hookbus.handlers.context import Context
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
 from hookbus.policy.uses import Use
+from hookbus.text.durations import parse_duration
 
 if TYPE_CHECKING:
     from hookbus.bus.bus import Bus

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.policy.builder import Builder
-from hookbus.policy.doubts import add_warnings
 from hookbus.policy.examples import START, Outcome, run_example
 from hookbus.policy.offline import scratch_bus
 from hookbus.policy.policy import Policy
 from hookbus.policy.problems import PolicyError, Problem
+from hookbus.policy.warnings import add_warnings
 from hookbus.testing import Clock
 
 

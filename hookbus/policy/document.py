@@ -6,10 +6,10 @@ import re
 import warnings
 from typing import Any
 
-from hookbus.chain.errors import ConfigError
-from hookbus.chain.extras import needing_extra
-from hookbus.chain.text_files import decode_text
+from hookbus.errors import ConfigError
+from hookbus.extras import needing_extra
 from hookbus.policy.problems import Place, PolicyError, Problem, Report
+from hookbus.text.files import decode_text
 
 with needing_extra("server", "A policy file"):
     from ruamel.yaml import YAML, MappingNode, ScalarNode

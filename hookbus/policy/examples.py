@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from hookbus.chain.durations import parse_duration
 from hookbus.chain.event import Event, copy_data
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
-from hookbus.handlers.matching import compile_matcher
+from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.policy.format import ADVANCE, EXAMPLE, STEP, STORY
 from hookbus.policy.hooks import check_fields, reporting
 from hookbus.policy.offline import status_on_a_bus
 from hookbus.policy.problems import Place, Report, suggest
 from hookbus.testing import Clock
+from hookbus.text.durations import parse_duration
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC)  # a Monday, and always the same, so that examples repeat
 

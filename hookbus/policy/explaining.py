@@ -7,9 +7,9 @@ from time import monotonic
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.link import as_dict
-from hookbus.chain.errors import HookbusError
 from hookbus.chain.event import Event
 from hookbus.chain.explain import Explanation
+from hookbus.errors import HookbusError
 from hookbus.policy.builder import Builder
 from hookbus.policy.offline import scratch_bus, status_on_a_bus
 from hookbus.policy.registered import join

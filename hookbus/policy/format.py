@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from hookbus.chain.extras import needing_extra
 from hookbus.chain.handler import Mode, OnError
+from hookbus.extras import needing_extra
 from hookbus.policy.shapes import Key, Shape
 
 with needing_extra("server", "A policy file"):

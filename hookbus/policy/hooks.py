@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.errors import ConfigError
-from hookbus.chain.extras import MissingExtraError
-from hookbus.handlers.cel import CelMatcher
-from hookbus.handlers.matching import FieldMatcher, name_matcher
+from hookbus.errors import ConfigError
+from hookbus.extras import MissingExtraError
+from hookbus.handlers.conditions.cel import CelMatcher
+from hookbus.handlers.conditions.matching import FieldMatcher, name_matcher
 from hookbus.policy.format import HOOK
 from hookbus.policy.options import options_of
 from hookbus.policy.problems import Place, Report
 from hookbus.policy.shapes import Shape
 from hookbus.policy.uses import Use, find_use
+from hookbus.text.durations import parse_duration
 
 MAX_NAME_LENGTH = 128
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hookbus.chain.errors import ConfigError, describe
-from hookbus.chain.extras import MissingExtraError
+from hookbus.errors import ConfigError, describe
+from hookbus.extras import MissingExtraError
 from hookbus.policy.problems import nearest
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 
-from hookbus.chain.errors import describe
 from hookbus.chain.manager import HookManager
+from hookbus.errors import describe
 from hookbus.policy.builder import Builder
-from hookbus.policy.doubts import add_slips
 from hookbus.policy.policy import MAX_BYTES, Policy
+from hookbus.policy.warnings import add_slips
 
 log = logging.getLogger("hookbus")
 

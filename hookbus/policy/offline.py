@@ -28,7 +28,7 @@ class OfflineBus(Bus):
 def scratch_bus(needs_redis: bool) -> Iterator[Bus]:
     """An empty bus that is gone afterwards. A server is started only for hooks that need one."""
     if needs_redis:
-        from hookbus.bus.embedded import throwaway_server
+        from hookbus.embedded.server import throwaway_server
 
         with throwaway_server() as url, Bus(url, "default") as bus:
             yield bus

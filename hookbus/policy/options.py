@@ -11,7 +11,7 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from hookbus.chain.extras import needing_extra
+from hookbus.extras import needing_extra
 from hookbus.policy.shapes import Key, Shape
 from hookbus.policy.uses import Use
 

@@ -8,13 +8,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hookbus.chain.errors import ConfigError, HookbusError
-from hookbus.chain.extras import MissingExtraError
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
-from hookbus.chain.text_files import decode_text
-from hookbus.handlers.fields import Field
-from hookbus.handlers.matching import compile_matcher
+from hookbus.errors import ConfigError, HookbusError
+from hookbus.extras import MissingExtraError
+from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.handlers.toolkit.fields import Field
 from hookbus.masking.patterns import OwnPattern
 from hookbus.policy.builder import Builder
 from hookbus.policy.document import read_yaml
@@ -23,6 +22,7 @@ from hookbus.policy.format import POLICY, RECORDS, VERSION
 from hookbus.policy.hooks import Hook, check_hook, place_of, reporting
 from hookbus.policy.imports import described_with_place
 from hookbus.policy.problems import Report
+from hookbus.text.files import decode_text
 
 MAX_BYTES = 4 << 20
 

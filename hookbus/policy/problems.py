@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value, such as `("hooks", 0, "use")`."""

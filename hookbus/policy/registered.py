@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hookbus.chain.errors import ConfigError, HandlerError, describe
 from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
 from hookbus.chain.matchers import BaseMatcher
-from hookbus.handlers.matching import compile_matcher
+from hookbus.errors import ConfigError, HandlerError, describe
+from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.policy.builder import Builder
 from hookbus.policy.offline import OfflineBus
 from hookbus.policy.problems import Report, suggest

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hookbus.chain.extras import needing_extra
+from hookbus.extras import needing_extra
 from hookbus.policy.problems import Place, Report, nearest, suggest
 
 with needing_extra("server", "A policy file"):

@@ -9,9 +9,9 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Protocol
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
+from hookbus.errors import ConfigError
 from hookbus.policy.builder import Builder
 from hookbus.policy.imports import import_named
 from hookbus.policy.registered import join

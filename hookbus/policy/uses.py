@@ -9,8 +9,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.handler import OnError
+from hookbus.errors import ConfigError
 from hookbus.handlers import BUILT_INS
 from hookbus.policy.imports import described_with_place, import_named
 from hookbus.policy.problems import suggest

@@ -8,7 +8,7 @@ from hookbus.archive.files import Folder
 from hookbus.archive.head import MOST_ARCHIVES, Head, read_heads, save_head
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 from tests.archive.days import DAY, DAY_MS, FIRST, FIRST_MS, SECOND, THIRD, add_days, keeping_from
 from tests.support.records import add_result, with_shards
 

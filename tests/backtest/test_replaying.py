@@ -89,7 +89,7 @@ def test_no_webhook_is_called_and_its_recorded_blocks_stand(policy, replay):
 def test_python_hooks_that_name_the_live_bus_do_not_reach_it(bus, replay, tmp_path):
     (tmp_path / "limited_hooks.py").write_text(f"""
 from hookbus import Handler, HookManager
-from hookbus.handlers.context import Context
+from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.rate_limit import RateLimit
 
 print("loading")

@@ -2,7 +2,7 @@ import pytest
 
 from hookbus import ConfigError, Event
 from hookbus.handlers import CircuitBreaker
-from hookbus.handlers.matching import compile_matcher
+from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.testing import rehearse
 from tests.built_ins.calls import call, chain, report
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hookbus import ConfigError, UnavailableError
-from hookbus.bus import embedded_program, places
+from hookbus import ConfigError, UnavailableError, places
 from hookbus.bus.bus import Bus
-from hookbus.bus.embedded import find_server, lasting_server, throwaway_server
+from hookbus.embedded import program as embedded_program
+from hookbus.embedded.server import find_server, lasting_server, throwaway_server
 from tests.support import wait_until
 from tests.support.processes import have_ended
 
 HOLD = """
 import os, sys, time
-from hookbus.bus import embedded
+from hookbus.embedded import server as embedded
 with getattr(embedded, sys.argv[1])() as server:
     if "fork" in sys.argv and not os.fork():
         sys.stdin.read()

@@ -14,7 +14,7 @@ from hookbus import (
     EventNamePatternMatcher,
     NotMatcher,
 )
-from hookbus.handlers.matching import compile_matcher
+from hookbus.handlers.conditions.matching import compile_matcher
 
 
 class OnWeekdays(BaseMatcher):

@@ -3,8 +3,8 @@ import io
 import pytest
 
 from hookbus import ConfigError
-from hookbus.chain.durations import parse_duration
-from hookbus.chain.text_files import read_text, stream_text
+from hookbus.text.durations import parse_duration
+from hookbus.text.files import read_text, stream_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

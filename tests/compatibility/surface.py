@@ -10,17 +10,17 @@ import click
 from pydantic import BaseModel
 
 from hookbus.bus.bus import Bus
-from hookbus.bus.embedded import throwaway_server
 from hookbus.bus.limits import Limits
 from hookbus.chain.result import Outcome, ReviewState, Status
 from hookbus.cli.main import hookbus
+from hookbus.embedded.server import throwaway_server
 from hookbus.gateway.app import ROUTES
 from hookbus.gateway.console import routes as console
 from hookbus.handlers import BUILT_INS
-from hookbus.handlers.shell_reader.presets import PRESETS
+from hookbus.handlers.shell.presets import PRESETS
 from hookbus.masking.kinds import PERSONAL, SECRETS
-from hookbus.operations.prometheus import _Collector
-from hookbus.operations.status import read_status
+from hookbus.monitoring.prometheus import _Collector
+from hookbus.monitoring.status import read_status
 from hookbus.policy import format as policy_format
 from hookbus.policy.shapes import Shape
 from tests.compatibility.promises import REQUIRED, SNAPSHOT, breaks, line, parse, promised

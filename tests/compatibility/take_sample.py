@@ -13,10 +13,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from hookbus import Event, Producer, ResultReader
+from hookbus.access.up_file import up_file
 from hookbus.adapters.hosts import HOSTS
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import EMITTED
-from hookbus.operations.up_file import up_file
 from tests.compatibility.dumps import dump
 from tests.support import RedisServer, wait_until
 from tests.support.gateways import start_gateway

@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 from hookbus import Event
+from hookbus.access.sign_in import sign_in_link
+from hookbus.access.tokens import revoke_tokens
 from hookbus.bus.freezes import freezes, unfreeze
 from hookbus.bus.reviews import decide, review_state
-from hookbus.operations.passes import sign_in_link
-from hookbus.operations.tokens import revoke_tokens
 from tests.console.visitors import hostile_pages, letter_page, refund
 from tests.support import wait_until
 

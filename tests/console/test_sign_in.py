@@ -1,11 +1,11 @@
 import pytest
 
+from hookbus.access import sign_in as passes
+from hookbus.access.tokens import find_token, list_tokens, revoke_tokens
 from hookbus.bus.bus import Bus
 from hookbus.bus.freezes import freezes
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 from hookbus.gateway.console.routes import routes
-from hookbus.operations import passes
-from hookbus.operations.tokens import find_token, list_tokens, revoke_tokens
 from tests.console.visitors import Visitor
 from tests.support import RedisServer
 from tests.support.gateways import start_gateway

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from hookbus import Event, Producer
 from hookbus.bus.dead_letters import dead_letters
 from hookbus.bus.freezes import freeze, unfreeze
-from hookbus.operations.results import Filters, latest
+from hookbus.search.results import Filters, latest
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'><script>alert(1)</script>{{7*7}}\x1b[31m\n=SUM(A1)\u202e"
 LISTS = ("", "results", "reviews", "dead-letters", "hooks", "workers", "freeze", "activity")

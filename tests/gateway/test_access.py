@@ -3,10 +3,10 @@ import re
 
 import pytest
 
-from hookbus.chain.errors import ConfigError
+from hookbus.access.tokens import create_token, find_token, list_tokens, revoke_tokens
+from hookbus.errors import ConfigError
 from hookbus.gateway.app import ROUTES
 from hookbus.gateway.settings import Settings
-from hookbus.operations.tokens import create_token, find_token, list_tokens, revoke_tokens
 from tests.gateway.calls import PUBLISH, publish
 
 FOR_AGENTS = {PUBLISH, "/api/hook/batch", "/api/hook/exchange", "/api/hook/results/{id}"}

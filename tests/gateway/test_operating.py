@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from hookbus.access.tokens import revoke_tokens
 from hookbus.gateway.routes.hooks import MOST_REGISTERED
-from hookbus.operations.tokens import revoke_tokens
 from tests.gateway.calls import PUBLISH, REFUND, connect, publish, waiting_review_of
 from tests.support import wait_until
 

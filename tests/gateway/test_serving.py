@@ -8,7 +8,7 @@ import trustme
 
 from hookbus import Event, Producer
 from hookbus.bus.bus import Bus
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 from hookbus.gateway.server import GatewayServer
 from hookbus.gateway.settings import Settings
 from tests.gateway.calls import REFUND, publish, waiting_review_of

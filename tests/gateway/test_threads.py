@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
+from hookbus.access.tokens import create_token
 from hookbus.bus.freezes import freezes
 from hookbus.gateway.app import Gateway
 from hookbus.gateway.settings import Settings
-from hookbus.operations.tokens import create_token
 
 
 def test_a_freeze_does_not_queue_behind_the_work_that_agents_ask_for(bus):

@@ -1,10 +1,10 @@
 import pytest
 
 from hookbus import Event, Handler, HookManager
-from hookbus.chain.errors import ConfigError, HandlerError
 from hookbus.chain.matchers import EventNamePatternMatcher
-from hookbus.handlers.context import Context
+from hookbus.errors import ConfigError, HandlerError
 from hookbus.handlers.redact import Redact
+from hookbus.handlers.toolkit.context import Context
 from hookbus.masking import effort
 from hookbus.masking.masker import Masker
 from tests.masking.samples import OPENAI_KEY, shown

@@ -1,8 +1,8 @@
 import pytest
 
 from hookbus import Event
-from hookbus.chain.errors import ConfigError
-from hookbus.handlers.context import Context
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.words import Words
 from tests.support.docs import blocks
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hookbus.bus.embedded import find_server
+from hookbus.embedded.server import find_server
 from tests.support import wait_until
 from tests.support.workers import HOOKBUS
 

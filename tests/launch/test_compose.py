@@ -7,11 +7,11 @@ import subprocess
 import httpx
 import pytest
 
+from hookbus.access.tokens import create_token
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import live_workers
-from hookbus.operations.risks import find_risks
-from hookbus.operations.status import read_status
-from hookbus.operations.tokens import create_token
+from hookbus.monitoring.risks import find_risks
+from hookbus.monitoring.status import read_status
 from tests.support import RedisServer, free_port, wait_until
 from tests.support.docs import ROOT
 from tests.support.tools import tool

@@ -44,7 +44,7 @@ def test_each_command_is_on_the_page_and_has_an_example_in_its_help(name):
 
 
 def test_the_page_explains_every_warning():
-    source = (ROOT / "hookbus/operations/risks.py").read_text()
+    source = (ROOT / "hookbus/monitoring/risks.py").read_text()
     codes = re.findall(r'\(\s*"([a-z_]+)",', source)
     assert len(codes) >= 14
     assert [code for code in codes if f"`{code}`" not in PAGE] == []

@@ -8,9 +8,9 @@ from click import unstyle
 from click.testing import CliRunner
 
 from hookbus import ConfigError
-from hookbus.bus.embedded import find_server
 from hookbus.cli.main import hookbus
 from hookbus.cli.output import table_row, width_of
+from hookbus.embedded.server import find_server
 from tests.support.gateways import start_gateway
 
 

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from hookbus import Event, Handler, HookManager, load_policy
-from hookbus.chain.errors import ConfigError
-from hookbus.handlers.context import Context
+from hookbus.errors import ConfigError
 from hookbus.handlers.redact import Redact
+from hookbus.handlers.toolkit.context import Context
 
 POLICY = r"""
 version: 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import msgpack
 import pytest
 
-from hookbus.chain.errors import describe
+from hookbus.errors import describe
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import TOO_DEEP, Masker
 from tests.masking.samples import OPENAI_KEY, shown

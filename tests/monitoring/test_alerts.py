@@ -10,10 +10,10 @@ from hookbus import Event, Producer
 from hookbus.bus import dead_letters
 from hookbus.bus.bus import Bus
 from hookbus.bus.reviews import decide, waiting_reviews
-from hookbus.operations import alerts
-from hookbus.operations.alerts import BURST, AlertSettings, Announcer
-from hookbus.operations.risks import find_risks
-from hookbus.operations.status import read_status
+from hookbus.monitoring import alerts
+from hookbus.monitoring.alerts import BURST, AlertSettings, Announcer
+from hookbus.monitoring.risks import find_risks
+from hookbus.monitoring.status import read_status
 from tests.support import wait_until
 from tests.support.workers import WorkerProcess
 

@@ -1,7 +1,7 @@
 import pytest
 
-from hookbus.chain.errors import ConfigError
-from hookbus.operations.metrics import Counts, read_recent, read_series, read_totals
+from hookbus.errors import ConfigError
+from hookbus.monitoring.metrics import Counts, read_recent, read_series, read_totals
 from hookbus.worker.tally import Tally
 
 NOW = 1_800_000_000 + 7 * 60 + 30  # half a minute into the eighth minute of an hour

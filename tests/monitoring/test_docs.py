@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from hookbus.operations.prometheus import metrics_text
+from hookbus.monitoring.prometheus import metrics_text
 from hookbus.webhooks import Endpoint
 from tests.support.docs import blocks
 

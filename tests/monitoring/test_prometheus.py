@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from hookbus import Event
 from hookbus.bus.bus import Bus
 from hookbus.bus.freezes import freeze
-from hookbus.operations.metrics import read_totals
-from hookbus.operations.prometheus import metrics_text
+from hookbus.monitoring.metrics import read_totals
+from hookbus.monitoring.prometheus import metrics_text
 from tests.support import RedisServer, wait_until
 from tests.support.docs import ROOT
 from tests.support.gateways import start_gateway

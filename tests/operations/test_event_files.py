@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hookbus import ConfigError
-from hookbus.operations import json_values
-from hookbus.operations.event_files import EventFile
-from hookbus.operations.json_values import JsonValues
-from hookbus.operations.times import parse_time
+from hookbus.event_files import json_values
+from hookbus.event_files.json_values import JsonValues
+from hookbus.event_files.reading import EventFile
+from hookbus.text.times import parse_time
 
 EVENTS = [{"name": f"e{n}", "data": {"text": 'Zoë 订单 "}], \u2028', "list": [{"n": n}]}} for n in range(3)]
 LINES = [json.dumps(event, ensure_ascii=False) for event in EVENTS]

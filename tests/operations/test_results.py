@@ -3,7 +3,7 @@ from itertools import islice
 import pytest
 
 from hookbus.masking.masker import Masker
-from hookbus.operations.results import Filters, Position, Tail, latest, search
+from hookbus.search.results import Filters, Position, Tail, latest, search
 from tests.support.records import add_result, with_shards
 
 

@@ -5,8 +5,8 @@ import pytest
 from hookbus import Event
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import WorkerInfo
-from hookbus.operations.risks import find_risks
-from hookbus.operations.status import read_status
+from hookbus.monitoring.risks import find_risks
+from hookbus.monitoring.status import read_status
 from tests.support import RedisServer
 from tests.support.records import with_shards
 

@@ -1,7 +1,7 @@
 import pytest
 
 from hookbus import ConfigError, Event, Handler, HookManager
-from hookbus.handlers.matching import compile_matcher
+from hookbus.handlers.conditions.matching import compile_matcher
 
 
 def matches(wanted, value):

@@ -3,7 +3,7 @@
 import pytest
 
 from hookbus import Event
-from hookbus.handlers.context import Context
+from hookbus.handlers.toolkit.context import Context
 
 AGENT = {"cwd": "/home/dev/shop", "home": "/home/dev"}
 

@@ -3,9 +3,9 @@
 import pytest
 
 from hookbus import Event, Handler, HookManager
-from hookbus.chain.errors import ConfigError
-from hookbus.handlers.context import Context
+from hookbus.errors import ConfigError
 from hookbus.handlers.domains import Domains
+from hookbus.handlers.toolkit.context import Context
 from hookbus.testing import Clock
 
 OURS = ["*.github.com", "acme.com", "bücher.example", "192.0.2.0/24"]

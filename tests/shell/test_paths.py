@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 from hookbus.handlers.paths import Paths
 
 SECRETS = ["~/.ssh/**", "**/{.env,.env.*}", "!**/.env.example", "~/.aws/credentials", "/etc/shadow", "*.pem"]

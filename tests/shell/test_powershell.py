@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hookbus.adapters.hosts import dialect_of, tools
 from hookbus.handlers.paths import Paths
 from hookbus.handlers.shell import Shell
-from hookbus.handlers.shell_reader import read
+from hookbus.handlers.shell.reader import read
 
 WINDOWS = {"tool": "PowerShell", "cwd": r"C:\Users\dev\shop", "home": r"C:\Users\dev"}
 ENCODED = base64.b64encode("git reset --hard".encode("utf-16-le")).decode()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hookbus.handlers.domains import Domains
 from hookbus.handlers.paths import Paths
 from hookbus.handlers.shell import Shell
-from hookbus.handlers.shell_reader import read
-from hookbus.handlers.shell_reader.presets import PRESETS
+from hookbus.handlers.shell.presets import PRESETS
+from hookbus.handlers.shell.reader import read
 
 any_text = st.text(st.characters(exclude_characters="\0\r", exclude_categories=("Cn", "Cs")), max_size=12)
 TOKENS = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 from hookbus.handlers.shell import Shell
 
 # rule: (the lines that it stops, the lines that it lets through)

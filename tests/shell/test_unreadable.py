@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from hookbus.handlers.shell import Shell
-from hookbus.handlers.shell_reader import read
-from hookbus.handlers.shell_reader.presets import PRESETS
+from hookbus.handlers.shell.presets import PRESETS
+from hookbus.handlers.shell.reader import read
 
 UNREADABLE = [
     "$TOOL destroy",

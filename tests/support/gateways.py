@@ -7,7 +7,7 @@ import uuid
 
 import httpx
 
-from hookbus.operations.tokens import create_token
+from hookbus.access.tokens import create_token
 from tests.support.waiting import wait_until
 from tests.support.workers import HOOKBUS
 

@@ -23,7 +23,7 @@ def server_program():
     chosen = os.environ.get("HOOKBUS_TEST_SERVER")
     if program := chosen or shutil.which("redis-server") or shutil.which("valkey-server"):
         return program
-    from hookbus.bus.embedded import find_server
+    from hookbus.embedded.server import find_server
 
     return find_server()
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from hookbus.bus.embedded_program import fetch_once
+from hookbus.embedded.program import fetch_once
 
 TOOLS = {
     "redis-6": ("redis-server 6.*", "redis-server"),  # too old, and must be refused

@@ -17,7 +17,7 @@ from hookbus.adapters.hosts.hook import GRACE, longest_run
 from hookbus.adapters.hosts.installing import Installation
 from hookbus.adapters.hosts.link import HookError, Link, read_saved, saved_folder
 from hookbus.adapters.hosts.settings_file import SettingsFile
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Json

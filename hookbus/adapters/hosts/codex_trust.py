@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hookbus.adapters.hosts.entries import find_ours
-from hookbus.chain.errors import ConfigError
-from hookbus.chain.text_files import read_text
+from hookbus.errors import ConfigError
+from hookbus.text.files import read_text
 
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Dialect, Json

@@ -161,7 +161,7 @@ def _value(flag: str, text: str) -> str | float:
         return text
     if (flag, text) == ("--review-wait", "0"):
         return 0
-    from hookbus.chain.durations import parse_duration
+    from hookbus.text.durations import parse_duration
 
     try:
         return parse_duration(text)

@@ -14,7 +14,7 @@ from hookbus.adapters.hosts import dialect_of
 from hookbus.adapters.hosts.entries import entry_for, find_ours, this_program
 from hookbus.adapters.hosts.link import VERSION, HookError, read_saved
 from hookbus.adapters.hosts.settings_file import SettingsFile, write_file
-from hookbus.chain.errors import ConfigError
+from hookbus.errors import ConfigError
 
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Json

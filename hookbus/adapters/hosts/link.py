@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from hookbus.bus.places import config_dir, state_dir
+from hookbus.places import config_dir, state_dir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hookbus.adapters.hosts.jsonc import Document, end_of_gap
-from hookbus.chain.errors import ConfigError
-from hookbus.chain.text_files import decode_text, encoding_of
+from hookbus.errors import ConfigError
+from hookbus.text.files import decode_text, encoding_of
 
 _MARK = "\ufeff"
 

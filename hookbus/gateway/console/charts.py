@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from hookbus.gateway.console import formats
-from hookbus.operations.metrics import STATUSES, Period
+from hookbus.monitoring.metrics import STATUSES, Period
 
 WIDTH, HEIGHT = 600, 100
 _BAR_SHARE = 0.72

@@ -10,7 +10,7 @@ from hookbus.bus import dead_letters
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.rendering import redirect, url
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.operations.results import Position
+from hookbus.search.results import Position
 
 pages = Pages()
 

@@ -10,9 +10,9 @@ from hookbus.gateway.bodies import checked
 from hookbus.gateway.console.overview import WINDOWS, window_of
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.gateway.routes.acts import Earlier
-from hookbus.operations.metrics import HandlerCounts, read_recent
-from hookbus.operations.risks import find_risks
-from hookbus.operations.status import read_status
+from hookbus.monitoring.metrics import HandlerCounts, read_recent
+from hookbus.monitoring.risks import find_risks
+from hookbus.monitoring.status import read_status
 
 pages = Pages()
 

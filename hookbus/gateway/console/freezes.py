@@ -8,7 +8,7 @@ from hookbus.bus import freezes
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.rendering import redirect, url
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.operations.results import Filters, latest
+from hookbus.search.results import Filters, latest
 
 pages = Pages()
 

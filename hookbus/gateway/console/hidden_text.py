@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
-from hookbus.operations.unseen import is_all_seen
+from hookbus.text.invisible import is_all_seen
 
 _LOOKALIKES = "\u0370-\u03ff\u0400-\u052f"  # Greek and Cyrillic
 _SUSPECTS = re.compile(r"[^\t\n -~]+")

@@ -11,8 +11,8 @@ from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console import charts
 from hookbus.gateway.console.rendering import redirect
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.operations.metrics import read_recent, read_series
-from hookbus.operations.results import Filters, find
+from hookbus.monitoring.metrics import read_recent, read_series
+from hookbus.search.results import Filters, find
 
 pages = Pages()
 

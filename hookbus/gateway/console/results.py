@@ -9,11 +9,11 @@ from typing import Any
 
 from starlette.responses import Response
 
-from hookbus.chain.durations import parse_duration
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.operations.metrics import STATUSES
-from hookbus.operations.results import Filters, Found, Position, find, result_at
+from hookbus.monitoring.metrics import STATUSES
+from hookbus.search.results import Filters, Found, Position, find, result_at
+from hookbus.text.durations import parse_duration
 
 pages = Pages()
 

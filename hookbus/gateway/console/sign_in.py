@@ -7,11 +7,11 @@ import re
 import structlog
 from starlette.responses import Response
 
+from hookbus.access.sign_in import SECONDS, SIGN_IN_PATH, end_session, issue_pass, token_of_pass
+from hookbus.access.tokens import find_token
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.operations.passes import SECONDS, SIGN_IN_PATH, end_session, issue_pass, token_of_pass
-from hookbus.operations.tokens import find_token
 
 pages = Pages()
 

@@ -20,6 +20,8 @@ from urllib.parse import parse_qsl, quote
 
 from starlette.responses import Response
 
+from hookbus.access.sign_in import SIGN_IN_PATH, end_session, token_of_pass
+from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
 from hookbus.bus.dead_letters import count_dead_letters
 from hookbus.bus.fleet import live_workers
@@ -31,8 +33,6 @@ from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render, url
 from hookbus.gateway.routing import Call, Function, Route, Routes
-from hookbus.operations.passes import SIGN_IN_PATH, end_session, token_of_pass
-from hookbus.operations.tokens import Token
 
 _LARGEST_FORM = 65_536
 _THREADS = ThreadPoolExecutor(3, "hookbus-console")  # its own, so that a search keeps no agent waiting

@@ -15,10 +15,10 @@ from typing import Any, Literal
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from hookbus.bus.parcel import WIRE_VERSION, Parcel, read_header
+from hookbus.bus.message import WIRE_VERSION, Message, read_header
 from hookbus.bus.reviews import find_review
 from hookbus.bus.values import OverLimitError, pack, unpack_data
-from hookbus.chain.errors import HookbusError
+from hookbus.errors import HookbusError
 from hookbus.gateway.answers import MSGPACK, Refusal, refusal_body
 from hookbus.gateway.bodies import DEEPEST
 from hookbus.gateway.routes.publishing import admit_batch, find_result
@@ -152,7 +152,7 @@ async def _carry_out(call: Call, ask: Any) -> Any:
     raise Refusal(400, "The gateway does not know this ask. Upgrade it to the producer's version.")
 
 
-async def _repack(call: Call, packed_header: bytes, packed_data: bytes) -> Parcel:
+async def _repack(call: Call, packed_header: bytes, packed_data: bytes) -> Message:
     """Nothing of the caller's packing is trusted, and the source and labels become the token's."""
     header = read_header({b"v": WIRE_VERSION, b"event": packed_header})
     header["source"] = call.token.name
@@ -161,10 +161,10 @@ async def _repack(call: Call, packed_header: bytes, packed_data: bytes) -> Parce
         header["labels"] = call.token.labels
     data = unpack_data(packed_data, DEEPEST)
     try:
-        return Parcel(header, data, call.bus.known_limits)
+        return Message(header, data, call.bus.known_limits)
     except OverLimitError:
         await asyncio.to_thread(call.bus.load)  # the limits may have been raised
-        return Parcel(header, data, call.bus.known_limits)
+        return Message(header, data, call.bus.known_limits)
 
 
 async def _await_decision(call: Call, review_id: str, until: float) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from hookbus.bus import freezes
-from hookbus.bus.parcel import LONGEST_TEXT
+from hookbus.bus.message import LONGEST_TEXT
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Body, Done, Text, Time

@@ -5,7 +5,7 @@ from __future__ import annotations
 from starlette.responses import Response
 
 from hookbus.gateway.routing import Call, Routes
-from hookbus.operations.prometheus import MEDIA_TYPE, metrics_text
+from hookbus.monitoring.prometheus import MEDIA_TYPE, metrics_text
 
 routes = Routes("Service")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.handlers import BUILT_INS
-from hookbus.handlers.matching import compile_matcher
+from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.masking.masker import CUT
 from hookbus.masking.tags import TAG
 

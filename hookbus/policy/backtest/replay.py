@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from hookbus.bus.bus import Bus
 from hookbus.chain.drivers import drive
-from hookbus.chain.errors import HookbusError, UnavailableError
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result, Status, Step, result_of
 from hookbus.chain.run import Run
-from hookbus.handlers.context import replaying
+from hookbus.errors import HookbusError, UnavailableError
+from hookbus.handlers.toolkit.context import replaying
 from hookbus.handlers.webhook import Webhook
 from hookbus.policy.backtest.blind_spots import BlindSpots, Path
 from hookbus.policy.builder import Builder

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from hookbus.bus.limits import Limits
-from hookbus.bus.parcel import Parcel, header_of
-from hookbus.chain.errors import InvalidEventError
+from hookbus.bus.message import Message, header_of
 from hookbus.chain.event import Event
 from hookbus.chain.result import Result, Status, result_of
+from hookbus.errors import InvalidEventError
 from hookbus.policy.backtest.blind_spots import hidden_fields
 from hookbus.policy.backtest.replay import Answer, Replay
 from hookbus.policy.backtest.sources import Item, Source
@@ -98,23 +98,23 @@ class Backtest:
     def _as_published(self, item: Item, event: Event) -> Outcome:
         """Before any hook runs, the bus refuses some events, and knows one that is sent again."""
         try:
-            parcel = Parcel(header_of(event, None, {}), event.data, _LIMITS)
+            message = Message(header_of(event, None, {}), event.data, _LIMITS)
         except InvalidEventError as error:
             return _invalid(item, str(error))
         now = self._time_of(item)
         if item.fields.get("id") in (None, ""):
             return self._judged(item, event, now, None)
         self._forget(now - _LIMITS.remember)
-        if known := self._recent.get(parcel.seen):
+        if known := self._recent.get(message.seen):
             fingerprint, _, first = known
-            if fingerprint != parcel.fingerprint:
+            if fingerprint != message.fingerprint:
                 return _invalid(
                     item, f"The id was used for other content, on {first.item.place}. Give it its own."
                 )
             return first._replace(item=item)
-        outcome, size = self._judged(item, event, now, None), len(parcel.data) + _BYTES_PER_OUTCOME
-        self._recent[parcel.seen], self._recent_bytes = (
-            (parcel.fingerprint, size, outcome),
+        outcome, size = self._judged(item, event, now, None), len(message.data) + _BYTES_PER_OUTCOME
+        self._recent[message.seen], self._recent_bytes = (
+            (message.fingerprint, size, outcome),
             self._recent_bytes + size,
         )
         return outcome

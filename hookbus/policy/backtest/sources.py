@@ -13,11 +13,11 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Shard
 from hookbus.bus.link import as_dict
 from hookbus.bus.records import entry_time
-from hookbus.chain.errors import ConfigError, HookbusError
 from hookbus.chain.event import Event
 from hookbus.chain.result import Status
-from hookbus.operations.event_files import EventFile, event_from
-from hookbus.operations.results import Filters, search
+from hookbus.errors import ConfigError, HookbusError
+from hookbus.event_files.reading import EventFile, event_from
+from hookbus.search.results import Filters, search
 
 _MOST_GAPS = 5
 _DAY = 86_400

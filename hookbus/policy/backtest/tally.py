@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from hookbus.bus.records import DATA_BYTES, masked_words
-from hookbus.chain.errors import ConfigError
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
+from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
 from hookbus.policy.backtest.run import Outcome
 

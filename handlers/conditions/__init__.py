@@ -1,0 +1,1 @@
+"""Decides whether a hook applies to an event: `event`, `match`, `unless` and `when`."""

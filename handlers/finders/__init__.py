@@ -1,0 +1,1 @@
+"""Finds addresses and listed words in text."""

@@ -1,0 +1,119 @@
+"""The paths that one event names, and where each of them leads."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from hookbus.chain.event import Event
+from hookbus.errors import ConfigError, HandlerError
+from hookbus.handlers.paths.places import Place
+from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.files import local_path, named_files
+from hookbus.handlers.shell.reader import is_powershell, read_field
+from hookbus.handlers.shell.reading import Copy, NamedFile
+from hookbus.handlers.shell.words import NamePattern, Wildcard, join_path
+
+MAX_PATHS = 5000
+MAX_PATH_LENGTH = 4096
+MAX_TOTAL_LENGTH = 500_000
+_TOO_MANY = "The call names too many paths to judge. Split it."
+
+
+class BadPaths(HandlerError):
+    """The paths cannot be judged. The message is a reason for the caller."""
+
+
+class Target(NamedTuple):
+    written: str
+    path: str
+    """Absolute and normal."""
+    others: list[str]
+    """Where its links lead and, for a wildcard, the files on disk that it matches."""
+    certain: bool
+    """False if it may be no file, or is a guess at what a failed `cd` would leave. `allow` skips those."""
+    only_read: bool
+    copy: Copy | None
+
+
+class Targets(NamedTuple):
+    place: Place
+    targets: list[Target]
+    unreadable: str | None
+
+
+def targets_of(event: Event, given: object) -> Targets:
+    """For the paths `given` and the event's shell line. Hooks that judge the same event share the work."""
+    paths = () if given is None else given if isinstance(given, (list, tuple)) else (given,)
+    for path in paths:
+        if not isinstance(path, (str, os.PathLike)) or "\0" in str(path):
+            raise BadPaths("One of the paths is not text, or holds a NUL. Send each path as a string.")
+    data = event.data
+    line, cwd, home = data.get("command"), str(data.get("cwd", "")), str(data.get("home", ""))
+    find = _find_targets if line is None or isinstance(line, str) else _find_targets.__wrapped__
+    # Links change, so what was seen on disk holds only for this event, and only for a second.
+    reads = data.get("kind") == "read"
+    moment = (event.occurrence, int(time.monotonic()))
+    return find(tuple(map(str, paths)), reads, line, is_powershell(data), cwd, home, moment)
+
+
+@lru_cache(maxsize=16)
+def _find_targets(
+    paths: tuple[str, ...],
+    reads: bool,
+    line: object,
+    in_powershell: bool,
+    cwd: str,
+    home: str,
+    moment: object,
+) -> Targets:
+    named = (file for path in paths for file in _readings(local_path(path), reads))
+    files = list(islice(named, 2 * MAX_PATHS))
+    if next(named, None):
+        raise BadPaths(_TOO_MANY)
+    unreadable = None
+    for reading in () if line is None else read_field(line, in_powershell):
+        files += named_files(reading)
+        unreadable = unreadable or reading.unreadable
+    place = Place(cwd, home)
+    return Targets(place, _follow(files, place), unreadable)
+
+
+def _readings(path: str, reads: bool) -> Iterator[NamedFile]:
+    """A search tool may take a glob where others take a path."""
+    yield NamedFile(NamePattern(path) if "*" in path else path, ("",), True, reads)
+    if reads and ("{" in path or "?" in path) and len(path) <= MAX_PATH_LENGTH:
+        try:
+            patterns = alternatives(path)
+        except ConfigError:
+            raise BadPaths("A glob stands for too many patterns. Use fewer braces.") from None
+        for each in patterns:
+            yield NamedFile(NamePattern(each) if "*" in each or "?" in each else each, ("",), False, reads)
+
+
+def _follow(files: list[NamedFile], place: Place) -> list[Target]:
+    targets: dict[tuple[object, ...], Target] = {}
+    length = 0
+    for written, folders, certain, only_read, copy in files:
+        if len(written) > MAX_PATH_LENGTH:
+            if certain:
+                raise BadPaths(f"A path is longer than {MAX_PATH_LENGTH} characters. Shorten it.")
+            continue
+        for folder in folders:
+            absolute = place.absolute(join_path(folder, written))
+            if (key := (absolute, type(written), certain, only_read, copy)) not in targets:
+                length += len(absolute)
+                if len(targets) >= MAX_PATHS or length > MAX_TOTAL_LENGTH:
+                    raise BadPaths(_TOO_MANY)
+                path, *others = place.destinations(absolute)
+                if type(written) is Wildcard:
+                    others += [
+                        each for file in place.matches_on_disk(absolute) for each in place.destinations(file)
+                    ]
+                targets[key] = Target(written, path, others, certain, only_read, copy)
+            certain = False
+    return list(targets.values())

@@ -1,0 +1,106 @@
+"""The files that a line names: in its redirections, and among its commands' arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from hookbus.handlers.shell.arguments import Arguments
+from hookbus.handlers.shell.effects import copy_by, may_act_on_unknown, only_reads
+from hookbus.handlers.shell.reading import Command, NamedFile, Reading
+from hookbus.handlers.shell.repeaters import FIND_ACTIONS, find_roots
+from hookbus.handlers.shell.words import NamePattern, has_unknown, join_path, names
+
+_NAME_NO_FILES = names(
+    ": alias basename declare dirname echo exit export expr false kill local printf read readonly return "
+    "seq set shift sleep tr trap true type typeset unset which"
+)
+_OPERANDS_ARE_FILES = names(
+    "base64 cat cd cp cut diff du file head less ln ls mkdir more mv nl od pushd rm rmdir sort stat "
+    "strings tac tail tee touch tree truncate uniq unlink wc xxd"
+)
+_PATTERN_COMES_FIRST = names("ag awk egrep fgrep gawk grep gsed jq mawk rg sed yq")
+_ONLY_LIST = names("du file ls stat wc")
+_LOOKS_LIKE_A_PATH = re.compile(r"(?!\w+://)(?:~|\.\.?$|[^\s/]*+/)\S*+$")
+_PATH_IN_A_WORD = re.compile(r"[^\s=@:]*+[=@:][@<]?(?!//)(.+)")
+_PATCHED = re.compile(r"^[ \t]*+\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)", re.MULTILINE)
+_FILE_URL = re.compile(r"file://[^/]*", re.IGNORECASE)
+
+
+def named_files(reading: Reading) -> Iterator[NamedFile]:
+    # In `rm $(ls FILE)`, a command that only reads hands the name on to one that does more.
+    names_stay = not any(has_unknown(file.path) for file in reading.files) and not any(
+        map(may_act_on_unknown, reading.commands)
+    )
+    yield from (file if names_stay else file._replace(only_read=False) for file in reading.files)
+    for command in reading.commands:
+        if "/" in command.program:
+            yield NamedFile(command.program, command.folders, False)
+        if command.implied or command.name in _NAME_NO_FILES or not (command.arguments or command.stdin):
+            continue
+        if command.name == "find":
+            yield from _found_files(command)
+        elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
+            patch = "\n".join([*command.arguments, command.stdin or ""])
+            yield from (NamedFile(path.strip(), command.folders, True) for path in _PATCHED.findall(patch))
+        elif copy := copy_by(command):
+            source, made = command.sorted.operands
+            yield NamedFile(source, command.folders, True)
+            yield NamedFile(made, command.folders, True, copy=copy)
+        elif names_stay and only_reads(command):
+            yield from (file._replace(only_read=True) for file in _files_among_arguments(command))
+        else:
+            yield from _files_among_arguments(command)
+
+
+def local_path(text: str) -> str:
+    """The path that a `file:` URL stands for. Any other text as it is."""
+    return unquote(text[url.end() :]) if (url := _FILE_URL.match(text)) else text
+
+
+def _files_among_arguments(command: Command) -> Iterator[NamedFile]:
+    name, folders = command.name, command.folders
+    if command.handed_on:
+        arguments = Arguments(name, [word for word in command.arguments if word not in command.handed_on])
+    else:
+        arguments = command.sorted
+    operands = arguments.operands
+    if name in ("git", "make", "tar"):
+        for folder in (arguments.values("-C") + arguments.values("--directory"))[:4]:
+            folders = (join_path(folders[0], folder), *folders)
+    if name == "git" and operands[:1] in (["check-ignore"], ["grep"]):
+        operands = operands[2:] if operands[0] == "grep" else []
+    elif name in _PATTERN_COMES_FIRST and not arguments.has("--regexp", "--expression", "--file"):
+        operands = operands[1:]
+    elif name in _ONLY_LIST:
+        operands = [str(word) for word in operands]  # `ls *` is not about any one of the files
+    certain = name in _OPERANDS_ARE_FILES or name in _PATTERN_COMES_FIRST
+    for word in operands:
+        yield from _files_in(word, folders, certain and word != "-")
+    for word in arguments.maybe_files:
+        yield from _files_in(NamePattern(word) if "*" in word else word, folders, False)
+
+
+def _files_in(word: str, folders: tuple[str, ...], certain: bool) -> Iterator[NamedFile]:
+    """The word itself, and the path in `if=PATH`, `@PATH`, `HEAD:PATH` or `PATH:/mount`."""
+    word = local_path(word)
+    yield NamedFile(word, folders, certain or _LOOKS_LIKE_A_PATH.match(word) is not None)
+    if not certain and (inside := _PATH_IN_A_WORD.match(word)):
+        for path in dict.fromkeys([inside[1], word.partition(":")[0], word.rpartition(":")[2]]):
+            yield NamedFile(path, folders, "=" in word and path.startswith(("/", "~", "..")))
+
+
+def _found_files(command: Command) -> Iterator[NamedFile]:
+    """Where `find` looks and, if it acts on what it finds, the names that it looks for."""
+    words = command.arguments
+    roots = find_roots(words)
+    acts = "-delete" in words or any(action in words for action in FIND_ACTIONS)
+    yield from (NamedFile(root if acts else str(root), command.folders, True) for root in roots)
+    for before, test, value in zip(["", *words], words, words[1:], strict=False):
+        if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
+            yield NamedFile(value, command.folders, True)
+        elif acts and test in ("-name", "-iname") and before not in ("!", "-not"):
+            yield from (
+                NamedFile(NamePattern(f"{root}/{value}"), command.folders, False) for root in roots[:8]
+            )

@@ -1,0 +1,239 @@
+"""Parses PowerShell into the same syntax as bash, as far as is needed to find its commands.
+
+Expressions are not worked out. They are only searched for the commands inside them.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from hookbus.handlers.shell.syntax import (
+    Block,
+    Budget,
+    Computed,
+    Node,
+    Part,
+    Pipeline,
+    Redirect,
+    Simple,
+    Substitution,
+    Test,
+    Text,
+    Unreadable,
+    Variable,
+    Word,
+)
+from hookbus.handlers.shell.words import UNKNOWN, names
+
+# PowerShell takes typographic quotes and dashes for plain ones.
+_PLAIN = str.maketrans("‘’‚‛“”„–—―", "''''\"\"\"---")
+_GAP = re.compile(r"(?>[^\S\r\n]|`\r?\n|<#(?s:.*?)(?:#>|\Z)|#[^\r\n]*+)*+")
+_SEPARATOR = re.compile(r"[;\r\n]|&&|\|\||&|\|\s*+")
+_CALL = re.compile(r"&(?!&)|\.(?=[\s'\"$({])")
+_REDIRECT = re.compile(r"[1-6*]?>(?:&[12]|>?)")
+_ASSIGNMENT = re.compile(r"(?:\[[\w.\[\]]++\s*+)?\$([\w:]++)[ \t]*+=\s*+")
+_STARTS_EXPRESSION = re.compile(r"""[$'"(@{\[!,+=-]|\d[\d.]*+(?![\w\\/-])""")
+_OPERATOR_BEFORE_COMMAND = re.compile(r"[-+*/%?]{0,2}=\s*+|(?i:in)\s++")
+_KEY = re.compile(r"[\w.-]++[ \t]*+(?==)")
+_KEYWORD = re.compile(r"[A-Za-z]++(?![\w.\\/:-])")
+_BEFORE_A_COMMAND = names("exit return throw")
+_KEYWORDS = names(
+    "begin break catch continue default do else elseif end filter finally for foreach function if param "
+    "process switch trap try until while"
+)
+_BARE = re.compile(r"""[^\s;|&(){}'"`$,@]++|[$@]""")
+_OPERAND = re.compile(r"""[^\s;|&(){}'"`$,@=>]++|[$@]""")
+_VARIABLE = re.compile(r"\$(?:\{([^}]{0,200}+)\}|((?:\w++:(?!:))?\w++|[?$^]))")
+_SPLAT = re.compile(r"@\w++(?![^\s;|&)}])")
+_MEMBER = re.compile(r"\.[A-Za-z_]\w*+")
+_LITERAL = re.compile(r"@'[ \t]*+\r?\n(?s:(.*?))(?:(?:\r?\n)?(?<=\n)'@|\Z)|'((?>[^']|'')*+)'")
+_HERE_TEXT = re.compile(r'@"[ \t]*+(?=\r?\n)')
+_IN_QUOTES = re.compile(r'[^`$"\n]++|(?s:.)')
+_OPENING = re.compile(r"[$@]?\(|@?\{")
+_KNOWN_VALUES = {"null": "/dev/null", "true": "true", "false": "false"}
+_AS_IN_BASH = {"home": "HOME", "env:home": "HOME", "env:userprofile": "HOME", "pwd": "PWD"}
+# .NET can do all that a command can, under names that no rule knows.
+_ACTING_METHOD = re.compile(
+    r"(?:\.|::)((?:Append|Copy|Delete|Download|Invoke|Kill|Move|Open|ReadAll|Start(?!sWith)|WriteAll)\w*+)\Z",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class _Stage:
+    """One command or expression of a pipeline."""
+
+    is_command: bool = False
+    words: list[Word] = field(default_factory=list)
+    redirects: list[Redirect] = field(default_factory=list)
+
+
+class PowerShellParser:
+    def __init__(self, code: str, budget: Budget) -> None:
+        self._code = code if code.isascii() else code.translate(_PLAIN)
+        self._budget, self._at = budget, 0
+        self._gap_in_reading: str | None = None
+
+    def script(self, nodes: list[Node]) -> None:
+        """Adds to `nodes`, so that what came before a mistake is still judged."""
+        self._statements(nodes, closing="")
+        if self._gap_in_reading:
+            raise Unreadable(self._gap_in_reading)
+
+    def _statements(self, nodes: list[Node], closing: str, has_keys: bool = False) -> None:
+        is_piped = False
+        with self._budget:
+            while self._next() not in ("", ")", "}"):
+                if has_keys:
+                    self._take(_KEY)
+                node = self._statement(is_piped)
+                if not is_piped:
+                    nodes.append(node)
+                elif isinstance(nodes[-1], Pipeline):
+                    nodes[-1].stages.append(node)
+                else:
+                    nodes[-1] = Pipeline([nodes[-1], node])
+                separator = self._take(_SEPARATOR)
+                is_piped = separator is not None and separator[0].rstrip() == "|"
+        if self._next() != closing:
+            raise Unreadable("it does not parse as PowerShell (its brackets do not pair up); correct it")
+        self._at += 1
+
+    def _statement(self, is_piped: bool) -> Node:
+        self._budget.spend()
+        if assignment := self._take(_ASSIGNMENT):
+            with self._budget:
+                node = self._statement(False)
+            value = node.words[0] if isinstance(node, Test) and node.prints else [_run([node])]
+            return Simple([(_variable_name(assignment[1]), value)], [], [])
+        stage = _Stage(self._starts_command(is_piped))
+        while self._next() not in ("", ")", "}") and not _SEPARATOR.match(self._code, self._at):
+            if redirect := self._take(_REDIRECT):
+                if "&" not in redirect[0] and self._next():
+                    stage.redirects.append(Redirect("", ">", self._word(_BARE)))
+            elif not stage.is_command and self._take(_OPERATOR_BEFORE_COMMAND):
+                with self._budget:  # `$x += COMMAND`, `foreach ($x in COMMAND)`: the variable is not followed
+                    rest = self._statement(False)
+                changed = [part.name for word in stage.words for part in word if isinstance(part, Variable)]
+                forgetting = Simple([(name, UNKNOWN) for name in changed], [], [])
+                return Block("group", [Test(stage.words), rest, forgetting], stage.redirects)
+            elif self._code[self._at] == ",":
+                self._budget.spend(0.1)
+                self._at += 1
+            else:
+                stage.words.append(self._word(_BARE if stage.is_command else _OPERAND))
+        if stage.is_command:
+            return Simple([], stage.words, stage.redirects, in_powershell=True)
+        expression = Test(stage.words, prints=len(stage.words) == 1)
+        return Block("group", [expression], stage.redirects) if stage.redirects else expression
+
+    def _starts_command(self, is_piped: bool) -> bool:
+        while (word := _KEYWORD.match(self._code, self._at)) and word[0].lower() in _BEFORE_A_COMMAND:
+            self._at = word.end()
+            self._next()
+        if self._take(_CALL):
+            return self._next() != "{"
+        if word and word[0].lower() in _KEYWORDS and not is_piped:
+            return False
+        return not _STARTS_EXPRESSION.match(self._code, self._at)
+
+    def _word(self, bare: re.Pattern[str]) -> list[Part]:
+        parts: list[Part] = []
+        while True:
+            self._budget.spend(0.5)
+            if literal := self._take(_LITERAL):
+                parts.append(_text((literal[1] or literal[2] or "").replace("''", "'")))
+            elif self._take(_HERE_TEXT):
+                parts += self._quoted('\n"@')
+            elif self._code.startswith('"', self._at):
+                self._at += 1
+                parts += self._quoted('"')
+            elif opening := self._take(_OPENING):
+                parts.append(self._nested(opening[0]))
+                if opening[0] != "$(":
+                    return parts
+            elif not parts and self._take(_SPLAT):  # it brings options of its own
+                parts.append(_text(f"-{UNKNOWN}"))
+            elif variable := self._variable():
+                parts.append(Computed([]) if self._member() else variable)
+            elif self._code.startswith("`", self._at) and not self._code.startswith(("`\n", "`\r"), self._at):
+                parts.append(self._escaped())
+            elif text := self._take(bare):
+                self._check_method(text[0])
+                parts.append(_unquoted(text[0]))
+            elif parts:
+                return parts
+            else:
+                raise Unreadable("it does not parse as PowerShell (a word is cut short); correct it")
+
+    def _quoted(self, closing: str) -> list[Part]:
+        parts: list[Part] = [_text("")]
+        while not self._code.startswith(closing, self._at):
+            self._budget.spend(0.1)
+            if self._code.startswith("$(", self._at):
+                self._at += 2
+                parts.append(self._nested("$("))
+            elif self._code.startswith("`", self._at):
+                parts.append(self._escaped())
+            elif variable := self._variable():
+                parts.append(variable)
+            elif text := self._take(_IN_QUOTES):
+                parts.append(_text(text[0]))
+            else:
+                raise Unreadable("it does not parse as PowerShell (a quote is not closed); correct it")
+        self._at += len(closing)
+        return parts
+
+    def _nested(self, opening: str) -> Part:
+        body: list[Node] = []
+        self._statements(body, ")" if opening.endswith("(") else "}", has_keys=opening == "@{")
+        return _run(body)
+
+    def _variable(self) -> Part | None:
+        if not (found := self._take(_VARIABLE)):
+            return None
+        name = _variable_name(found[1] or found[2] or "")
+        return _text(_KNOWN_VALUES[name]) if name in _KNOWN_VALUES else Variable(name, quoted=True)
+
+    def _member(self) -> bool:
+        if member := self._take(_MEMBER):
+            self._check_method(member[0])
+        return member is not None
+
+    def _check_method(self, text: str) -> None:
+        if self._code.startswith("(", self._at) and (method := _ACTING_METHOD.search(text[-60:])):
+            self._gap_in_reading = f"it calls the .NET method {method[1]}; use a command instead"
+
+    def _escaped(self) -> Part:
+        character = self._code[self._at + 1 : self._at + 2]
+        self._at += 2
+        return _text({"n": "\n", "r": "\r", "t": "\t"}.get(character, character))
+
+    def _next(self) -> str:
+        """The next character that is no blank or comment."""
+        self._take(_GAP)
+        return self._code[self._at : self._at + 1]
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := pattern.match(self._code, self._at):
+            self._at = found.end()
+        return found
+
+
+def _run(body: list[Node]) -> Part:
+    """Commands whose output is a value. They run in the line's own scope, any number of times."""
+    return Substitution([Block("loop", body)], quoted=True, in_subshell=False)
+
+
+def _variable_name(written: str) -> str:
+    return _AS_IN_BASH.get(name := written.lower(), name)
+
+
+def _text(text: str) -> Text:
+    """A cmdlet matches wildcards in quotes too."""
+    return Text(text.replace("\\", "/"), quoted=not re.fullmatch(r"[\w./\\:~*?-]*+", text))
+
+
+def _unquoted(text: str) -> Text:
+    return Text(text.replace("\\", "/"), quoted=False)

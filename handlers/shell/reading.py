@@ -1,0 +1,67 @@
+"""What reading a line yields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hookbus.handlers.shell.arguments import Arguments
+
+
+@dataclass(slots=True, eq=False)
+class Command:
+    """One program that the line would run."""
+
+    program: str
+    """As written, perhaps with its folder."""
+    name: str
+    arguments: list[str]
+    stdin: str | None
+    """The text that it is fed, if any."""
+    folders: tuple[str, ...]
+    via: Command | None = None
+    """The wrapper that starts it."""
+    implied: bool = False
+    """Another way to see its wrapper, as `pip` is for `python -m pip`. Only deny rules judge it."""
+    handed_on: frozenset[str] = frozenset()
+    """The arguments that belong to the commands that it starts."""
+    _sorted: Arguments | None = None
+
+    def stands_for(self, other: Command) -> bool:
+        """As `Get-ChildItem` does for `ls`. What `Start-Process` starts needs a rule of its own."""
+        return self.implied and other.via is self and self.name != "start-process"
+
+    @property
+    def sorted(self) -> Arguments:
+        """The arguments as options and operands. Worked out on first use, as most commands meet no rule."""
+        if self._sorted is None:
+            self._sorted = Arguments(self.name, self.arguments)
+        return self._sorted
+
+
+class Copy(NamedTuple):
+    """How `cp .env.example .env` makes a file: from one of the same name with this suffix."""
+
+    suffix: str
+    spares_existing: bool
+
+
+class NamedFile(NamedTuple):
+    path: str
+    folders: tuple[str, ...]
+    certain: bool
+    """False for a word that may be no file at all, such as `status` in `git status`."""
+    only_read: bool = False
+    """True only where it is sure that this use changes nothing."""
+    copy: Copy | None = None
+
+
+@dataclass(slots=True)
+class Reading:
+    """Shared between threads through the cache, so nothing changes it once it is complete."""
+
+    commands: list[Command] = field(default_factory=list)
+    files: list[NamedFile] = field(default_factory=list)
+    """Those that the shell itself names, as in redirections. `named_files` adds the commands' own."""
+    unreadable: str | None = None
+    """Why the line may run more than `commands`."""

@@ -1,0 +1,167 @@
+"""A rule such as `git reset --hard`, and whether a command falls under it.
+
+Where a command can be read in two ways, a deny rule needs one of them to fit, and an allow rule both.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+
+from hookbus.errors import ConfigError
+from hookbus.handlers.shell.arguments import Arguments
+from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.programs import program_named
+from hookbus.handlers.shell.reading import Command
+from hookbus.handlers.shell.words import MARKS, could_be, has_unknown, program_name
+from hookbus.text.globs import compile_glob, is_glob, literal_prefix
+
+Condition = Callable[[Command, Arguments], object]
+_SUBCOMMAND = re.compile(r"[A-Za-z*][\w:*-]*")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
+
+
+class Fit(Enum):
+    NO = auto()
+    YES = auto()
+    UNKNOWN = auto()
+    """It depends on a word that is known only at run time."""
+
+
+class _Word:
+    """One word of a rule: a glob."""
+
+    def __init__(self, text: str) -> None:
+        self.text = _tidy(re.sub(r"^\$(HOME|\{HOME\})", "~", text))
+        self._matches = compile_glob(self.text) if is_glob(text) else self.text.__eq__
+
+    def fits(self, word: str) -> bool:
+        return bool(self._matches(_tidy(word)))
+
+    def might_fit(self, word: str) -> bool:
+        if has_unknown(word) and is_glob(self.text):
+            known, wanted = MARKS.split(word)[0], literal_prefix(self.text)
+            return known.startswith(wanted) or wanted.startswith(known)
+        return could_be(word, self.text)
+
+
+class Rule:
+    def __init__(self, text: str, why: str | None = None, only_if: Condition | None = None) -> None:
+        self.text, self.why, self._only_if = text, why, only_if
+        program, *words = _split(text)
+        self.name = program_name(program)
+        self.names = compile_glob(self.name)
+        self._program, self._mentions = _Word(program), {program_name(word) for word in words}
+        wanted = Arguments(self.name, words, as_rule=True)
+        self._options = {name: [_Word(each) for each in values] for name, values in wanted.options.items()}
+        # A word after an option may be that option's value, so it has no fixed place.
+        self._loose = [_Word(wanted.operands[at]) for at in wanted.doubtful]
+        self._words = [_Word(word) for at, word in enumerate(wanted.operands) if at not in wanted.doubtful]
+        self._has_subcommand = bool(
+            self._words
+            and program_named(self.name).subcommands
+            and _SUBCOMMAND.fullmatch(self._words[0].text)
+        )
+        is_plain = self._has_subcommand and not is_glob(self._words[0].text)
+        self.subcommand = self._words[0].text if is_plain else None
+
+    def denies(self, command: Command) -> Fit:
+        """For a command whose name fits."""
+        arguments = command.sorted
+        words = self._fit_of_words(arguments)
+        if words is Fit.NO:
+            return words
+        if words is Fit.UNKNOWN and self._has_subcommand and has_unknown(arguments.operands[0]):
+            return words  # it may bring its own options: `git $ARGUMENTS`
+        options = self._fit_of_options(arguments)
+        if options is Fit.NO or (self._only_if and not self._only_if(command, arguments)):
+            return Fit.NO
+        return Fit.YES if words is options is Fit.YES else Fit.UNKNOWN
+
+    def allows(self, command: Command) -> bool:
+        """For a command whose name fits."""
+        arguments = command.sorted
+        if not self._is_installed(command.program) or self._fit_of_options(arguments) is not Fit.YES:
+            return False
+        certain = [word for at, word in enumerate(arguments.operands) if at not in arguments.doubtful]
+        given = [word for word in arguments.operands if not any(each.fits(word) for each in self._loose)]
+        return self._starts(given) and (self._starts(certain) or len(certain) < len(self._words))
+
+    def mentions(self, command: Command) -> bool:
+        """Whether this names the command that its wrapper starts, as `uv run pytest` names `pytest`."""
+        return command.name in self._mentions
+
+    def _starts(self, operands: list[str]) -> bool:
+        pairs = zip(self._words, operands, strict=False)
+        return len(operands) >= len(self._words) and all(word.fits(operand) for word, operand in pairs)
+
+    def _is_installed(self, program: str) -> bool:
+        """Allowing `ls` allows `/bin/ls`, and not a script that was just saved as `./ls`."""
+        folder = posixpath.dirname(program)
+        if "/" in self._program.text or self.text.startswith("./"):
+            return bool(folder) and self._program.fits(program)
+        return not folder or (
+            posixpath.basename(folder) in ("bin", "sbin", ".bin") and not has_unknown(folder)
+        )
+
+    def _fit_of_words(self, arguments: Arguments) -> Fit:
+        operands, start = arguments.operands, 0
+        for index, word in enumerate(self._words):
+            end = len(operands)
+            if self._has_subcommand:  # the next place for a subcommand: up to the first certain operand
+                end = next((at + 1 for at in range(start, end) if at not in arguments.doubtful), end)
+            places = range(start, end if index == 0 else len(operands))
+            found = next((at for at in places if word.fits(operands[at])), None)
+            if found is None:
+                open_places = operands[max(start, end - 1) if self._has_subcommand else start : end]
+                if (
+                    index and self._has_subcommand and end - 1 in arguments.doubtful
+                ):  # `az login --tenant $TENANT`
+                    return Fit.NO
+                return Fit.UNKNOWN if any(map(word.might_fit, open_places)) else Fit.NO
+            start = found + 1
+        return Fit.YES
+
+    def _fit_of_options(self, arguments: Arguments) -> Fit:
+        if not all(_has_option(arguments, name) for name in self._options):
+            return Fit.UNKNOWN if arguments.unknown_option else Fit.NO
+        wanted = [(word, arguments.values(name)) for name, words in self._options.items() for word in words]
+        if self._loose:
+            anywhere = arguments.operands + [
+                value for values in arguments.options.values() for value in values
+            ]
+            wanted += [(word, anywhere) for word in self._loose]
+        missing = [(word, given) for word, given in wanted if not any(map(word.fits, given))]
+        if not missing:
+            return Fit.YES
+        return Fit.UNKNOWN if all(any(map(word.might_fit, given)) for word, given in missing) else Fit.NO
+
+
+def rules_for(text: str, why: str | None = None, only_if: Condition | None = None) -> Iterator[Rule]:
+    """`git stash {drop,clear}` is two rules."""
+    return (Rule(each, why, only_if) for each in alternatives(text))
+
+
+def _split(text: str) -> list[str]:
+    advice = "A rule is one command, such as 'git reset --hard'."
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        raise ConfigError(f"The rule {text!r} has an unclosed quote. {advice}") from None
+    if not words or words[0].startswith("-") or "=" in words[0]:
+        raise ConfigError(f"The rule {text!r} does not start with a program. {advice}")
+    if operator := re.search(r"[|&;<>()`\n]", _QUOTED.sub("", text.strip())):
+        raise ConfigError(f"The rule {text!r} holds {operator[0]!r}, so it would never apply. {advice}")
+    return words
+
+
+def _has_option(arguments: Arguments, name: str) -> bool:
+    return name in arguments.options or (is_glob(name) and any(map(compile_glob(name), arguments.options)))
+
+
+def _tidy(word: str) -> str:
+    """`build/`, `./build` and `build` are the same operand."""
+    return posixpath.normpath(word).replace("//", "/") if "/" in word else word

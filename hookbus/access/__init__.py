@@ -1,0 +1,1 @@
+"""Who may use the gateway and the console: tokens and sign-in sessions."""

@@ -1,0 +1,73 @@
+"""Passes to the console: sign-in links and sessions. Each stands for a token, and ends when that does.
+
+The bus keeps only their digests. So any gateway honours a pass, and no browser has to keep a token.
+"""
+
+from __future__ import annotations
+
+import json
+import secrets
+from hashlib import sha256
+from typing import Literal
+
+from hookbus.access.tokens import Token, create_token, list_tokens, read_tokens
+from hookbus.bus.acts import record_act
+from hookbus.bus.bus import Bus
+from hookbus.bus.scripts import Script
+from hookbus.errors import ConfigError
+
+Kind = Literal["link", "session"]
+
+PASS_VERSION = 1
+LINK_MINUTES = 15
+SECONDS: dict[Kind, int] = {"link": LINK_MINUTES * 60, "session": 7 * 86_400}
+MOST_PASSES = 50  # of each kind, for one token
+LOCAL_ADMIN = "local-admin"
+SIGN_IN_PATH = "/console/sign-in"
+
+_ADD = Script(__file__, "add_pass")
+
+
+def issue_pass(bus: Bus, kind: Kind, token: Token, suffix: str = "") -> str:
+    secret = f"hb_{secrets.token_urlsafe(24)}{suffix}"  # a shape that records mask, and that is no token's
+    stored = json.dumps({"v": PASS_VERSION, "token": token.digest})
+    keys = _key(bus, kind, secret), bus.keys.console_passes(kind, token.digest)
+    bus.run(_ADD, bus.keys, *keys, stored, SECONDS[kind], MOST_PASSES)
+    return secret
+
+
+def token_of_pass(bus: Bus, kind: Kind, secret: str) -> Token | None:
+    """None if the pass has ended or its token was revoked. This uses a link up."""
+    if not (text := bus.call(bus.keys, "GETDEL" if kind == "link" else "GET", _key(bus, kind, secret))):
+        return None
+    stored = json.loads(text)
+    return read_tokens(bus, [stored["token"]])[0] if stored["v"] == PASS_VERSION else None
+
+
+def end_session(bus: Bus, secret: str) -> None:
+    bus.call(bus.keys, "DEL", _key(bus, "session", secret))
+
+
+def sign_in_link(bus: Bus, gateway_url: str, name: str = LOCAL_ADMIN, *, by: str) -> str:
+    """A link that signs one browser in, as the token with this name or id.
+
+    Its secret is in the fragment, which a browser sends to no server, so it reaches no log.
+    """
+    token = _find(bus, name)
+    if token is None and name == LOCAL_ADMIN:
+        create_token(bus, name, "admin", by=by, additional=True)  # nobody keeps its secret
+        token = _find(bus, name)
+    if token is None:
+        raise ConfigError("No token has that name or id. `hookbus token list` shows them.")
+    if token.role == "agent":
+        raise ConfigError(f"{token.name} is an agent's token. The console takes a reviewer's or an admin's.")
+    record_act(bus, by, "token link", id=token.id, name=token.name, role=token.role)
+    return f"{gateway_url.rstrip('/')}{SIGN_IN_PATH}#{issue_pass(bus, 'link', token)}"
+
+
+def _find(bus: Bus, name: str) -> Token | None:
+    return next((each for each in reversed(list_tokens(bus)) if name in (each.name, each.id)), None)
+
+
+def _key(bus: Bus, kind: Kind, secret: str) -> str:
+    return bus.keys.console_pass(sha256(f"{kind} {secret}".encode(errors="replace")).hexdigest())

@@ -1,0 +1,156 @@
+"""An event as it travels: a header and its data, packed apart. docs/wire-format.md has the layout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Any
+
+from msgpack import unpackb
+
+from hookbus.bus.keys import quoted
+from hookbus.bus.limits import Limits, format_bytes
+from hookbus.bus.values import MAX_CONTAINERS, OverLimitError, pack_data, pack_exactly, unpack_data
+from hookbus.chain.event import Event
+from hookbus.chain.tracing import current_traceparent
+from hookbus.errors import InvalidEventError
+
+WIRE_VERSION = b"1"
+FINGERPRINT_BYTES = 16
+LONGEST_TEXT = 512  # a name, an id, a source, a session or a label
+MOST_LABELS = 64
+_HEADER_BYTES = 1 << 19
+_TEXTS = frozenset({"name", "id", "source", "session", "trace_id", "batch_id", "traceparent"})
+_KNOWN = _TEXTS | {"created_at", "labels", "blocked"}
+_YEAR_1, _YEAR_9999 = -62_135_000_000, 253_402_000_000
+
+Header = dict[str, Any]
+
+
+class Message:
+    """A packed event. Its fingerprint is equal for equal source, id, name, session and data."""
+
+    __slots__ = ("data", "fingerprint", "header", "packed_header", "seen")
+
+    def __init__(self, header: Header, data: Any, limits: Limits) -> None:
+        check_header(header)
+        self.header = header
+        self.data, in_order = pack_data(data, limits.event_depth)
+        self.packed_header = _pack_header(header)
+        check_size(len(self.packed_header) + len(self.data), limits, data)
+        if len(self.data) > MAX_CONTAINERS:
+            unpack_data(self.data, limits.event_depth)
+        source, event_id = header.get("source"), header["id"]
+        identity = pack_exactly(
+            [source, event_id, header["name"], header.get("session"), "blocked" in header]
+        )
+        self.fingerprint = blake2b(identity + in_order, digest_size=FINGERPRINT_BYTES).digest()
+        self.seen = seen_name(header)
+
+    def again(self, event_id: str, limits: Limits) -> Message:
+        """The same call as a new event, in the same trace."""
+        return Message(self.header | {"id": event_id}, unpackb(self.data), limits)
+
+
+def seen_name(header: Header) -> str:
+    """The end of the key that `Shard.seen` names."""
+    return f"{quoted(header.get('source'))}:{header['id']}"
+
+
+def header_of(event: Event, source: str | None, labels: Mapping[str, str]) -> Header:
+    """An event's particulars, with a producer's source and labels where it has none of its own."""
+    if traceparent := event._traceparent or current_traceparent():
+        event._join_trace(traceparent.split("-")[1])
+    header: Header = {
+        "id": _text(event.id),
+        "name": _text(event.name),
+        "trace_id": _text(event.trace_id),
+        "created_at": event._timestamp(),
+    }
+    if traceparent:
+        header["traceparent"] = traceparent
+    if source := event.source or source:
+        header["source"] = _text(source)
+    if event.session is not None:
+        header["session"] = _text(event.session)
+    if (batch_id := event.batch_id) is not None:
+        header["batch_id"] = _text(batch_id)
+    if labels or event.labels:
+        if not isinstance(event.labels, Mapping):
+            raise InvalidEventError(f"An event's labels must be a dict, not {type(event.labels).__name__}.")
+        header["labels"] = {_text(key): _text(value) for key, value in {**labels, **event.labels}.items()}
+    if event.blocked:
+        header["blocked"] = True
+    return header
+
+
+def read_header(fields: Mapping[bytes, bytes]) -> Header:
+    """The header of an entry that anyone may have written. Keys that it does not know are left out."""
+    if (version := fields.get(b"v")) != WIRE_VERSION:
+        found = "no field v" if version is None else f"wire version {version[:20].decode(errors='replace')!r}"
+        raise InvalidEventError(f"The entry has {found}; this worker reads version {WIRE_VERSION.decode()}.")
+    packed = fields.get(b"event", b"")
+    try:
+        header = unpackb(packed, max_array_len=256, max_map_len=256) if len(packed) <= _HEADER_BYTES else None
+    except Exception:
+        header = None
+    if type(header) is not dict:
+        raise InvalidEventError("The entry's field `event` must be a small msgpack map with text keys.")
+    if not _KNOWN.issuperset(header) or None in header.values():
+        header = {key: value for key, value in header.items() if key in _KNOWN and value is not None}
+    check_header(header)
+    return header
+
+
+def check_header(header: Header) -> None:
+    if not header.get("name") or not header.get("id"):
+        raise InvalidEventError("An event needs a name and an id, and neither may be empty.")
+    for key, text in header.items():
+        if key in _TEXTS and (type(text) is not str or len(text) > LONGEST_TEXT):
+            raise InvalidEventError(f"An event's {key} must be text of at most {LONGEST_TEXT} characters.")
+    created_at = header.get("created_at", 0)
+    if type(created_at) not in (float, int) or not _YEAR_1 < created_at < _YEAR_9999:
+        raise InvalidEventError("An event's created_at must be a time, in seconds since 1970.")
+    if (labels := header.get("labels")) is not None:
+        if type(labels) is not dict or len(labels) > MOST_LABELS:
+            raise InvalidEventError(f"An event's labels must be a dict of at most {MOST_LABELS} texts.")
+        for key, text in labels.items():
+            if type(key) is not str or type(text) is not str or max(len(key), len(text)) > LONGEST_TEXT:
+                raise InvalidEventError(
+                    f"labels.{key!s:.40} must be text of at most {LONGEST_TEXT} characters."
+                )
+
+
+def check_size(size: int, limits: Limits, data: Any = None) -> None:
+    if size > limits.event_bytes:
+        raise OverLimitError(
+            f"The event is {format_bytes(size)}{_bulk_of(data)}, and the limit is "
+            f"{format_bytes(limits.event_bytes)}. Send less, or raise event_bytes with `hookbus limits`."
+        )
+
+
+def _bulk_of(data: Any) -> str:
+    path = "data"
+    while isinstance(data, dict) and data and len(path) < 100:
+        key = max(data, key=lambda key: len(repr(data[key])))
+        path, data = f"{path}.{key!s:.40}", data[key]
+    return "" if path == "data" else f", most of it in {path}"
+
+
+def _pack_header(header: Header) -> bytes:
+    try:
+        return pack_exactly(header)
+    except ValueError:
+        key = next(key for key, value in header.items() if "\\ud" in ascii(value))
+        raise InvalidEventError(
+            f"The event's {key} holds a lone surrogate, which UTF-8 cannot hold."
+        ) from None
+
+
+def _text(value: Any) -> Any:
+    """Numbers, UUIDs and enums make good ids and labels. Anything else is left for the check to refuse."""
+    if type(value) is str or value is None or isinstance(value, (dict, list, tuple, set, bytes)):
+        return value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "".join(str(getattr(value, "value", value)))

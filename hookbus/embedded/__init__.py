@@ -1,0 +1,1 @@
+"""Fetches and runs a private server for those who have none."""

@@ -1,0 +1,1 @@
+"""Files of events: reading them, and publishing them as a batch."""

@@ -1,0 +1,1 @@
+"""How a bus is doing: status, warnings, metrics and alerts."""

@@ -1,0 +1,125 @@
+"""How a bus is doing, all shards as one. `risks.py` says what in it should worry an operator."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from hookbus.bus.bus import Bus
+from hookbus.bus.fleet import WorkerInfo, live_workers
+from hookbus.bus.freezes import Freeze, freezes
+from hookbus.bus.keys import EMITTED, WAITING, Shard
+from hookbus.bus.limits import Limits
+from hookbus.bus.reviews import count_waiting_reviews
+from hookbus.bus.scripts import Script
+from hookbus.monitoring.alert_ledger import AlertState, read_alert_state
+from hookbus.monitoring.metrics import Counts, Period, read_recent, read_totals
+from hookbus.monitoring.servers import Server, read_servers
+
+RECENT_MINUTES = 5
+
+_GAUGES = Script(__file__, "gauges")
+
+
+class Lane(NamedTuple):
+    """A lane's unfinished events."""
+
+    backlog: int  # that no worker has taken yet
+    in_hand: int
+    retrying: int  # that wait for another attempt
+    bytes: int
+    oldest_seconds: float
+
+    @property
+    def unfinished(self) -> int:
+        return self.backlog + self.in_hand + self.retrying
+
+
+class Gauges(NamedTuple):
+    """The numbers of one shard, or of all."""
+
+    lanes: dict[str, Lane]
+    dead_letters: int
+    dead_bytes: int
+    results: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """Nothing in it holds a password."""
+
+    address: str
+    namespace: str
+    now: float
+    workers: list[WorkerInfo]
+    shards: list[Gauges]
+    reviews: int
+    freezes: list[Freeze]
+    limits: Limits
+    servers: list[Server]
+    totals: Counts
+    recent: Period
+    alerts: AlertState
+
+    @property
+    def handler_count(self) -> int:
+        return len({handler["name"] for worker in self.workers for handler in worker.handlers})
+
+    @property
+    def total(self) -> Gauges:
+        lanes, *counts = zip(*self.shards, strict=True)
+        together = {name: _together([each[name] for each in lanes]) for name in (WAITING, EMITTED)}
+        return Gauges(together, *map(sum, counts))
+
+    def to_dict(self) -> dict[str, Any]:
+        total = self.total
+        unfinished = _together([*total.lanes.values()])
+        return {
+            "address": self.address,
+            "namespace": self.namespace,
+            "shards": len(self.shards),
+            "workers": [asdict(worker) for worker in self.workers],
+            "handler_count": self.handler_count,
+            "totals": self.totals.to_dict(),
+            "recent": self.recent.to_dict(),
+            "alerts": self.alerts._asdict(),
+            "backlog": unfinished.backlog,
+            "in_hand": unfinished.in_hand,
+            "retries_waiting": unfinished.retrying,
+            "oldest_seconds": unfinished.oldest_seconds,
+            "lanes": {name: lane._asdict() for name, lane in total.lanes.items()},
+            "dead_letters": total.dead_letters,
+            "results": total.results,
+            "reviews_waiting": self.reviews,
+            "freezes": [each._asdict() for each in self.freezes],
+            "servers": [asdict(server) for server in self.servers],
+        }
+
+
+def read_status(bus: Bus) -> Status:
+    bus.load()
+    return Status(
+        address=str(bus.address),
+        namespace=bus.namespace,
+        now=bus.now(),
+        workers=live_workers(bus),
+        shards=[_read_shard(bus, shard) for shard in bus.shards],
+        reviews=count_waiting_reviews(bus),
+        freezes=freezes(bus),
+        limits=bus.limits,
+        servers=read_servers(bus),
+        totals=read_totals(bus),
+        recent=read_recent(bus, RECENT_MINUTES),
+        alerts=read_alert_state(bus),
+    )
+
+
+def _read_shard(bus: Bus, shard: Shard) -> Gauges:
+    waiting, emitted, *counts = bus.run(_GAUGES, shard)
+    lanes = {WAITING: waiting, EMITTED: emitted}
+    return Gauges({name: Lane._make([*lane[:-1], lane[-1] / 1000]) for name, lane in lanes.items()}, *counts)
+
+
+def _together(lanes: list[Lane]) -> Lane:
+    *counts, ages = zip(*lanes, strict=True)
+    return Lane._make([*map(sum, counts), max(ages)])

@@ -1,1 +1,0 @@
-"""Watching over a bus: search, metrics, alerts and the archive."""

@@ -1,0 +1,170 @@
+"""Warnings about hooks that are valid, and yet can never run or are unlikely to mean what they say."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from hookbus.chain.event import Event
+from hookbus.errors import HandlerError
+from hookbus.handlers.conditions.cel import CelMatcher
+from hookbus.handlers.conditions.cel_input import reads_of
+from hookbus.handlers.conditions.matching import FieldMatcher, name_matcher
+from hookbus.policy.hooks import Hook
+from hookbus.policy.policy import Policy
+from hookbus.policy.problems import Place, nearest
+from hookbus.text.globs import is_glob
+
+Doubt = tuple[Place, str]
+
+_CALL = ("tool", "params", "user", "kind", "command", "paths", "urls", "cwd", "home")
+_STANDARD_EVENTS = {
+    "before_tool_call": _CALL,
+    "after_tool_call": (*_CALL, "result", "error"),
+    "message_received": ("content",),
+    "agent_start": (),
+    "agent_stop": (),
+}
+_LOOKS_LIKE_A_REGEX = re.compile(r"^\^|\w\$$|^\w+_\.[*+]|^\.\*.+\.\*$|^\(?[\w*]+(\|[\w*]+)+\)?$|\\[dsw]")
+# What coding agents call the standard events.
+_OTHER_NAMES = {
+    **dict.fromkeys(("pretooluse", "beforetool", "toolcall"), "before_tool_call"),
+    **dict.fromkeys(("posttooluse", "aftertool"), "after_tool_call"),
+    "userpromptsubmit": "message_received",
+}
+# Text that its author most likely meant as something else, with what to say of it.
+_SLIPS = (
+    (r"[“‘„].*", "starts with curly quotes, which count as part of the value. Use straight ones."),
+    (r".*[\xa0\u200b-\u200f\ufeff].*", "holds a character that cannot be seen. Type the value again."),
+    (r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", "is text, and fits no number. For a number, leave out the commas."),
+    (r"[A-Za-z_][\w.*-]*(, ?[A-Za-z_][\w.*-]*)+", "is one value. For any of several, put them in [ ]."),
+    (r"(?:[<>]=?|!=) ?-?[\d.]+", "is text, and compares nothing. Write a comparison under 'when'."),
+)
+
+
+def add_warnings(policy: Policy) -> None:
+    """Adds to the policy's report. Hooks with mistakes are left out, as their other keys may mislead."""
+    report = policy.report
+    if not policy.hooks and not report.errors:
+        report.warn(("hooks",), "There are no hooks, so every event is allowed.")
+    if policy.shadow:
+        report.warn(("shadow",), "Every hook is in shadow, so nothing is stopped.")
+    in_order = sorted(
+        (hook for hook in policy.hooks if hook.is_sound), key=lambda h: h.keys.get("priority", 0)
+    )
+    for position, hook in enumerate(in_order):
+        earlier = [] if policy.shadow else in_order[:position]
+        for place, why in _why_it_never_runs(hook, earlier):
+            report.warn((*hook.place, *place), f"{hook.keys['name']!r} can never run: {why}")
+    add_slips(policy)
+
+
+def add_slips(policy: Policy) -> None:
+    """The warnings that take one look at each hook, and so are quick enough for every reload."""
+    for hook in policy.hooks:
+        for place, message in (*_misspellings(hook), *_odd_values(hook)) if hook.is_sound else ():
+            policy.report.warn((*hook.place, *place), message)
+
+
+def _why_it_never_runs(hook: Hook, earlier: list[Hook]) -> Iterator[Doubt]:
+    keys, events = hook.keys, name_matcher(hook.keys["event"])
+    match = keys.get("match", {})
+    if keys.get("unless") and _covers(keys["unless"], {"name": keys["event"]} | match):
+        yield ("unless",), "'unless' exempts every event that it matches."
+    if "when" in keys and _is_always_false(keys["when"]):
+        yield ("when",), "its condition is always false."
+    names = _listed(match.get("name", "*"))
+    if all(_is_exact(name) and not events.match(Event(str(name) or "-")) for name in names):
+        yield ("match", "name"), "no name fits both its 'event' and its 'match'."
+    if keys["use"] == "circuit_breaker" and not events.match(Event("before_tool_call")):
+        yield ("event",), "a breaker stops before_tool_call, and watches after_tool_call by itself."
+    if blocker := _blocker_of(hook, earlier):
+        name = blocker.keys["name"]
+        yield (), f"{name!r} blocks all of its events first. Give it a lower priority than {name!r}."
+
+
+def _blocker_of(hook: Hook, earlier: list[Hook]) -> Hook | None:
+    narrow = {"name": hook.keys["event"]} | hook.keys.get("match", {})
+    for other in reversed(earlier):
+        keys = other.keys
+        if other.use and (not other.use.is_built_in or keys["use"] in ("set", "redact")):
+            narrow = {"name": narrow["name"]}  # it may change the data in between
+        if (
+            (keys["use"], keys.get("mode", "enforce")) == ("block", "enforce")
+            and all(keys.get(key) in (None, hook.keys.get(key)) for key in ("when", "unless"))
+            and _covers({"name": keys["event"]}, narrow)
+            and _covers(keys.get("match", {}), narrow)
+        ):
+            return other
+    return None
+
+
+def _covers(wide: Mapping[str, Any], narrow: Mapping[str, Any]) -> bool:
+    """Whether all that `narrow` matches is sure to match `wide` too."""
+    return all(
+        path in narrow and all(_takes(path, _listed(wanted), choice) for choice in _listed(narrow[path]))
+        for path, wanted in wide.items()
+    )
+
+
+def _takes(path: str, wanted: list[Any], choice: Any) -> bool:
+    if _is_exact(choice):
+        return FieldMatcher(path, wanted).fits(choice)
+    # A glob whose only wildcard is * takes another glob if it takes its text.
+    stars = [each for each in wanted if isinstance(each, str) and "*" in each and "?" not in each]
+    takes_text = bool(stars) and isinstance(choice, str) and FieldMatcher(path, stars).fits(choice)
+    return takes_text or choice in wanted or "*" in wanted
+
+
+def _is_always_false(when: str) -> bool:
+    with suppress(HandlerError):
+        return not reads_of(when) and not CelMatcher(when).match(Event("any"))
+    return False
+
+
+def _misspellings(hook: Hook) -> Iterator[Doubt]:
+    names = _listed(hook.keys["event"])
+    for name in names:
+        near = _OTHER_NAMES.get(re.sub(r"[\W_]", "", name).lower())
+        near = near or nearest(re.sub(r"\W", "_", name), _STANDARD_EVENTS, cutoff=0.92)
+        if near and near != name and not is_glob(name):
+            yield ("event",), f"No adapter publishes {name!r}. Did you mean {near!r}?"
+    usual = {key for name in names for key in _STANDARD_EVENTS.get(name, ())}
+    for part in ("match", "unless"):
+        for path in hook.keys.get(part, {}):
+            root, _, below = path.partition(".")
+            key, dot, rest = below.partition(".")
+            if root == "data" and key not in usual and (near := nearest(key, usual, cutoff=0.8)):
+                meant = f"data.{near}{dot}{rest}"
+                yield (part, path), f"Adapters send no {path}. Did you mean {meant!r}?"
+
+
+def _odd_values(hook: Hook) -> Iterator[Doubt]:
+    written: dict[Place, Any] = {("event",): hook.keys["event"]}
+    for part in ("match", "unless"):
+        written |= {(part, path): wanted for path, wanted in hook.keys.get(part, {}).items()}
+    for place, wanted in written.items():
+        for choice in _listed(wanted):
+            if not isinstance(choice, str):
+                continue
+            if slip := next((words for shape, words in _SLIPS if re.fullmatch(shape, choice, re.S)), None):
+                yield place, f"{choice!r} {slip}"
+            elif not unicodedata.is_normalized("NFC", choice):
+                yield (
+                    place,
+                    f"{choice!r} has its accents as separate characters, unlike most text. Retype it.",
+                )
+            elif _LOOKS_LIKE_A_REGEX.search(choice):
+                fix = "Use a list or a glob." if place == ("event",) else "For a regex, write {regex: '…'}."
+                yield place, f"{choice!r} is taken as it stands, but for * and ?. {fix}"
+
+
+def _is_exact(choice: object) -> bool:
+    return not is_glob(choice) if isinstance(choice, str) else not isinstance(choice, dict)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,1 @@
+"""Finds results on the result stream."""
