@@ -19,7 +19,7 @@ from hookbus.logs import mask_logs_with
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import Masker
 from hookbus.worker.hook_source import HookSource
-from hookbus.worker.rules import Rules
+from hookbus.worker.policy import PolicySnapshot
 from hookbus.worker.tally import Tally
 
 _HEARTBEAT = Script(__file__, "heartbeat")
@@ -31,7 +31,7 @@ class OtherHooksError(ConfigError):
 
 
 class Heartbeat:
-    rules: Rules  # from the first beat on
+    snapshot: PolicySnapshot  # from the first beat on
 
     def __init__(
         self, bus: Bus, source: HookSource, tally: Tally, describe: Callable[[], WorkerInfo]
@@ -45,13 +45,26 @@ class Heartbeat:
         self.ruling_hooks = source.name  # another name means that this worker has been replaced
         self.has_approvals = threading.Event()
 
-    def fresh_rules(self) -> Rules:
+    def fresh_snapshot(self) -> PolicySnapshot:
         """Never older than a second: after a pause or an outage, the bus is asked first."""
         if monotonic() - self._read_at > _STALE_SECONDS:
             with self._lock:
                 if monotonic() - self._read_at > _STALE_SECONDS:
                     self.beat()
-        return self.rules
+        return self.snapshot
+
+    fresh_rules = fresh_snapshot
+
+    @property
+    def rules(self) -> PolicySnapshot:
+        return self.snapshot
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.ruling_hooks != self._source.name
+
+    def leave(self) -> None:
+        self.beat("leave")
 
     def join(self, *, replace: bool) -> None:
         self.beat("replace" if replace else "join")
@@ -98,7 +111,7 @@ class Heartbeat:
         self._registered = sorted(texts)
         patterns = hooks.patterns
         if self._masking == (key, hooks.keep, patterns):
-            recorder, secrets = self.rules.recorder, self.rules.secrets
+            recorder, secrets = self.snapshot.recorder, self.snapshot.secrets
         else:
             try:
                 recorder = Recorder(Masker(key, keep=hooks.keep, patterns=patterns))
@@ -106,11 +119,11 @@ class Heartbeat:
                 raise ConfigError(str(error)) from None
             secrets = Masker(key, kinds=SECRETS, patterns=patterns, show_operators=True)
             mask_logs_with(recorder.masker)
-        self.rules = Rules(hooks, self._bus.known_limits, read_freezes(frozen), recorder, secrets)
+        self.snapshot = PolicySnapshot(hooks, self._bus.known_limits, read_freezes(frozen), recorder, secrets)
         self._masking = key, hooks.keep, patterns
 
     def _handlers_now(self) -> tuple[HookManager, int] | None:
-        return self._masking and (self.rules.hooks, self.rules.hooks.handler_count)
+        return self._masking and (self.snapshot.hooks, self.snapshot.hooks.handler_count)
 
     def _describe_handlers(self, hooks: HookManager) -> str:
         return json.dumps(
@@ -122,4 +135,6 @@ class Heartbeat:
         )
 
     def _masked(self, text: str) -> str:
-        return (self.rules.secrets if self._masking else Masker(self._bus.mask_key, kinds=SECRETS)).text(text)
+        return (self.snapshot.secrets if self._masking else Masker(self._bus.mask_key, kinds=SECRETS)).text(
+            text
+        )
