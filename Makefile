@@ -15,11 +15,11 @@ OWN_UV := .tools/bin/uv
 UV := $(OWN_UV)
 BIN := .venv/bin
 SYNC := UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --frozen --inexact --quiet $(if $(wildcard $(BIN)/python),,--python "$(PYTHON)")
-PYTEST := $(BIN)/python -m pytest
+PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python -m pytest
 # Tests start hundreds of processes, and each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint faults servers agents browser slow bench clean setup server chromium
+.PHONY: help demo test lint faults servers agents browser slow suites matrix all bench clean setup server chromium
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -39,19 +39,30 @@ lint: setup ## Check style, types and the direction of imports
 	$(BIN)/lint-imports
 
 faults: server ## Kill processes and cut links under load
-	$(PYTEST) -m faults $(ARGS)
+	$(PYTEST) -m "faults and not long" $(ARGS)
 
 servers: server ## Test on Redis 7.0 and 8, Valkey 9, TLS, Sentinel and a Cluster
-	$(PYTEST) -m servers $(ARGS)
+	$(PYTEST) -m "servers and not long" $(ARGS)
 
 agents: server ## Drive real agent frameworks and coding agents
-	$(PYTEST) -m agents $(ARGS)
+	$(PYTEST) -m "agents and not long" $(ARGS)
 
 browser: server chromium ## Test the console in Chromium
-	$(PYTEST) -m browser $(ARGS)
+	$(PYTEST) -m "browser and not long" $(ARGS)
 
 slow: server ## Build and install the wheel, fuzz, and fill a large bus
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m "slow and not long" $(ARGS)
+
+suites: server chromium ## Run those five suites side by side
+	$(PYTEST) -n 4 --dist loadfile -m "(faults or servers or agents or browser or slow) and not long" $(ARGS)
+
+matrix: server ## Run the bus's tests on each server, protocol and topology
+	for server in $$($(BIN)/python -m tests.support.matrix); do \
+		$(PYTEST) -n 3 --server $$server tests/bus tests/producer tests/worker $(ARGS) || exit; \
+	done
+
+all: lint test suites matrix ## Run every check, the long runs too
+	$(PYTEST) -m long $(ARGS)
 
 bench: server ## Measure hookbus beside the bare Redis commands and its peers
 	@$(SYNC) --extra all --group peers

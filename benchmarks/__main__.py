@@ -2,36 +2,25 @@
 
 import json
 import os
+import pkgutil
 import signal
 import sys
 import time
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
-from benchmarks import chart, pages, stage
+from benchmarks import chart, pages, rows, stage
 from benchmarks.figures import FULL_ROUNDS, FULL_SECONDS, CannotMeasureError, Plan
 from benchmarks.report import Report, Row, describe_machine
-from benchmarks.rows import features, growth, in_process, side_by_side, under_load
 from benchmarks.workload import WrongVerdictError
 
 ROWS = {
-    "latency": side_by_side.latency,
-    "throughput": side_by_side.throughput,
-    "backlog": under_load.backlog,
-    "sleepers": under_load.sleepers,
-    "processes": under_load.processes,
-    "policy": features.policy,
-    "starter": features.starter,
-    "gateway": features.gateway,
-    "hook": features.hook,
-    "dispatch": in_process.dispatch,
-    "index": in_process.index,
-    "sizes": growth.sizes,
-    "hooks": growth.hooks,
-    "agents": growth.agents,
-    "idle": growth.idle,
+    row.__name__: row
+    for module in pkgutil.iter_modules(rows.__path__, f"{rows.__name__}.")
+    for row in import_module(module.name).ROWS
 }
 
 

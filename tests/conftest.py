@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from hookbus.bus.bus import Bus
 from tests.support import RedisServer
+from tests.support.matrix import MATRIX, running
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -19,6 +20,10 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores SIGINT, and so would each process to which a test sends Ctrl-C.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--server", choices=MATRIX, help="Run on this server, protocol and topology.")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -34,13 +39,16 @@ def own_folders(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def redis_url(tmp_path_factory):
+def redis_url(request, tmp_path_factory):
     """One real server for all tests. A test that stops or flushes a server starts its own."""
     if url := os.environ.get("HOOKBUS_TEST_URL"):
         yield url
-        return
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
-        yield server.url
+    elif name := request.config.getoption("--server"):
+        with running(name, tmp_path_factory.mktemp("redis")) as url:
+            yield url
+    else:
+        with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+            yield server.url
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""The rows of the benchmark. Each is a function of a `Plan` that yields figures and targets."""
+"""What is measured. Each module lists its rows in ROWS: functions from a plan to figures."""

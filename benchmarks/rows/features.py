@@ -143,3 +143,6 @@ def _read_call(number: int) -> Event:
 
 def _tool_result(number: int) -> Event:
     return _coding_event("after_tool_call", **_read_call(number).data, result=prose(2000))
+
+
+ROWS = [policy, starter, gateway, hook]

@@ -158,3 +158,6 @@ def _percent_of_a_core(processes: list[psutil.Process], seconds: float) -> float
     before = spent()
     time.sleep(seconds)
     return (spent() - before) / seconds * 100
+
+
+ROWS = [sizes, hooks, agents, idle]

@@ -91,3 +91,6 @@ def _pluggy(functions: list[Callable]) -> Callable[[], object]:
     for number, function in enumerate(functions):
         manager.register(SimpleNamespace(bench=implementation(function)), name=str(number))
     return lambda: manager.hook.bench(event=BareEvent("bench"))
+
+
+ROWS = [dispatch, index]

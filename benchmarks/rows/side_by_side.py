@@ -48,3 +48,6 @@ def _systems(plan: Plan) -> Iterator[dict[str, Callable]]:
     modules = {"floor": "floor", "hookbus": "with_hookbus"} | (PEERS if plan.with_peers else {})
     with ExitStack() as running:
         yield {name: running.enter_context(stage.system(module)) for name, module in modules.items()}
+
+
+ROWS = [latency, throughput]

@@ -145,3 +145,6 @@ def _check_wait(result: Result) -> None:
     expect(result, "allowed")
     if not result.data.get("waited"):
         raise WrongVerdictError("An event was allowed, though its handler had not finished.")
+
+
+ROWS = [backlog, sleepers, processes]

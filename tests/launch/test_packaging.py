@@ -81,8 +81,14 @@ def test_the_plain_wheel_runs_the_demo_and_names_the_extra_for_the_rest(uv, whee
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("python", ["3.11", "3.15"])
-@pytest.mark.parametrize("extra", ["", "fastmcp", "langchain", "openai-agents", "pydantic-ai"])
+@pytest.mark.parametrize(
+    ("extra", "python"),
+    [
+        pytest.param(extra, python, marks=[pytest.mark.long] if extra else [])
+        for extra in ("", "fastmcp", "langchain", "openai-agents", "pydantic-ai")
+        for python in ("3.11", "3.15")
+    ],
+)
 def test_an_agents_install_is_guarded_on_the_oldest_and_newest_python(
     uv, wheel, bus, start_worker, tmp_path, python, extra
 ):
@@ -97,7 +103,7 @@ def test_an_agents_install_is_guarded_on_the_oldest_and_newest_python(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("python", ["3.11", "3.14", "3.15"])
+@pytest.mark.parametrize("python", ["3.11", pytest.param("3.14", marks=pytest.mark.long), "3.15"])
 def test_a_servers_install_gives_verdicts_on_each_python(uv, wheel, start_up, tmp_path, monkeypatch, python):
     hookbus = install(uv, tmp_path, f"hookbus[all,otel] @ {wheel.as_uri()}", tool(f"python-{python}"))
     monkeypatch.chdir(tmp_path)

@@ -1,54 +1,53 @@
-"""The bus's own tests, run again on each server, protocol and topology."""
+"""Each supported server, protocol and topology carries events. `make matrix` tests them in depth."""
 
-import os
-import subprocess
-import sys
+import json
 
 import pytest
 
-from hookbus import Event, Producer
-from tests.servers.load import HOOKS, with_options
-from tests.support import RedisServer
-from tests.support.docs import ROOT
+from hookbus import Event, Producer, ResultReader
+from hookbus.bus.bus import Bus
+from tests.servers.load import HOOKS
+from tests.support import RedisServer, wait_until
+from tests.support.matrix import MATRIX, running
 from tests.support.tools import tool
-from tests.support.topologies import Cluster, SentinelGroup, TlsServer
 
 pytestmark = pytest.mark.servers
 
-BUS_TESTS = ("tests/bus", "tests/producer", "tests/worker", "--ignore=tests/bus/test_embedded.py")
 
+@pytest.mark.parametrize("name", MATRIX)
+def test_verdicts_state_reviews_dead_letters_and_records_work(name, tmp_path, start_worker, cli):
+    with (
+        running(name, tmp_path) as url,
+        Bus(url) as bus,
+        Producer(url, source="shop", timeout=60) as agent,
+    ):
 
-def patient_sentinels(folder):
-    return SentinelGroup(folder, down_after=30_000)  # so that a busy machine causes no failover
+        def operate(*command):
+            done = cli(*command, "--url", url, "--namespace", bus.namespace)
+            assert done.returncode == 0, done.stderr
+            return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
 
+        worker = start_worker(HOOKS, bus=bus)
+        assert agent.publish(Event("pay", {"tool": "wipe"})).blocked_by == "forbidden"
+        payments = agent.publish_batch([Event("pay", session="one") for _ in range(6)])
+        assert sorted(each.status for each in payments) == ["allowed"] * 5 + ["blocked"]
+        assert agent.publish(Event("count")).data == {"count": 1}
 
-def patient_cluster(folder):
-    return Cluster(folder, replicas=0, node_timeout=30_000)
+        pending = agent.publish(Event("refund", {"amount": 900}))
+        operate("reviews", "approve", pending.review_id)
+        assert agent.publish(Event("refund", {"amount": 900})).status == "allowed"
 
+        (obstacle := tmp_path / "obstacle").touch()
+        agent.emit(fragile := Event("fragile", {"file": str(obstacle)}))
+        wait_until(lambda: sum(bus.call(shard, "XLEN", shard.dead) for shard in bus.shards), 60)
+        obstacle.unlink()
+        operate("dlq", "retry", fragile.id)
+        with ResultReader(url, group="audit", start="oldest") as reader:
+            assert any(each.id == fragile.id and each.status == "allowed" for each in reader)
 
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    ("name", "protocol", "topology"),
-    [
-        ("redis-8", 2, TlsServer),
-        ("redis-8", 3, patient_sentinels),
-        ("valkey-9", 2, patient_cluster),
-        ("valkey-9", 3, RedisServer),
-        ("redis-7", 3, RedisServer),
-        ("redis-7", 2, RedisServer),
-    ],
-)
-def test_the_bus_tests_pass(name, protocol, topology, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOOKBUS_TEST_SERVER", str(tool(name)))
-    with topology(tmp_path / "server") as server:
-        env = os.environ | {"HOOKBUS_TEST_URL": with_options(server.url, protocol=protocol)}
-        options = ["-q", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 't'}"]
-        assert (
-            subprocess.run(
-                [sys.executable, "-m", "pytest", *BUS_TESTS, *options], cwd=ROOT, env=env
-            ).returncode
-            == 0
-        )
+        assert operate("status", "--json")[0]["dead_letters"] == 0
+        assert operate("archive", tmp_path / "archive", "--once", "--json")[0]["results"] >= 12
+        worker.kill()
 
 
 @pytest.fixture
