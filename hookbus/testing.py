@@ -63,10 +63,10 @@ def rehearse(
     manager = hooks if isinstance(hooks, HookManager) else HookManager()
     if isinstance(hooks, Handler):
         manager.register(hooks)
-    chain, occurrence = manager._index.chain_for(event.name), new_id()
+    chain, occurrence = manager.chain_for(event.name), new_id()
     for retries in range(attempts):
-        run = Run(chain, event._draft())
-        run.event._occurrence, run.event.retries = occurrence, retries
+        run = Run(chain, event.copy())
+        run.event.occurrence, run.event.retries = occurrence, retries
         drive(run, run.turns())
     run.block_for_lack_of_reviewer()
     run.settle_all()

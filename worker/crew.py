@@ -77,7 +77,7 @@ class Crew:
             running.append(turn)
             try:
                 if (returned := turn.call(job.run.event)) is not None:
-                    turn.handler._complete(returned, job.time_limit(turn) - (perf_counter() - turn.started))
+                    turn.handler.complete(returned, job.time_limit(turn) - (perf_counter() - turn.started))
             except BaseException as raised:
                 error = raised
             try:

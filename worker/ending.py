@@ -24,6 +24,7 @@ class Ending(NamedTuple):
 
 def add_particulars(verdict: Verdict, run: Run, rules: Rules) -> None:
     """Complete a verdict with what the run saw. Empty fields are left out, as each is stored for minutes."""
+    verdict |= run.particulars(verdict["status"], verdict.get("blocked_by"))
     if run.steps:
         verdict["steps"] = run.steps
     if run.event.retries:

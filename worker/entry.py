@@ -98,7 +98,8 @@ class Entry:
             batch_id=header("batch_id"),
             labels=dict(header("labels", ())),
         )
-        event._created, event._occurrence = self.header["created_at"], occurrence
+        event.timestamp, event.occurrence = self.header["created_at"], occurrence
+        event.order_key = header("order_key")
         event.retries = len(self.attempts)
         return event
 

@@ -119,7 +119,7 @@ class Job:
         if entry.deliveries > CRASHES_TO_DEAD_LETTER + 1:  # even settling it is fatal
             return (yield from self.write_off(_CRASHED))
         self.deadline = self.lane.clock.to_local(entry.deadline_ms)
-        chain = self.rules.hooks._index.chain_for(event.name)
+        chain = self.rules.hooks.chain_for(event.name)
         run = self.run = start_run(chain, event, entry.header.get("traceparent", ""))
         if entry.held:
             self.ending, self.verdict = entry.held, unpackb(entry.held.verdict)
@@ -216,6 +216,7 @@ class Job:
         ask = partial(ask_for_review, self.lane.bus, self.rules, self.entry.header, edit, run)
         verdict = self.lane.outages.persist(partial(ask, is_emitted=self.lane.is_emitted))
         self._used_approval = verdict["status"] == "allowed"
+        event.approved = tuple(run.asking) if self._used_approval else ()
         return verdict
 
     def duration_ms(self) -> float:
@@ -233,7 +234,7 @@ class Job:
             event.blocked_by = "freeze"
 
     def _may_hold_approval(self) -> bool:
-        may_ask = (link.handler.mode == "review" for link in self.run.chain.links)
+        may_ask = (link.handler.mode in ("review", "ask") for link in self.run.chain.links)
         return self._used_approval or (self.entry.has_run_before and any(may_ask))
 
     def _note_failure(self) -> tuple[str | None, str]:

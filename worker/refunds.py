@@ -54,7 +54,7 @@ def refund_late_turn(job: Job, turn: Turn) -> None:
         return
     if (status := _status_on_record(job)) not in (None, "allowed"):
         try:
-            turn.handler._complete(settle(turn.event, status))
+            turn.handler.complete(settle(turn.event, status))
         except BaseException:
             log.exception("Cannot give back what a late handler counted", handler=turn.handler.name)
 

@@ -29,6 +29,11 @@ _AS_SENT = frozenset(
         "policy",
         "review_id",
         "review",
+        "ask",
+        "decided_by",
+        "owner",
+        "description",
+        "exceptions",
     )
 )
 

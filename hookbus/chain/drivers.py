@@ -37,8 +37,8 @@ async def adrive(run: Run, turns: Iterable[Turn]) -> None:
 def _take(turn: Turn, event: Event) -> None:
     handler, timeout = turn.handler, turn.handler.timeout
     if timeout is None:
-        return handler._complete(turn.call(event))
-    done = in_thread(lambda: handler._complete(turn.call(event), timeout))
+        return handler.complete(turn.call(event))
+    done = in_thread(lambda: handler.complete(turn.call(event), timeout))
     if not wait([done], timeout).done or perf_counter() - turn.started >= timeout:
         raise turn.timed_out(timeout)
     done.result()
@@ -66,7 +66,7 @@ async def _atake(turn: Turn, event: Event) -> None:
         # Also catches a handler that swallowed its cancellation, or held the loop past its time.
         if timeout is not None and perf_counter() - turn.started >= timeout:
             raise turn.timed_out(timeout)
-    turn.handler._complete(returned)
+    turn.handler.complete(returned)
 
 
 def in_thread(work: Callable[[], Any]) -> Future[Any]:

@@ -34,7 +34,11 @@ def copy_data(value: Any) -> Any:
 
 
 class Event:
-    """A name and a dict of data. Handlers read it, change its data, or stop it."""
+    """A name and a dict of data. Handlers read it, change its data, or stop it.
+
+    On a bus, one source's events with the same `order_key` run one at a time, in the order in which the
+    bus took them. In `settle` and `watch`, `approved` names the handlers whose stop a person has lifted.
+    """
 
     # Ids and the datetime are made on first read: most in-process events never need them.
     __slots__ = (
@@ -46,17 +50,19 @@ class Event:
         "_occurrence",
         "_published",
         "_trace_id",
-        "_traceparent",
+        "approved",
         "blocked",
         "blocked_by",
         "data",
         "labels",
         "name",
+        "order_key",
         "reason",
         "retries",
         "retry_after",
         "session",
         "source",
+        "traceparent",
     )
 
     def __init__(
@@ -72,6 +78,7 @@ class Event:
         session: str | None = None,
         batch_id: str | None = None,
         labels: dict[str, str] | None = None,
+        order_key: str | None = None,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise InvalidEventError(f"An event's name must be text, such as 'agent_start', not {name!r}.")
@@ -91,12 +98,14 @@ class Event:
         self.source = source
         self.session = session
         self.labels = {} if labels is None else labels
+        self.order_key = order_key
+        self.approved: tuple[str, ...] = ()
         self._created: datetime | float = created_at or time.time()
         self._id = self._given_id = id
         self._trace_id = trace_id
         self._batch_id = batch_id
         self._occurrence: str | None = None
-        self._traceparent: str | None = None  # set by a gateway, for a caller in another process
+        self.traceparent: str | None = None  # set by a gateway, for a caller in another process
         self._published = self._blocked_by_bus = False
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -157,13 +166,35 @@ class Event:
         """The key to count this event by: equal across its retries, new if its id is used again later."""
         return self._occurrence or f"{self.source!r}:{self.id}"
 
+    @occurrence.setter
+    def occurrence(self, value: str) -> None:
+        self._occurrence = value
+
     def __repr__(self) -> str:
         return f"Event({self.name!r}, {self.data!r}{', blocked=True' if self.blocked else ''})"
 
-    def _timestamp(self) -> float:
+    # The rest is for chains, producers and workers. Handlers have no need of it.
+
+    @property
+    def timestamp(self) -> float:
+        """`created_at` in seconds since 1970."""
         return self._created.timestamp() if isinstance(self._created, datetime) else self._created
 
-    def _begin_publishing(self) -> None:
+    @timestamp.setter
+    def timestamp(self, value: float) -> None:
+        self._created = value
+
+    def keep_id_for_resend(self) -> None:
+        """A send that was not confirmed may have arrived. With the same id, sending it again is safe."""
+        self._published = False
+
+    def begin_sending(self) -> None:
+        """Like `begin_publishing`, for a bus: its last verdict is lifted, and the caller's stop stays."""
+        self.begin_publishing()
+        if self._blocked_by_bus:
+            self.lift_block()
+
+    def begin_publishing(self) -> None:
         """An event that is published again is a new event, unless its id was given."""
         if self._published:
             self._id = self._given_id
@@ -171,26 +202,27 @@ class Event:
         if self._given_id is not None:  # with no bus, nothing tells a repeat from a new call
             self._occurrence = new_id()
 
-    def _join_trace(self, trace_id: str) -> None:
+    def join_trace(self, trace_id: str) -> None:
         """With no trace id of its own, it takes OpenTelemetry's, so that spans, logs and records agree."""
         if self._trace_id is None and not self.data.get("trace_id"):
             self._trace_id = trace_id
 
-    def _lift_block(self) -> None:
+    def lift_block(self) -> None:
         self.blocked = self._blocked_by_bus = False
         self.blocked_by = self.reason = self.retry_after = None
 
-    def _take_verdict(self, result: Result) -> None:
-        self.blocked = self._blocked_by_bus = result.blocked
+    def take_verdict(self, result: Result) -> None:
+        was_stopped = self.blocked
+        self.blocked, self._blocked_by_bus = result.blocked or was_stopped, result.blocked and not was_stopped
         self.blocked_by, self.reason = result.blocked_by, result.reason
         self.retry_after, self.data = result.retry_after, result.data
 
-    def _draft(self) -> Event:
+    def copy(self) -> Event:
         """A copy for a handler whose changes may have to be dropped."""
         draft = Event(
             self.name,
             copy_data(self.data),
-            None,
+            self.created_at,
             self.blocked,
             id=self.id,
             trace_id=self.trace_id,
@@ -198,12 +230,35 @@ class Event:
             session=self.session,
             batch_id=self._batch_id,
             labels=dict(self.labels),
+            order_key=self.order_key,
         )
-        draft._created, draft._occurrence, draft.retries = self._created, self._occurrence, self.retries
+        draft.occurrence, draft.retries, draft.approved = self.occurrence, self.retries, self.approved
         return draft
 
-    def _adopt(self, draft: Event) -> None:
+    def adopt(self, draft: Event) -> None:
         """Make a draft's changes count. The dict stays the same object, as its owner may hold it."""
         self.data.clear()
         self.data.update(draft.data)
+        self.name, self.source, self.session, self.labels = (
+            draft.name,
+            draft.source,
+            draft.session,
+            draft.labels,
+        )
+        self.trace_id, self.batch_id, self.order_key = draft.trace_id, draft.batch_id, draft.order_key
         self.blocked, self.reason, self.retry_after = draft.blocked, draft.reason, draft.retry_after
+
+    # Earlier names, until their last callers have moved.
+    _begin_publishing, _join_trace, _lift_block = begin_publishing, join_trace, lift_block
+    _take_verdict = take_verdict
+
+    def _timestamp(self) -> float:
+        return self.timestamp
+
+    @property
+    def _traceparent(self) -> str | None:
+        return self.traceparent
+
+    @_traceparent.setter
+    def _traceparent(self, value: str | None) -> None:
+        self.traceparent = value

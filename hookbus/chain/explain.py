@@ -91,7 +91,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def explain(handlers: list[Handler], event: Event) -> Explanation:
-    run = Run(Chain([Link(handler, handler.matcher) for handler in handlers], []), event._draft())
+    run = Run(Chain([Link(handler, handler.matcher) for handler in handlers], []), event.copy())
     reports = {h.name: HandlerReport(h.name, h.priority, h.mode) for h in handlers}
     token = explaining.set(True)
     try:

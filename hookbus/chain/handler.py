@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, get_args
 
 from hookbus.chain.event import Event
@@ -11,19 +11,25 @@ from hookbus.chain.matchers import BaseMatcher, CallableMatcher, as_matcher, ask
 from hookbus.errors import ConfigError, HandlerError
 
 OnError = Literal["raise", "block", "continue"]
-Mode = Literal["enforce", "review", "shadow"]
+Mode = Literal["enforce", "review", "ask", "shadow"]
 HandlerFunction = Callable[[Event], Any]
 
 
 class Handler:
     """Runs `func(event)` for the events that `matcher` matches, lowest `priority` first.
 
+    Whoever it stops is told its `owner` and `description`. `reviewers` says whose tokens may decide its
+    reviews, in the shape of a policy's `match`. `exception(event)` returns why an event is an exception, or
+    None: the handler still runs, but what it does to that event is dropped, and the result says so.
+    A `scoped` handler is a team's. It runs after all others, whose `settle` and `watch` miss its changes.
+
     When `func` is an object that keeps state, it may also have:
 
     - `settle(event, status)`: called once an event that it may have counted has ended. With
       `settles_allowed = False` it is spared the call for allowed events, which saves a round trip.
     - `watches`, a matcher, and `watch(event, status)`: called once such an event has ended, whether
-      or not the handler's own matcher matched it.
+      or not the handler's own matcher matched it, and whatever its status. If `watch` fails, the event
+      fails too, unless `watch_may_fail = True`: then the verdict stands and a worker calls it again.
     - `close()`: called by `HookManager.close()`.
 
     `settle` and `watch` run before the verdict is sent. After a crash they can run again, and `settle`
@@ -43,6 +49,11 @@ class Handler:
         on_error: OnError = "raise",
         timeout: float | None = None,
         mode: Mode = "enforce",
+        owner: str | None = None,
+        description: str | None = None,
+        reviewers: Mapping[str, Any] | None = None,
+        exception: Callable[[Event], str | None] | None = None,
+        scoped: bool = False,
     ) -> None:
         if not isinstance(name, str) or not name:
             raise ConfigError(f"A handler's name must be text, not {name!r}.")
@@ -53,6 +64,11 @@ class Handler:
         self.on_error = on_error
         self.timeout = timeout
         self.mode = mode
+        self.owner = owner
+        self.description = description
+        self.reviewers = reviewers
+        self.exception = exception
+        self.scoped = scoped
         if mistake := self._mistake():
             raise ConfigError(f"Handler {name!r}: {mistake}.")
 
@@ -61,12 +77,12 @@ class Handler:
 
     def handle(self, event: Event) -> Any:
         """Call the function, and wait for it if it is async. Matcher, mode and `on_error` play no part."""
-        self._complete(self.func(event))
+        self.complete(self.func(event))
 
     def __repr__(self) -> str:
         return f"Handler({self.name!r}, priority={self.priority})"
 
-    def _as_it_runs(self) -> Handler:
+    def as_it_runs(self) -> Handler:
         """Chains use `matcher` and `func` directly, for speed, so overrides must stand in those places."""
         asks, handles = self._overrides("should_handle"), self._overrides("handle")
         if not (asks or handles):
@@ -79,17 +95,22 @@ class Handler:
             on_error=self.on_error,
             timeout=self.timeout,
             mode=self.mode,
+            owner=self.owner,
+            description=self.description,
+            reviewers=self.reviewers,
+            exception=self.exception,
+            scoped=self.scoped,
         )
 
     def _overrides(self, method: str) -> bool:
         return getattr(getattr(self, method), "__func__", None) is not getattr(Handler, method)
 
-    def _complete(self, returned: Any, timeout: float | None = None) -> None:
+    def complete(self, returned: Any, timeout: float | None = None) -> None:
         """Deal with what the function returned."""
         if hasattr(returned, "__await__"):
             from hookbus.chain.awaiting import wait_for  # asyncio is slow to import
 
-            self._complete(wait_for(returned, timeout), timeout)
+            self.complete(wait_for(returned, timeout), timeout)
         elif returned is False:
             raise HandlerError(
                 f"Handler {self.name!r} returned False, which blocks nothing. Call event.stop() to block."

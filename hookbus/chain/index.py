@@ -34,7 +34,7 @@ class Chain:
 
 def _needs_care(handler: Handler) -> bool:
     is_plain = (handler.on_error, handler.mode, handler.timeout) == ("raise", "enforce", None)
-    return not is_plain or hasattr(handler.func, "settle")
+    return not is_plain or bool(handler.owner or handler.exception) or hasattr(handler.func, "settle")
 
 
 def _plain_call(link: Link) -> HandlerFunction:
@@ -55,17 +55,18 @@ def _watched(handler: Handler) -> BaseMatcher | None:
 
 def _name_prefixes(handler: Handler) -> frozenset[str]:
     watches = _watched(handler)
-    return handler.matcher._name_prefixes() | (watches._name_prefixes() if watches else frozenset())
+    return handler.matcher.name_prefixes() | (watches.name_prefixes() if watches else frozenset())
 
 
 def _links(matchers: list[tuple[Handler, BaseMatcher | None]], name: str) -> list[Link]:
-    rests = [(handler, matcher._given_name(name)) for handler, matcher in matchers if matcher is not None]
+    rests = [(handler, matcher.given_name(name)) for handler, matcher in matchers if matcher is not None]
     return [Link(handler, None if rest is True else rest) for handler, rest in rests if rest is not False]
 
 
 class _Entry(NamedTuple):
     """A handler as it was when it was registered. Entries sort in the order in which they run."""
 
+    scoped: bool
     priority: float
     arrival: int
     handler: Handler
@@ -85,11 +86,13 @@ class HandlerIndex:
         self._prefix_lengths: Counter[int] = Counter()
 
     def add(self, handler: Handler) -> None:
-        running = handler._as_it_runs()
+        running = handler.as_it_runs()
         prefixes = _name_prefixes(running)
         with self.lock:
             self.by_name[handler.name] = handler
-            self._entries[handler.name] = _Entry(handler.priority, next(self._arrivals), running, prefixes)
+            self._entries[handler.name] = _Entry(
+                handler.scoped, handler.priority, next(self._arrivals), running, prefixes
+            )
             for prefix in prefixes:
                 self._by_prefix.setdefault(prefix, set()).add(handler.name)
                 self._prefix_lengths[len(prefix)] += 1

@@ -12,7 +12,7 @@ from hookbus.chain.drivers import adrive, drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.explain import Explanation, explain
 from hookbus.chain.handler import Handler, HandlerFunction, Mode, OnError
-from hookbus.chain.index import HandlerIndex
+from hookbus.chain.index import Chain, HandlerIndex
 from hookbus.chain.matchers import BaseMatcher, EventNameMatcher
 from hookbus.chain.result import Result, Step, result_of
 from hookbus.chain.run import Run, Turn
@@ -26,14 +26,21 @@ class HookManager:
     """A set of handlers. Safe across threads.
 
     `policy` is the digest that results name. `keep` lists fields, such as `data.params.email`, that
-    records leave unmasked, and `patterns` more things for them to mask, in RE2's syntax.
+    records leave unmasked, `drop` fields that they leave out, and `patterns` more things for them to
+    mask, in RE2's syntax.
     """
 
     def __init__(
-        self, *, policy: str | None = None, keep: Iterable[str] = (), patterns: Iterable[str] = ()
+        self,
+        *,
+        policy: str | None = None,
+        keep: Iterable[str] = (),
+        patterns: Iterable[str] = (),
+        drop: Iterable[str] = (),
     ) -> None:
         self.policy = policy
         self.keep = tuple(keep)
+        self.drop = tuple(drop)
         self._patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
         self._index = HandlerIndex()
         self._unnamed: dict[object, dict[str, HandlerFunction]] = {}  # by what they were registered for
@@ -111,11 +118,15 @@ class HookManager:
                     del self._unnamed[key]
             return self._index.remove(name)
 
+    def chain_for(self, event_name: str) -> Chain:
+        """The handlers that can apply to events of this name."""
+        return self._index.chain_for(event_name)
+
     def publish(self, event: Event) -> Event:
         """Run the chain, and return the same event as the handlers left it."""
         if type(event) is not Event:
             _checked(event)
-        event._begin_publishing()
+        event.begin_publishing()
         chain = self._index.chain_for(event.name)
         if chain.plain_calls is None or event.blocked or is_tracing():
             run = start_run(chain, event)
@@ -124,7 +135,7 @@ class HookManager:
         # With only default options in play, the whole rule comes down to this loop.
         for call, handler in chain.plain_calls:
             if (returned := call(event)) is not None:
-                handler._complete(returned)
+                handler.complete(returned)
             if event.blocked:
                 event.blocked_by = handler.name
                 break
@@ -146,14 +157,14 @@ class HookManager:
 
     def explain(self, event: Event) -> Explanation:
         """Run a copy of the event, and report on every handler. Built-ins count nothing meanwhile."""
-        return explain([handler._as_it_runs() for handler in self.handlers], _checked(event))
+        return explain([handler.as_it_runs() for handler in self.handlers], _checked(event))
 
     def close(self) -> None:
         """Close the handlers that have a `close` method."""
         with ExitStack() as closing:
             for handler in {id(handler.func): handler for handler in self.handlers}.values():
                 if close := getattr(handler.func, "close", None):
-                    closing.callback(lambda h, close: h._complete(close() or None), handler, close)
+                    closing.callback(lambda h, close: h.complete(close() or None), handler, close)
 
     def __enter__(self) -> Self:
         return self
@@ -162,7 +173,7 @@ class HookManager:
         self.close()
 
     def _start(self, event: Event) -> Run:
-        _checked(event)._begin_publishing()
+        _checked(event).begin_publishing()
         return start_run(self._index.chain_for(event.name), event)
 
     def _result_for(self, event: Event) -> Result:
@@ -183,6 +194,7 @@ class HookManager:
             notes=run.notes,
             duration_ms=round((perf_counter() - started) * 1e3, 3),
             policy=self.policy,
+            **run.particulars(run.status, event.blocked_by),
         )
 
     def _name_for(self, func: HandlerFunction) -> str:

@@ -22,7 +22,7 @@ class BaseMatcher(ABC):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         # A subclass with a `match` of its own must not inherit its parent's shortcuts around it.
-        for shortcut in ("_name_prefixes", "_given_name", "why_not", "__repr__"):
+        for shortcut in ("name_prefixes", "given_name", "why_not", "__repr__"):
             nearest = next(vars(base) for base in cls.__mro__ if {"match", shortcut} & vars(base).keys())
             if shortcut not in nearest:
                 setattr(cls, shortcut, getattr(BaseMatcher, shortcut))
@@ -38,11 +38,11 @@ class BaseMatcher(ABC):
         """For `status` and the like: what it matches, in words that are the same in every process."""
         return type(self).__name__
 
-    def _name_prefixes(self) -> frozenset[str]:
+    def name_prefixes(self) -> frozenset[str]:
         """For the index: the name of every event that can match starts with one of these."""
         return ANY_NAME
 
-    def _given_name(self, name: str) -> BaseMatcher | bool:
+    def given_name(self, name: str) -> BaseMatcher | bool:
         """For the index: the answer if the name alone decides, else what is left to ask."""
         return self
 
@@ -95,10 +95,10 @@ class EventNameMatcher(BaseMatcher):
     def __repr__(self) -> str:
         return self.event_name
 
-    def _name_prefixes(self) -> frozenset[str]:
+    def name_prefixes(self) -> frozenset[str]:
         return frozenset({self.event_name})
 
-    def _given_name(self, name: str) -> bool:
+    def given_name(self, name: str) -> bool:
         return name == self.event_name
 
 
@@ -120,10 +120,10 @@ class EventNamePatternMatcher(BaseMatcher):
     def __repr__(self) -> str:
         return self.pattern
 
-    def _name_prefixes(self) -> frozenset[str]:
+    def name_prefixes(self) -> frozenset[str]:
         return frozenset({literal_prefix(self.pattern)})
 
-    def _given_name(self, name: str) -> bool:
+    def given_name(self, name: str) -> bool:
         return bool(self._fits(name))
 
 
@@ -192,11 +192,11 @@ class AllMatchMatcher(BaseMatcher):
     def __repr__(self) -> str:
         return " and ".join(map(repr, self.matchers)) or "always"
 
-    def _name_prefixes(self) -> frozenset[str]:
-        narrowing = [prefixes for m in self.matchers if "" not in (prefixes := m._name_prefixes())]
+    def name_prefixes(self) -> frozenset[str]:
+        narrowing = [prefixes for m in self.matchers if "" not in (prefixes := m.name_prefixes())]
         return min(narrowing, key=len, default=ANY_NAME)
 
-    def _given_name(self, name: str) -> BaseMatcher | bool:
+    def given_name(self, name: str) -> BaseMatcher | bool:
         return _narrowed(self.matchers, name, AllMatchMatcher, decisive=False)
 
 
@@ -215,10 +215,10 @@ class AnyMatchMatcher(BaseMatcher):
     def __repr__(self) -> str:
         return f"({' or '.join(map(repr, self.matchers))})" if self.matchers else "never"
 
-    def _name_prefixes(self) -> frozenset[str]:
-        return frozenset().union(*(matcher._name_prefixes() for matcher in self.matchers))
+    def name_prefixes(self) -> frozenset[str]:
+        return frozenset().union(*(matcher.name_prefixes() for matcher in self.matchers))
 
-    def _given_name(self, name: str) -> BaseMatcher | bool:
+    def given_name(self, name: str) -> BaseMatcher | bool:
         return _narrowed(self.matchers, name, AnyMatchMatcher, decisive=True)
 
 
@@ -237,8 +237,8 @@ class NotMatcher(BaseMatcher):
     def __repr__(self) -> str:
         return f"not ({self.matcher!r})"
 
-    def _given_name(self, name: str) -> BaseMatcher | bool:
-        rest = self.matcher._given_name(name)
+    def given_name(self, name: str) -> BaseMatcher | bool:
+        rest = self.matcher.given_name(name)
         return not rest if isinstance(rest, bool) else NotMatcher(rest)
 
 
@@ -250,7 +250,7 @@ def _narrowed(
     decisive: bool,
 ) -> BaseMatcher | bool:
     """A combination without the parts that the name decides. One `decisive` answer decides it all."""
-    parts = [matcher._given_name(name) for matcher in matchers]
+    parts = [matcher.given_name(name) for matcher in matchers]
     if any(part is decisive for part in parts):
         return decisive
     undecided = [part for part in parts if not isinstance(part, bool)]

@@ -13,7 +13,7 @@ from hookbus.errors import BlockedError
 
 Status = Literal["allowed", "blocked", "pending", "failed", "invalid", "expired", "unavailable"]
 ReviewState = Literal["pending", "approved", "rejected", "lapsed"]
-Outcome = Literal["passed", "blocked", "review", "shadowed", "error", "timeout"]
+Outcome = Literal["passed", "blocked", "review", "shadowed", "excepted", "error", "timeout"]
 
 
 class Step(NamedTuple):
@@ -52,6 +52,16 @@ class Result:
     policy: str | None = None
     review_id: str | None = None
     review: ReviewState | None = None
+    ask: bool = False
+    """The pending review is one that the person at the keyboard may decide."""
+    decided_by: str | None = None
+    """The name of the token or account that decided the review."""
+    owner: str | None = None
+    """Who owns the handler in `blocked_by`."""
+    description: str | None = None
+    """What the handler in `blocked_by` is for."""
+    exceptions: dict[str, str] = field(default_factory=dict)
+    """By handler, why an exception dropped its stop or its changes."""
     original: dict[str, Any] | None = None
     """In a record: the data as published, when handlers changed it."""
     truncated: bool = False

@@ -20,18 +20,21 @@ log = logging.getLogger("hookbus")
 class Turn:
     """One call into users' code on behalf of a handler: its matcher, if any, and then `func`."""
 
-    __slots__ = ("condition", "event", "func", "handler", "is_step", "on_draft", "started")
+    __slots__ = ("condition", "event", "exception", "func", "handler", "is_step", "on_draft", "started")
 
     def __init__(self, link: Link, func: Callable[[Event], Any], on_draft: bool, is_step: bool) -> None:
         self.handler, self.condition = link
         self.func, self.on_draft, self.is_step = func, on_draft, is_step
         self.event: Event | None = None  # what `func` was given; None until the matcher has said yes
+        self.exception: str | None = None  # why the event is exempt from this handler
         self.started = perf_counter()
 
     def call(self, event: Event) -> Any:
         if self.condition is not None and not ask(self.condition, event):
             return None
-        self.event = event._draft() if self.on_draft else event
+        if self.is_step and self.handler.exception and (why := self.handler.exception(event)):
+            self.exception, self.on_draft = why, True
+        self.event = event.copy() if self.on_draft else event
         return self.func(self.event)
 
     def timed_out(self, seconds: float) -> HandlerTimeoutError:
@@ -47,6 +50,8 @@ class Run:
         self.shadowed: list[str] = []
         self.notes: dict[str, str] = {}
         self.asking: dict[str, str | None] = {}  # the handlers that want a review, and why
+        self.askers: list[Handler] = []  # those same handlers
+        self.exceptions: dict[str, str] = {}
         self.failure: tuple[Handler, BaseException] | None = None
         self.error: str | None = None
         self.settlers: list[Handler] = []
@@ -57,6 +62,16 @@ class Run:
         if self.failure:
             return "failed"
         return "blocked" if self.event.blocked else "allowed"
+
+    def particulars(self, status: str, blocked_by: str | None) -> dict[str, Any]:
+        """The result's fields that come from the handlers' own settings. Empty ones are left out."""
+        fields: dict[str, Any] = {"exceptions": self.exceptions}
+        if status == "pending":
+            fields["ask"] = all(handler.mode == "ask" for handler in self.askers)
+        for handler, _ in self.chain.links if blocked_by else ():
+            if handler.name == blocked_by:
+                fields |= {"owner": handler.owner, "description": handler.description}
+        return {name: value for name, value in fields.items() if value}
 
     def turns(self) -> Iterator[Turn]:
         """The handlers in order, until one stops the event or fails."""
@@ -122,14 +137,22 @@ class Run:
             self.shadowed.append(handler.name)
             self.notes[handler.name] = handled.reason or ""
             return "shadowed"
+        if turn.exception:
+            if not handled.blocked and handled.data == event.data:
+                return "passed"
+            self.exceptions[handler.name] = self.notes[handler.name] = turn.exception
+            return "excepted"
         if handled is not event:
-            event._adopt(handled)
+            event.adopt(handled)
         if not event.blocked:
             return "passed"
-        if handler.mode == "review":
+        if handler.owner:
+            event.reason = f"{event.reason or 'Stopped.'} (owner: {handler.owner})"
+        if handler.mode in ("review", "ask"):
+            self.askers.append(handler)
             self.asking[handler.name] = event.reason
             self.notes[handler.name] = event.reason or ""
-            event._lift_block()
+            event.lift_block()
             return "review"
         event.blocked_by = handler.name
         return "blocked"

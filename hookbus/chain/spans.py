@@ -41,7 +41,7 @@ class TracedRun(Run):
             kind = SpanKind.CONSUMER if is_remote else SpanKind.INTERNAL
             self._span = span = _tracer.start_span(f"event {event.name[:_LONGEST_NAME]}", parent, kind)
             if not is_remote and (context := span.get_span_context()).is_valid:
-                event._join_trace(f"{context.trace_id:032x}")
+                event.join_trace(f"{context.trace_id:032x}")
             about = {"id": event.id, "name": event.name, "source": event.source, "retries": event.retries}
             span.set_attributes({f"hookbus.event.{k}": v for k, v in about.items() if v is not None})
 

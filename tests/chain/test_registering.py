@@ -65,7 +65,7 @@ def test_a_deregistered_handler_no_longer_runs(hooks):
         ({"priority": float("nan")}, "priority"),
         ({"timeout": 0}, "timeout"),
         ({"on_error": "ignore"}, "raise, block, continue"),
-        ({"mode": "dry"}, "enforce, review, shadow"),
+        ({"mode": "dry"}, "enforce, review, ask, shadow"),
     ],
 )
 def test_a_mistake_is_caught_at_once_and_names_the_handler(mistake, named):

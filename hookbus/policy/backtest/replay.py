@@ -42,8 +42,8 @@ class Replay:
     def judge(self, published: Event, time: float, record: Mapping[str, Any], hidden: set[Path]) -> Answer:
         """What cannot be asked again, a person or a webhook, answers as the `record` says that it did."""
         self._clock.now, started = time, perf_counter()
-        run = Run(self.hooks._index.chain_for(published.name), published._draft())
-        run.event._occurrence = new_id()
+        run = Run(self.hooks.chain_for(published.name), published.copy())
+        run.event.occurrence = new_id()
         with quietly(), replaying(self._bus, self._clock):
             drive(run, run.turns())
             self._stop_as_a_webhook_did(run, record)
@@ -139,4 +139,5 @@ def _result(run: Run, status: Status, policy: str | None, seconds: float) -> Res
         notes=run.notes,
         duration_ms=round(seconds * 1e3, 3),
         policy=policy,
+        **run.particulars(status, blocked_by),
     )
