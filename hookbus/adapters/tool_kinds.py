@@ -1,16 +1,19 @@
-"""The `tools` option: which tool is of which kind, and which arguments hold its command, paths or URLs."""
+"""A tool's kind, and which of its arguments hold its command, paths or URLs.
 
-from __future__ import annotations
+A coding agent starts a new process for each call, so this module imports next to nothing.
+"""
 
-import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any
+import json
+import os
 
 from hookbus.adapters.calls import KINDS, particulars
-from hookbus.chain.fields import look_up
-from hookbus.errors import ConfigError
 
-Tools = Mapping[str, str | Mapping[str, str | Sequence[str]]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence  # noqa: F401 - `Tools` names it
+    from typing import Any, NoReturn, TypeAlias
+
+Tools: "TypeAlias" = "Mapping[str, str | Mapping[str, str | Sequence[str]]]"
 
 _FIELDS = ("command", "paths", "urls", "cwd")
 _USUAL_ARGUMENTS = {
@@ -24,47 +27,75 @@ _USUAL_ARGUMENTS = {
 class ToolKind:
     """One entry of `tools`: a kind alone, or a mapping such as `{"kind": "shell", "command": "line"}`."""
 
-    def __init__(self, tool: str, entry: str | Mapping[str, Any]) -> None:
-        given = dict(entry) if isinstance(entry, Mapping) else {"kind": entry}
+    def __init__(self, tool: str, entry: "str | Mapping[str, Any]") -> None:
+        given: dict[str, Any] = dict(entry) if hasattr(entry, "keys") else {"kind": entry}  # type: ignore[arg-type]
         self.kind: Any = given.pop("kind", None)
         if self.kind not in KINDS:
-            raise ConfigError(f"Tool {tool!r}: kind must be one of {', '.join(KINDS)}, not {self.kind!r}.")
+            _refuse(f"Tool {tool!r}: kind must be one of {', '.join(KINDS)}, not {self.kind!r}.")
         self.arguments = dict(_USUAL_ARGUMENTS.get(self.kind, {}))
         for field, names in given.items():
             if field not in _FIELDS:
-                raise ConfigError(f"Tool {tool!r}: {field!r} is not one of kind, {', '.join(_FIELDS)}.")
+                _refuse(f"Tool {tool!r}: {field!r} is not one of kind, {', '.join(_FIELDS)}.")
             self.arguments[field] = _listed(names)
             if not names or not all(isinstance(name, str) for name in self.arguments[field]):
-                raise ConfigError(f"Tool {tool!r}: {field} must name one or more arguments, not {names!r}.")
+                _refuse(f"Tool {tool!r}: {field} must name one or more arguments, not {names!r}.")
 
-    def particulars(self, params: dict[str, Any]) -> dict[str, Any]:
-        lines = [
-            _as_line(command, name)
-            for name in self.arguments.get("command", ())
-            if (command := look_up(params, name)) is not None
-        ]
+    def fields(self, params: "Mapping[str, Any]") -> "dict[str, Any]":
+        """`kind`, with the `command`, `paths`, `urls` and `cwd` that the arguments give. Reads no disk."""
+        names = self.arguments.get("command", ())
+        lines = [_as_line(command, name) for name in names for command in _values_at(params, name)]
         paths, urls, folders = (self._texts(field, params) for field in ("paths", "urls", "cwd"))
-        cwd = folders[0] if folders else None
-        return particulars(self.kind, command="\n".join(lines), paths=paths, urls=urls, cwd=cwd)
+        paths += [url for url in urls if url.lstrip().lower().startswith("file:")]
+        found = {"command": "\n".join(lines), "paths": paths, "urls": urls, "cwd": folders and folders[0]}
+        return {"kind": self.kind, **{field: value for field, value in found.items() if value}}
 
-    def _texts(self, field: str, params: dict[str, Any]) -> list[str]:
-        return [str(item) for value in self._values(field, params) for item in _listed(value)]
+    def particulars(self, params: "Mapping[str, Any]", cwd: str = "") -> "dict[str, Any]":
+        """The same on the agent's machine: with `cwd` and `home`, and with links followed."""
+        fields = self.fields(params)
+        return particulars(**fields | {"cwd": os.path.join(cwd, fields.get("cwd", ""))})
 
-    def _values(self, field: str, params: dict[str, Any]) -> list[Any]:
-        found = (look_up(params, name) for name in self.arguments.get(field, ()))
-        return [value for value in found if value is not None]
+    def _texts(self, field: str, params: "Mapping[str, Any]") -> list[str]:
+        values = (value for name in self.arguments.get(field, ()) for value in _values_at(params, name))
+        return [str(item) for value in values for item in _listed(value) + _encoded_list(value)]
 
 
-def read_tools(tools: Tools | None) -> dict[str, ToolKind]:
-    if tools is not None and not isinstance(tools, Mapping):
-        raise ConfigError('tools must map names to kinds, such as {"run": "shell"}; it is no list of tools.')
+def read_tools(tools: "Tools | None") -> dict[str, ToolKind]:
+    if tools is not None and not hasattr(tools, "items"):
+        _refuse('tools must map names to kinds, such as {"run": "shell"}; it is no list of tools.')
     return {name: ToolKind(name, entry) for name, entry in (tools or {}).items()}
 
 
-def _as_line(command: Any, argument: str) -> str:
+def _values_at(value: "Any", path: str) -> "list[Any]":
+    """The value under a dotted path. Through a list of objects, each one's."""
+    head, _, rest = path.partition(".")
+    if isinstance(value, list):
+        if not head.isdecimal():
+            return [found for item in value for found in _values_at(item, path)]
+        value = {str(index): item for index, item in enumerate(value)}
+    if not isinstance(value, dict):
+        return []
+    if path in value:
+        return [] if value[path] is None else [value[path]]
+    return _values_at(value.get(head), rest) if rest else []
+
+
+def _encoded_list(value: object) -> "list[Any]":
+    """Many MCP servers take the text '["a", "b"]' for a list, so it is judged as both."""
+    if not isinstance(value, str) or not value.lstrip().startswith("["):
+        return []
+    try:
+        return list(json.loads(value))
+    except (ValueError, RecursionError):
+        return []
+
+
+def _as_line(command: "Any", argument: str) -> str:
     """A list is a program with its arguments, or several lines. One that could be either is sent as both."""
     if not isinstance(command, list):
-        return str(command)
+        encoded = _encoded_list(command)
+        return f"{_as_line(encoded, argument)}\n{command}" if encoded else str(command)
+    import shlex
+
     items = [str(item) for item in command]
     if any(item.startswith("-") for item in items):  # no line starts so
         return shlex.join(items)
@@ -77,5 +108,11 @@ def _as_line(command: Any, argument: str) -> str:
     return "\n".join([*items, shlex.join(items)] if may_be_a_path else items)
 
 
-def _listed(value: Any) -> list[Any]:
+def _listed(value: "Any") -> "list[Any]":
     return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _refuse(mistake: str) -> "NoReturn":
+    from hookbus.errors import ConfigError
+
+    raise ConfigError(mistake)
