@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
+import msgspec
+
 from hookbus.errors import ConfigError
-from hookbus.text.printable import to_json
+from hookbus.text.printable import safe_json
 
 VERSION = 1
 NO_HASH = "0" * 64  # what the first line of all has for `prev`
@@ -24,7 +27,9 @@ _ON_EVERY_LINE = {"v": int, "seq": int, "kind": str, "at": str, "prev": str}
 def seal(fields: Line, seq: int, prev: str) -> tuple[bytes, Line]:
     """The line as bytes, and as `unseal` would give it."""
     line = {"v": VERSION, "seq": seq, **fields, "prev": prev}
-    body = to_json(line).encode()[:-1]
+    body = msgspec.json.format(msgspec.json.encode(line), indent=0)[:-1]
+    if not body.isascii() or b"\x7f" in body:
+        body = safe_json(body.decode()).encode()
     line["hash"] = digest = sha256(body).hexdigest()
     return body + _SEAL % digest.encode(), line
 
@@ -42,6 +47,7 @@ def unseal(raw: bytes) -> Line | None:
     return line if all(type(line.get(key)) is kind for key, kind in _ON_EVERY_LINE.items()) else None
 
 
+@lru_cache(1)  # entries come many to a millisecond
 def time_text(seconds: float) -> str:
     """Sorts as text, and starts with the day."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

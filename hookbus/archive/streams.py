@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections import deque
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from functools import partial
 from operator import itemgetter
 from typing import Any
+
+import msgspec
 
 from hookbus.archive.head import BEGINNING, Cursor
 from hookbus.archive.lines import Line, time_text
@@ -14,14 +19,22 @@ from hookbus.bus.acts import read_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Scope, Shard
 from hookbus.bus.link import as_dict
-from hookbus.bus.records import entry_time, read_record
+from hookbus.bus.records import RECORD_VERSION, entry_time
 from hookbus.bus.scripts import Script
+from hookbus.bus.verdicts import apply_changes
+from hookbus.bus.versions import refuse_newer
+from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
+from hookbus.text.printable import to_json
 
-_READ = Script(__file__, "read_stream", uses=["streams"])
+_FIND_PLACE = Script(__file__, "find_place", uses=["streams"])
 _UNKNOWN = -1
+_FIRST_PAGE, _LARGEST_PAGE, _PAGE_BYTES = 32, 1024, 1 << 20
+_BLANK_RESULT = Result(id="", name="", status="invalid", blocked=True).to_dict()
+_MAY_NOT_BE_FINITE = re.compile(b"\xcb[\x7f\xff]")  # how msgpack starts NaN and the infinities
+_unpack = msgspec.msgpack.Decoder().decode
 
-Reader = Callable[[bytes, dict[bytes, bytes]], tuple[str, Line]]
+Reader = Callable[[str, dict[bytes, bytes]], tuple[str, Line]]
 
 
 class Streams:
@@ -53,20 +66,31 @@ class _Stream:
         self, bus: Bus, name: str, scope: Scope, key: str, read: Reader, cursors: Mapping[str, Cursor]
     ) -> None:
         self._bus, self._name, self._scope, self._read = bus, name, scope, read
-        self._key, self._cursor = key.removeprefix(scope.prefix), cursors.get(name, BEGINNING)
+        self._key, self._cursor, self._page = key, cursors.get(name, BEGINNING), _FIRST_PAGE
         self.waiting: deque[Line] = deque()
 
     def fill(self) -> bool:
         """Read a page, if the last one is used up. True if the stream may hold more than is waiting."""
         if self.waiting:
             return True
-        lost, after, passed, entries, has_more = self._bus.run(_READ, self._scope, self._key, *self._cursor)
-        if lost:
-            until = entry_time(entries[0][0]) if entries else self._bus.now()
-            self.waiting.append(self._gap(lost, (after.decode(), passed), until))
-        self.waiting.extend(self._line(*entry) for entry in entries)
-        self._cursor = (entries[-1][0] if entries else after).decode(), passed + len(entries)
-        return bool(has_more)
+        after, passed = self._cursor
+        # The page starts with the last entry that was read. If that is still there, nothing was lost.
+        entries = self._bus.call(self._scope, "XRANGE", self._key, after, "+", "COUNT", self._page + 1)
+        if entries and entries[0][0].decode() == after:
+            has_more, entries = len(entries) > self._page, entries[1:]
+        else:
+            name = self._key.removeprefix(self._scope.prefix)
+            lost, found, passed, entries = self._bus.run(
+                _FIND_PLACE, self._scope, name, after, passed, _FIRST_PAGE
+            )
+            has_more, after = len(entries) == _FIRST_PAGE, found.decode()
+            if lost:
+                until = entry_time(entries[0][0]) if entries else self._bus.now()
+                self.waiting.append(self._gap(lost, (after, passed), until))
+        self.waiting.extend([self._line(entry_id.decode(), fields) for entry_id, fields in entries])
+        self._cursor = entries[-1][0].decode() if entries else after, passed + len(entries)
+        self._page = _next_page(entries)
+        return has_more
 
     def _gap(self, lost: int, cursor: Cursor, until: float) -> Line:
         since = entry_time(self._cursor[0])
@@ -79,20 +103,47 @@ class _Stream:
             "cursor": cursor,
         }
 
-    def _line(self, entry_id: bytes, fields: Any) -> Line:
+    def _line(self, entry_id: str, fields: Any) -> Line:
+        at = time_text(entry_time(entry_id))
+        line = {"kind": "unreadable", "at": at, "stream": self._name, "entry": entry_id}
         try:
-            kind, content = self._read(entry_id, as_dict(fields))
+            line["kind"], content = self._read(entry_id, as_dict(fields))
         except ConfigError:
             raise
         except Exception:  # not written by hookbus, so not masked either: only its place is noted
-            kind, content = "unreadable", {}
-        at = time_text(entry_time(entry_id))
-        return {"kind": kind, "at": at, "stream": self._name, "entry": entry_id.decode(), **content}
+            return line
+        line.update(content)
+        return line
 
 
-def _result(shard: Shard, entry_id: bytes, fields: dict[bytes, bytes]) -> tuple[str, Line]:
-    return "result", read_record(shard, entry_id, fields).to_dict()
+def _next_page(entries: list[Any]) -> int:
+    """Pages grow while entries are small, so that none holds up the server."""
+    size = sum(len(fields[-1]) for _, fields in entries) + 1
+    return max(_FIRST_PAGE, min(2 * len(entries), _LARGEST_PAGE, len(entries) * _PAGE_BYTES // size))
 
 
-def _act(entry_id: bytes, fields: dict[bytes, bytes]) -> tuple[str, Line]:
-    return "act", read_act(fields)
+def _result(shard: Shard, entry_id: str, fields: dict[bytes, bytes]) -> tuple[str, Line]:
+    """What `read_record(...).to_dict()` gives, in a third of its time."""
+    refuse_newer("A result", fields[b"v"], RECORD_VERSION)
+    record = _unpack(packed := fields[b"result"])
+    result = _BLANK_RESULT | record
+    for name in record.keys() - _BLANK_RESULT.keys():
+        del result[name]
+    if "undo" in record:
+        result["original"] = apply_changes(dict(record["data"]), record["undo"])
+    result["steps"] = [
+        {"name": name, "outcome": how, "milliseconds": ms} for name, how, ms in result["steps"]
+    ]
+    if created := result["created_at"]:
+        result["created_at"] = datetime.fromtimestamp(created, UTC).isoformat()
+    result["id"], result["position"] = record["id"], f"{entry_id}/{shard.number}"
+    return "result", _finite(result) if _MAY_NOT_BE_FINITE.search(packed) else result
+
+
+def _act(entry_id: str, fields: dict[bytes, bytes]) -> tuple[str, Line]:
+    return "act", _finite(read_act(fields))
+
+
+def _finite(content: Line) -> Line:
+    """With NaN and the infinities as text, since JSON has no such numbers."""
+    return dict(json.loads(to_json(content)))

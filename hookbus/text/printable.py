@@ -34,6 +34,11 @@ def to_json(value: Any) -> str:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_text)
     except (ValueError, TypeError):
         text = json.dumps(_strict(value), ensure_ascii=False, default=_as_text)
+    return safe_json(text)
+
+
+def safe_json(text: str) -> str:
+    """The same JSON, with whatever a terminal would act on written as an escape."""
     return _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -1,9 +1,9 @@
 #!lua flags=no-writes
--- Reads on from a cursor, and tells whether anything was lost since.
--- ARGV: the stream's name, the last entry that was read, and how many entries were passed up to it.
--- Returns how many were lost (or UNKNOWN), the cursor after that loss, the entries, and 1 if there are more.
-local stream, after, passed = prefix .. ARGV[1], ARGV[2], tonumber(ARGV[3])
-local UNKNOWN, PAGE, MOST_ENTRIES, MOST_BYTES = -1, 32, 512, 1048576
+-- Finds where to read on when a cursor's entry is gone, and tells how much was lost.
+-- ARGV: the stream's name, the last entry that was read, how many were passed up to it, and a page's length.
+-- Returns how many were lost (or UNKNOWN), the cursor after that loss, and the next page.
+local stream, after, passed, PAGE = prefix .. ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
+local UNKNOWN = -1
 
 local function page_after(id)
   return call('XRANGE', stream, '(' .. id, '+', 'COUNT', PAGE)
@@ -24,12 +24,4 @@ elseif not nearest and trimmed < passed then -- it was deleted, and began again
 elseif not nearest then
   lost, passed = trimmed - passed, trimmed
 end
-
-local entries, bytes, page = {}, 0, page_after(after)
-while #page > 0 and #entries < MOST_ENTRIES and bytes < MOST_BYTES do
-  for _, entry in ipairs(page) do
-    entries[#entries + 1], bytes = entry, bytes + #entry[2][#entry[2]]
-  end
-  page = page_after(page[#page][1])
-end
-return {lost, after, passed, entries, #page > 0 and 1 or 0}
+return {lost, after, passed, page_after(after)}
