@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
+from hookbus.adapters.attachments import Attachments
 from hookbus.adapters.calls import particulars, refusal, why, withheld
-from hookbus.adapters.hosts.attachments import Attachments
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
 from hookbus.adapters.hosts.link import HookError
 
