@@ -55,7 +55,7 @@ class Folder:
                 return line
         return None
 
-    def append(self, day: str, content: bytes) -> None:
+    def append(self, day: str, content: bytes | bytearray) -> None:
         """All of it is on the disk afterwards or, as far as the disk allows, none."""
         size = self.size(day)
         try:

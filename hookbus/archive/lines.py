@@ -8,10 +8,8 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
-import msgspec
-
 from hookbus.errors import ConfigError
-from hookbus.text.printable import safe_json
+from hookbus.text.printable import to_json
 
 VERSION = 1
 NO_HASH = "0" * 64  # what the first line of all has for `prev`
@@ -19,17 +17,20 @@ OPENING = b'{"v": 1, "seq": 1, "kind": "start", '
 
 Line = dict[str, Any]
 
+_RESULT = b'{"v": %d, "seq": %d, "kind": "result", %s, %s, "prev": "%s"'
 _SEAL = b', "hash": "%s"}\n'
 _SEAL_BYTES = len(_SEAL % NO_HASH.encode())
 _ON_EVERY_LINE = {"v": int, "seq": int, "kind": str, "at": str, "prev": str}
 
 
 def seal(fields: Line, seq: int, prev: str) -> tuple[bytes, Line]:
-    """The line as bytes, and as `unseal` would give it."""
+    """The line as bytes, and its fields. Those of a result come as JSON already, under `record`."""
     line = {"v": VERSION, "seq": seq, **fields, "prev": prev}
-    body = msgspec.json.format(msgspec.json.encode(line), indent=0)[:-1]
-    if not body.isascii() or b"\x7f" in body:
-        body = safe_json(body.decode()).encode()
+    if record := fields.get("record"):
+        place = f'"at": "{fields["at"]}", "stream": "{fields["stream"]}", "entry": "{fields["entry"]}"'
+        body = _RESULT % (VERSION, seq, place.encode(), record[1:-1], prev.encode())
+    else:
+        body = to_json(line).encode()[:-1]
     line["hash"] = digest = sha256(body).hexdigest()
     return body + _SEAL % digest.encode(), line
 

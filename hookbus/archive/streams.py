@@ -2,39 +2,29 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections import deque
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
-import msgspec
-
 from hookbus.archive.head import BEGINNING, Cursor
 from hookbus.archive.lines import Line, time_text
+from hookbus.archive.record_json import record_json
 from hookbus.bus.acts import read_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Scope, Shard
 from hookbus.bus.link import as_dict
 from hookbus.bus.records import RECORD_VERSION, entry_time
 from hookbus.bus.scripts import Script
-from hookbus.bus.verdicts import apply_changes
 from hookbus.bus.versions import refuse_newer
-from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
-from hookbus.text.printable import to_json
 
 _FIND_PLACE = Script(__file__, "find_place", uses=["streams"])
 _UNKNOWN = -1
 _FIRST_PAGE, _LARGEST_PAGE, _PAGE_BYTES = 32, 1024, 1 << 20
-_BLANK_RESULT = Result(id="", name="", status="invalid", blocked=True).to_dict()
-_MAY_NOT_BE_FINITE = re.compile(b"\xcb[\x7f\xff]")  # how msgpack starts NaN and the infinities
-_unpack = msgspec.msgpack.Decoder().decode
 
-Reader = Callable[[str, dict[bytes, bytes]], tuple[str, Line]]
+Reader = Callable[[str, dict[bytes, bytes]], Line]
 
 
 class Streams:
@@ -107,12 +97,11 @@ class _Stream:
         at = time_text(entry_time(entry_id))
         line = {"kind": "unreadable", "at": at, "stream": self._name, "entry": entry_id}
         try:
-            line["kind"], content = self._read(entry_id, as_dict(fields))
+            line |= self._read(entry_id, as_dict(fields))
         except ConfigError:
             raise
         except Exception:  # not written by hookbus, so not masked either: only its place is noted
-            return line
-        line.update(content)
+            pass
         return line
 
 
@@ -122,28 +111,10 @@ def _next_page(entries: list[Any]) -> int:
     return max(_FIRST_PAGE, min(2 * len(entries), _LARGEST_PAGE, len(entries) * _PAGE_BYTES // size))
 
 
-def _result(shard: Shard, entry_id: str, fields: dict[bytes, bytes]) -> tuple[str, Line]:
-    """What `read_record(...).to_dict()` gives, in a third of its time."""
+def _result(shard: Shard, entry_id: str, fields: dict[bytes, bytes]) -> Line:
     refuse_newer("A result", fields[b"v"], RECORD_VERSION)
-    record = _unpack(packed := fields[b"result"])
-    result = _BLANK_RESULT | record
-    for name in record.keys() - _BLANK_RESULT.keys():
-        del result[name]
-    if "undo" in record:
-        result["original"] = apply_changes(dict(record["data"]), record["undo"])
-    result["steps"] = [
-        {"name": name, "outcome": how, "milliseconds": ms} for name, how, ms in result["steps"]
-    ]
-    if created := result["created_at"]:
-        result["created_at"] = datetime.fromtimestamp(created, UTC).isoformat()
-    result["id"], result["position"] = record["id"], f"{entry_id}/{shard.number}"
-    return "result", _finite(result) if _MAY_NOT_BE_FINITE.search(packed) else result
+    return {"kind": "result", "record": record_json(fields[b"result"], f"{entry_id}/{shard.number}")}
 
 
-def _act(entry_id: str, fields: dict[bytes, bytes]) -> tuple[str, Line]:
-    return "act", _finite(read_act(fields))
-
-
-def _finite(content: Line) -> Line:
-    """With NaN and the infinities as text, since JSON has no such numbers."""
-    return dict(json.loads(to_json(content)))
+def _act(entry_id: str, fields: dict[bytes, bytes]) -> Line:
+    return {"kind": "act", **read_act(fields)}

@@ -108,7 +108,7 @@ class Writer:
             return
         if self._folder.size(head.day) != head.offset:
             raise ChangedError(self._folder.file(head.day))
-        self._folder.append(head.day, bytes(content))
+        self._folder.append(head.day, content)
         head.offset += len(content)
         if self._owed:
             log.error("The archive was cut off or rewritten. It goes on, and `--verify` will say where")

@@ -2,13 +2,19 @@ import json
 import shutil
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hookbus.archive.archiver import Archiver
 from hookbus.archive.files import Folder
 from hookbus.archive.head import MOST_ARCHIVES, Head, read_heads, save_head
+from hookbus.archive.record_json import record_json
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
+from hookbus.bus.records import unpack_record
+from hookbus.bus.values import pack
 from hookbus.errors import ConfigError
+from hookbus.text.printable import safe, to_json
 from tests.archive.days import DAY, DAY_MS, FIRST, FIRST_MS, SECOND, THIRD, add_days, keeping_from
 from tests.support.records import add_result, with_shards
 
@@ -200,3 +206,33 @@ def test_heads_do_not_pile_up_on_the_bus(bus):
     for number in range(MOST_ARCHIVES + 1):
         save_head(bus, head := Head(str(number), at=f"{number:04}"), head)
     assert read_heads(bus).keys() == {str(number + 1) for number in range(MOST_ARCHIVES)}
+
+
+@given(
+    data=st.dictionaries(
+        st.text(max_size=5),
+        st.recursive(
+            st.none()
+            | st.booleans()
+            | st.integers(-(2**63), 2**64 - 1)
+            | st.floats()
+            | st.text()
+            | st.binary(),
+            lambda inner: (
+                st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3)
+            ),
+            max_leaves=6,
+        ),
+        max_size=3,
+    ),
+    undo=st.sampled_from(
+        [{}, {"undo": {"set": {"a": 1}, "unset": ["b"]}}, {"original": {"a": "\u202e\x7f"}}]
+    ),
+)
+def test_an_archived_result_is_what_the_results_command_prints(data, undo):
+    about = {"id": "1", "name": "pay", "status": "blocked", "blocked": True, "created_at": 1767605400.25}
+    packed = pack(about | undo | {"data": data, "steps": [["check", "blocked", 0.5]], "deadline": 5})
+    written = record_json(packed, "1-0/0").decode()
+    printed = to_json(unpack_record(packed).to_dict() | {"position": "1-0/0"})
+    assert json.loads(written) == json.loads(printed)
+    assert safe(written) == written
