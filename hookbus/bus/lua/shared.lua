@@ -11,3 +11,9 @@ local function digits(number)
   return string.format('%d', number)
 end
 
+-- The rule for every cap: a source may add to it while ten times the free room is more than it holds.
+-- Alone it gets ten elevenths, and the rest is kept for sources that hold less.
+local function has_room(cap, total, own)
+  return total + own / 10 < cap
+end
+
