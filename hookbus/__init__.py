@@ -1,5 +1,7 @@
 """One hook bus for all of a team's AI agents."""
 
+__version__ = "0.1.0"
+
 # Names load on first use, so that `hookbus hook` and the in-process chain import nothing they do not need.
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # the command hook has no time to import typing
 if TYPE_CHECKING:
     from hookbus.chain.result import Result
 
@@ -22,6 +21,10 @@ class InvalidEventError(HookbusError, ValueError):
 
 class UnavailableError(HookbusError):
     """The bus cannot be reached, or is full."""
+
+
+class SetupError(UnavailableError):
+    """A server cannot be used as things are set up. Waiting will not help, so it never fails open."""
 
 
 class AccessError(HookbusError):

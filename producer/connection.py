@@ -12,10 +12,11 @@ from typing import Any, cast
 import hiredis
 
 from hookbus.bus.address import Address, Node
-from hookbus.bus.dialer import greeting
+from hookbus.bus.connection import ScriptCache
 from hookbus.bus.errors import outage, refusal
 from hookbus.bus.link import PATIENCE, pack_commands
-from hookbus.bus.scripts import Command, ScriptCache
+from hookbus.bus.scripts import Command
+from hookbus.bus.topology import greeting
 from hookbus.errors import HookbusError
 
 OnReply = Callable[[Any], None]

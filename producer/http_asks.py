@@ -23,7 +23,7 @@ from msgpack import Unpacker, unpackb
 
 from hookbus.bus.values import OverLimitError, pack
 from hookbus.errors import AccessError, HookbusError, InvalidEventError, UnavailableError
-from hookbus.producer.http_responses import ResponseReader
+from hookbus.network.http import ResponseParser
 from hookbus.producer.transport import RefusedError
 
 EXCHANGE_PATH = "/api/hook/exchange"
@@ -79,7 +79,7 @@ class ReplyReader:
     """Reads one response. It raises ValueError for what no gateway would send."""
 
     def __init__(self) -> None:
-        self.response = ResponseReader()
+        self.response = ResponseParser()
         self._values = Unpacker(max_buffer_size=_LARGEST_ANSWER, read_size=4096)
         self._refusal = b""
 

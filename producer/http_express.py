@@ -5,10 +5,10 @@ Whatever else happens is left to a channel. It sends the event again, and the bu
 
 from __future__ import annotations
 
-import socket
 from time import monotonic
+from typing import Any
 
-from hookbus.bus.link import connect_tcp
+from hookbus.network.sockets import connect_tcp
 from hookbus.producer.http_asks import Ask, Reply, ReplyReader
 from hookbus.producer.http_endpoint import IDLE_SECONDS, PATIENCE, Endpoint
 
@@ -18,7 +18,7 @@ class HttpExpress:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._socket: socket.socket | None = None
+        self._socket: Any | None = None
         self._last_used = 0.0
 
     def ask(self, ask: Ask) -> Reply | None:
@@ -53,15 +53,15 @@ class HttpExpress:
             self._socket = None
             connection.close()
 
-    def _connect(self, deadline: float) -> socket.socket:
+    def _connect(self, deadline: float) -> Any:
         self._socket = connection = connect_tcp(self._endpoint.node, deadline)
         if tls := self._endpoint.tls:
             _wait_until(connection, deadline)
-            self._socket = connection = tls.wrap_socket(connection, server_hostname=self._endpoint.node[0])
+            self._socket = connection = tls.wrap_socket(connection, server_hostname=self._endpoint.node[0])  # type: ignore
         return connection
 
 
-def _wait_until(connection: socket.socket, deadline: float) -> None:
+def _wait_until(connection: Any, deadline: float) -> None:
     if (timeout := min(deadline - monotonic(), PATIENCE)) <= 0:
         raise TimeoutError
     if timeout != connection.gettimeout():  # setting it is a system call

@@ -1,17 +1,14 @@
-"""A handler's Lua script, run on the bus's own quick links."""
+"""A handler's Lua script, run on the bus's own connections."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from hashlib import sha1
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Scope
-from hookbus.bus.link import Link
-from hookbus.bus.scripts import Argument, Command
+from hookbus.bus.scripts import Argument, InlineScript
 from hookbus.chain.explain import explaining
 from hookbus.errors import ConfigError
 
@@ -31,10 +28,8 @@ class StateScript:
     def __init__(self, source: str, bus: Bus, scope: Scope, clock: Callable[[], float] | None) -> None:
         if source.startswith("#!"):
             raise ConfigError("A handler's script cannot start with '#!'. Remove that line.")
-        self._source = f"{_PRELUDE} {source}".encode()
-        self._digest = sha1(self._source, usedforsecurity=False).hexdigest()
+        self._script = InlineScript(f"{_PRELUDE} {source}")
         self._bus, self._scope, self._clock = bus, scope, clock
-        self._sent_on: WeakSet[Link] = WeakSet()
 
     def __call__(self, keys: Sequence[str], *arguments: Argument) -> Any:
         """The script's reply. Under `explain` the server itself refuses every write."""
@@ -42,12 +37,7 @@ class StateScript:
             keys = (keys,)
         read_only = explaining.get()
         given_time = round(self._clock() * 1e6) if self._clock else ""
-        rest = (len(keys), *keys, *arguments, given_time, "1" if read_only else "")
-
-        def command_for(link: Link) -> Command:
-            if link in self._sent_on:
-                return ("EVALSHA_RO" if read_only else "EVALSHA", self._digest, *rest)
-            self._sent_on.add(link)
-            return ("EVAL_RO" if read_only else "EVAL", self._source, *rest)
-
-        return self._bus.exchange(self._scope, command_for, None, decides=not read_only)
+        arguments = (*arguments, given_time, "1" if read_only else "")
+        return self._bus.run(
+            self._script, self._scope, *arguments, keys=keys, read_only=read_only, decides=not read_only
+        )

@@ -6,20 +6,20 @@ import dataclasses
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-from hookbus.bus.address import default_url, parse_address
+from hookbus.bus.address import Password, default_url, parse_address
 from hookbus.bus.clients import make_client
-from hookbus.bus.dialer import Dialer
+from hookbus.bus.connection import REPLICAS_MS, Connection, as_dict
 from hookbus.bus.errors import RefusalError, too_few_copies
 from hookbus.bus.keys import Keys, Scope, Shard, default_namespace, shard_of
 from hookbus.bus.limits import Limits
-from hookbus.bus.link import REPLICAS_MS, Link, as_dict
 from hookbus.bus.scripts import Argument, Command, Script
+from hookbus.bus.topology import Topology
 from hookbus.bus.versions import refuse_newer
 from hookbus.errors import ConfigError, UnavailableError
 
@@ -30,21 +30,23 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 CALL_SECONDS = 5.0
 _CLUSTER_SHARDS = 16
-_IDLE_LINKS = 64
+_IDLE_CONNECTIONS = 64
 
 
 class Bus:
     """Connects on first use, and makes the bus if it does not exist yet. Safe across threads."""
 
-    def __init__(self, url: str | None = None, namespace: str | None = None) -> None:
+    def __init__(
+        self, url: str | None = None, namespace: str | None = None, password: Password | None = None
+    ) -> None:
         self.url = default_url(url)
-        self.address = parse_address(self.url)
+        self.address = parse_address(self.url, password)
         self.namespace = default_namespace(namespace)
         self.keys = Keys(self.namespace)
-        self.dialer = Dialer(self.address)
+        self.topology = self.dialer = Topology(self.address)
         self.known_shards: list[Shard] = []  # empty until the record has been read
         self.known_limits = Limits()
-        self._idle: defaultdict[tuple[int, str], list[Link]] = defaultdict(list)
+        self._idle: defaultdict[tuple[int, str], list[Connection]] = defaultdict(list)
 
     @property
     def shards(self) -> list[Shard]:
@@ -88,7 +90,7 @@ class Bus:
 
     def call(self, scope: Scope, *command: Argument, deadline: float | None = None) -> Any:
         """One command on a scope's keys. The reply is as the server sent it."""
-        return self.exchange(scope, lambda link: command, deadline)
+        return self.exchange(scope, lambda connection: command, deadline)
 
     def run(
         self,
@@ -97,39 +99,44 @@ class Bus:
         *arguments: Argument,
         deadline: float | None = None,
         decides: bool = False,
+        keys: Sequence[str] | None = None,
+        read_only: bool = False,
     ) -> Any:
         """`decides` says that a verdict rests on what the script writes, so that must be as durable."""
         return self.exchange(
-            scope, lambda link: link.scripts.call(script, scope, arguments), deadline, decides
+            scope,
+            lambda connection: connection.scripts.call(script, scope, arguments, keys, read_only),
+            deadline,
+            decides,
         )
 
     def exchange(
         self,
         scope: Scope,
-        command_for: Callable[[Link], Command],
+        command_for: Callable[[Connection], Command],
         deadline: float | None,
         decides: bool = False,
     ) -> Any:
-        """What `call` and `run` are made of: one command, which may depend on the link that carries it."""
+        """What `call` and `run` are made of: one command, which may depend on its connection."""
         deadline = deadline or monotonic() + CALL_SECONDS
         idle = self._idle[os.getpid(), scope.tag if self.address.kind == "cluster" else ""]
         while True:
-            link = _usable(idle) or self.dialer.open(scope, deadline)
+            connection = _usable(idle) or self.topology.open(scope, deadline)
             try:
-                reply = link.call(deadline, *command_for(link))
+                reply = connection.call(deadline, *command_for(connection))
                 if decides and self.address.replicas and self.address.kind == "cluster":
-                    self._await_replicas(link, deadline)  # elsewhere, the verdict's own wait covers it
+                    self._await_replicas(connection, deadline)  # elsewhere, the verdict's own wait covers it
             except RefusalError as error:
                 if not error.is_safe_to_repeat or monotonic() + 0.1 > deadline:
                     raise
                 time.sleep(0.05 if error.code in ("ASK", "TRYAGAIN") else 0)
             except UnavailableError:
-                # What silenced this link has likely silenced those, and each would take seconds to show it.
+                # The idle connections are likely silent too, and each would take seconds to show it.
                 while other := _usable(idle):
                     other.close()
                 raise
             else:
-                idle.append(link) if len(idle) < _IDLE_LINKS else link.close()
+                idle.append(connection) if len(idle) < _IDLE_CONNECTIONS else connection.close()
                 return reply
 
     def load(self, deadline: float | None = None) -> None:
@@ -173,9 +180,9 @@ class Bus:
 
     def close(self) -> None:
         idle, self._idle = self._idle, defaultdict(list)
-        for links in idle.values():
-            for link in links:
-                link.close()
+        for connections in idle.values():
+            for connection in connections:
+                connection.close()
         if client := self.__dict__.pop("redis", None):
             client.close()
 
@@ -188,16 +195,16 @@ class Bus:
     def __repr__(self) -> str:
         return f"Bus({str(self.address)!r}, {self.namespace!r})"
 
-    def _await_replicas(self, link: Link, deadline: float) -> None:
-        copies = link.call(deadline, "WAIT", self.address.replicas, REPLICAS_MS)
+    def _await_replicas(self, connection: Connection, deadline: float) -> None:
+        copies = connection.call(deadline, "WAIT", self.address.replicas, REPLICAS_MS)
         if copies < self.address.replicas:
-            link.close()
+            connection.close()
             raise too_few_copies(copies, self.address)
 
 
-def _usable(idle: list[Link]) -> Link | None:
+def _usable(idle: list[Connection]) -> Connection | None:
     with suppress(IndexError):
-        while not (link := idle.pop()).is_usable():
+        while not (connection := idle.pop()).is_usable():
             pass
-        return link
+        return connection
     return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -24,8 +25,7 @@ def make_client(address: Address, *, asynchronous: bool = False) -> Any:
         **_tls_options(address),
     }
     options = connection | {
-        "username": address.username,
-        "password": address.password,
+        "credential_provider": _credentials(address.username, address.current_password),
         "protocol": address.protocol,
         "max_connections": _CONNECTIONS,
     }
@@ -36,7 +36,11 @@ def make_client(address: Address, *, asynchronous: bool = False) -> Any:
             host, port = address.nodes[0]
             return redis.Redis(host=host, port=port, db=address.db, **options)
         case "sentinel":
-            asking = {"username": address.sentinel_username, "password": address.sentinel_password}
+            asking = {
+                "credential_provider": _credentials(
+                    address.sentinel_username, address.current_sentinel_password
+                )
+            }
             sentinel = redis.Sentinel(list(address.nodes), sentinel_kwargs=connection | asking)
             return sentinel.master_for(address.path, db=address.db, **options)
         case "cluster":
@@ -44,11 +48,28 @@ def make_client(address: Address, *, asynchronous: bool = False) -> Any:
             return redis.RedisCluster(startup_nodes=nodes, require_full_coverage=False, **options)
 
 
+def _credentials(username: str | None, password: Callable[[], str | None]) -> Any:
+    """What a client asks at every new connection. None if there is nothing to sign in with."""
+    from redis.credentials import CredentialProvider
+
+    class Current(CredentialProvider):
+        def get_credentials(self) -> tuple[str, str]:
+            return username or "default", password() or ""
+
+        async def get_credentials_async(self) -> tuple[str, str]:
+            return self.get_credentials()
+
+    return Current() if username or password() else None
+
+
 def _tls_options(address: Address) -> dict[str, Any]:
     if address.tls is None:
         return {}
-    return address.tls_options | {
+    return {
         "ssl": True,
+        "ssl_ca_certs": address.ssl_ca_certs,
+        "ssl_certfile": address.ssl_certfile,
+        "ssl_keyfile": address.ssl_keyfile,
         "ssl_check_hostname": address.tls.check_hostname,
         "ssl_cert_reqs": "required" if address.tls.verify_mode else "none",
     }

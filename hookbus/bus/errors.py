@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from hiredis import ProtocolError
+
 from hookbus.bus.address import Address
-from hookbus.errors import AccessError, HookbusError, UnavailableError
+from hookbus.errors import AccessError, HookbusError, SetupError, UnavailableError
+from hookbus.network.sockets import tls_problem
 
 _NOT_RUN_YET = ("NOSCRIPT", "MOVED", "ASK", "TRYAGAIN", "READONLY")
+# The error replies that pass with time. Any other is taken for a mistake in the set-up.
+_PASSING = (
+    *_NOT_RUN_YET,
+    *("BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "NOBUS", "NOGROUP", "NOREPLICAS"),
+    *("REDIRECT", "UNBLOCKED", "ERR max number of clients", "ERR WAIT cannot be used with replica"),
+)
 _SLOT_MOVING = "The Cluster is moving this part of the bus, which pauses until that is done."
 _MEANINGS = {
     "ASK": _SLOT_MOVING,
@@ -38,6 +47,14 @@ class RefusalError(UnavailableError):
         return self.code in _NOT_RUN_YET
 
 
+class CommandError(RefusalError, SetupError):
+    """The server will answer the same however long we wait."""
+
+
+class UnknownCommandError(CommandError):
+    """The server is too old for the command, has it switched off, or is of another kind."""
+
+
 def refusal(text: str, address: Address) -> HookbusError:
     """The error for an error reply."""
     if text.startswith(("NOAUTH", "WRONGPASS")) or "without any password configured" in text:
@@ -46,25 +63,30 @@ def refusal(text: str, address: Address) -> HookbusError:
         return AccessError(f"This Redis user lacks a right at {address}: {text[:300]}")
     if text.startswith("OOM"):
         return FullError(f"Redis at {address} is out of memory. Raise its maxmemory, or run more workers.")
-    return RefusalError(text, address)
+    if text.startswith("ERR unknown command"):
+        return UnknownCommandError(text, address)
+    return RefusalError(text, address) if text.startswith(_PASSING) else CommandError(text, address)
 
 
 def outage(error: BaseException, address: Address) -> UnavailableError:
-    """The error for a link that could not be made, broke or went silent."""
+    """The error for a connection that could not be made, broke or went silent."""
     if isinstance(error, TimeoutError):
-        return UnavailableError(f"Redis at {address} did not answer in time. Check it, and the link to it.")
-    if address.is_embedded:
+        return UnavailableError(f"Redis at {address} did not answer in time. Check it, and the network.")
+    if address.is_embedded and not isinstance(error, PermissionError):
         return UnavailableError("No local bus is running. Start one with `hookbus up`, or set HOOKBUS_URL.")
     cause = (isinstance(error, OSError) and error.strerror) or str(error).rstrip(".") or type(error).__name__
-    cause, remedy = _without_arguments(cause), "Check that it runs, and the URL."
-    if problem := getattr(error, "verify_message", None):
-        cause = f"its certificate was refused ({problem.rstrip('.')})"
-        remedy = "Name its authority's file as ssl_ca_certs in the URL, and its host as the certificate does."
-    elif 'got "H" as reply type' in cause:
-        cause, remedy = "it answers in HTTP", "Give Redis's own port, or http:// if that is a gateway."
+    kind, remedy = UnavailableError, "Check that it runs, and the URL."
+    if problem := tls_problem(error):
+        kind, cause = SetupError, problem
+        remedy = "Check that it serves TLS, and the URL's host, ssl_ca_certs and ssl_certfile."
+    elif isinstance(error, ProtocolError):
+        kind, cause = SetupError, "it answers in HTTP or another protocol"
+        remedy = "Give Redis's own port, or http:// if that is a gateway."
+    elif isinstance(error, (PermissionError, UnicodeError)):
+        kind, remedy = SetupError, "Check the URL, and this user's right to connect to it."
     elif isinstance(error, ConnectionResetError) and not address.scheme.startswith("rediss"):
         remedy = "Check that it runs, and the URL: a server that speaks TLS needs rediss."
-    return UnavailableError(f"Cannot reach Redis at {address}: {cause}. {remedy}")
+    return kind(f"Cannot reach Redis at {address}: {_without_arguments(cause)}. {remedy}")
 
 
 def _without_arguments(text: str) -> str:
@@ -93,5 +115,5 @@ def from_client(error: BaseException, address: Address) -> HookbusError | None:
     if isinstance(error, exceptions.OutOfMemoryError):
         return refusal("OOM", address)
     if isinstance(error, exceptions.ResponseError):
-        return refusal(str(error), address)
+        return RefusalError(str(error), address)  # the client has cut off the reply's code
     return outage(TimeoutError() if isinstance(error, exceptions.TimeoutError) else error, address)

@@ -7,8 +7,6 @@ from functools import cached_property
 from hashlib import sha1
 from pathlib import Path
 
-from hookbus.bus.keys import Scope
-
 Argument = bytes | str | int | float
 Command = tuple[Argument, ...]
 
@@ -35,16 +33,8 @@ class Script:
         return sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
 
-class ScriptCache:
-    """Builds script calls for one connection: the source the first time, and its digest from then on."""
+class InlineScript(Script):
+    """A script that is given as text, such as a handler's."""
 
-    def __init__(self) -> None:
-        self._sent: set[Script] = set()
-
-    def call(self, script: Script, scope: Scope, arguments: Sequence[Argument]) -> Command:
-        # The one declared key never exists. So while a Cluster moves the slot, the script is turned
-        # away before it starts, where it would otherwise fail halfway at a key that has moved.
-        if script in self._sent:
-            return ("EVALSHA", script.digest, 1, scope.prefix, *arguments)
-        self._sent.add(script)
-        return ("EVAL", script.source, 1, scope.prefix, *arguments)
+    def __init__(self, source: str) -> None:
+        self.source = source

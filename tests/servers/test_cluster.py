@@ -102,9 +102,11 @@ def test_a_node_that_has_not_heard_of_a_failover_yet_is_asked_again(cluster, bus
     bus.close()
     demoted = cluster.fail_over(shard, kill=False)
     cluster.wait_until_whole()
-    stale_answers, ask = [("127.0.0.1", demoted.port)] * 3, bus.dialer._ask_cluster
+    stale_answers, ask = [("127.0.0.1", demoted.port)] * 3, bus.topology._ask_cluster
     monkeypatch.setattr(
-        bus.dialer, "_ask_cluster", lambda *question: stale_answers.pop() if stale_answers else ask(*question)
+        bus.topology,
+        "_ask_cluster",
+        lambda *question: stale_answers.pop() if stale_answers else ask(*question),
     )
     assert bus.call(shard, "XLEN", shard.results) == 0
     assert stale_answers == []
