@@ -17,6 +17,8 @@ log = structlog.get_logger("hookbus.audit")
 class Audit:
     """Writes one masked log line with the event's data, as earlier handlers left it."""
 
+    can_stop = False
+
     def __init__(self, context: Context) -> None:
         self._context = context
 

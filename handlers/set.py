@@ -20,6 +20,8 @@ class Set:
     `values`: fields and their values, such as {data.params.dry_run: true}.
     """
 
+    can_stop = False
+
     def __init__(self, context: Context, *, values: Mapping[str, Any]) -> None:
         if not isinstance(values, Mapping) or not values:
             raise ConfigError(

@@ -12,7 +12,7 @@ from hookbus.errors import ConfigError
 from hookbus.handlers.finders.word_list import WordList
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import Field
-from hookbus.text.files import read_text
+from hookbus.text.files import decode_text, read_text
 
 LONGEST_ENTRY = 200
 
@@ -22,6 +22,13 @@ _COLUMNS = re.compile(r"[,;\t，、]")
 # Escapes end in a letter or digit, which would join the next word; and JSON may spell a word in `\u…`.
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt\\]|%20|\x1b\[[0-9;]*m")
 _PADDING = " \t,;\u00a0\u3000\ufeff\x1a"  # with the empty cells that a spreadsheet saves
+
+
+class ReadFile:
+    """A `file` that a policy has read already, so that its words are those that its digest was taken of."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        self.name, self.content = name, content
 
 
 class Words:
@@ -38,7 +45,7 @@ class Words:
         context: Context,
         *,
         words: Sequence[str | int] = (),
-        file: str | Path | None = None,
+        file: str | Path | ReadFile | None = None,
         field: str | Sequence[str] = "data",
         reason: str | None = None,
     ) -> None:
@@ -57,8 +64,9 @@ class Words:
             if not self._add(str(word), "words"):
                 raise ConfigError(f"words holds {word!r}, which has no word in it. Remove it.")
         if file is not None:
-            path = context.folder / Path(file).expanduser()
-            if not sum(self._add(entry, place) for place, entry in _entries(path)):
+            path = context.folder / Path(file.name if isinstance(file, ReadFile) else file).expanduser()
+            text = decode_text(file.content, path) if isinstance(file, ReadFile) else read_text(path)
+            if not sum(self._add(entry, place) for place, entry in _entries(path, text)):
                 raise ConfigError(f"file {path} lists no words. Write one word or phrase on each line.")
 
     def __call__(self, event: Event) -> None:
@@ -76,9 +84,9 @@ class Words:
         return self._list.add(entry)
 
 
-def _entries(path: Path) -> Iterator[tuple[str, str]]:
+def _entries(path: Path, text: str) -> Iterator[tuple[str, str]]:
     """Each entry of a word file, after its place."""
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    for number, line in enumerate(text.splitlines(), start=1):
         place, entry = f"{path}:{number}", line.strip(_PADDING)
         if not (quoted := _QUOTED.fullmatch(entry)):
             entry = _COMMENT.sub("", line.strip()).strip(_PADDING)

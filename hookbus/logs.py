@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import logging
 import os
+import queue
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TextIO
 
 import structlog
 from structlog.typing import EventDict
 
 from hookbus.masking.masker import Masker
 from hookbus.text.printable import safe, to_json
+from hookbus.threads import die_of, start_thread
 
 LEVELS = ("debug", "info", "warning", "error")
 
@@ -24,15 +28,81 @@ _UNMASKED = frozenset({"timestamp", "level", "trace_id", "event_id", "source", "
 _masker = Masker(os.urandom(32))  # until the bus's key is known, tags are stable in this process only
 
 
+class LogWriter(logging.Handler):
+    """Writes lines on a thread of its own, so that a full disk or an unread pipe holds nobody up.
+
+    Lines that find no room, or cannot be written, are lost, and a later line says how many.
+    It is the handler for `logging` and the logger for structlog.
+    """
+
+    MOST_WAITING_BYTES = 8 << 20
+    FLUSH_SECONDS = 1.0
+
+    def __init__(self, stream: TextIO | None) -> None:
+        super().__init__()
+        self._stream, self._pid = stream, os.getpid()
+        self._waiting: queue.SimpleQueue[bytes | threading.Event] = queue.SimpleQueue()
+        self._counting = threading.RLock()  # a signal handler may log
+        self._waiting_bytes = self._lost = 0
+        start_thread(self._keep_writing)
+
+    def msg(self, text: str) -> None:
+        line = f"{text}\n".encode(errors="backslashreplace")
+        if os.getpid() != self._pid:  # a forked child has no writing thread
+            self._write(line)
+            return
+        with self._counting:
+            if self._waiting_bytes > self.MOST_WAITING_BYTES:
+                self._lost += 1
+                return
+            self._waiting_bytes += len(line)
+        self._waiting.put(line)
+
+    debug = info = warning = error = critical = msg
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(Exception):
+            self.msg(self.format(record))
+
+    def flush(self) -> None:
+        """`logging` calls this at exit."""
+        if os.getpid() == self._pid:
+            self._waiting.put(written := threading.Event())
+            written.wait(self.FLUSH_SECONDS)
+
+    def _keep_writing(self) -> None:
+        while True:
+            if isinstance(line := self._waiting.get(), threading.Event):
+                line.set()
+                continue
+            is_written = self._write(line)
+            with self._counting:
+                self._waiting_bytes -= len(line)
+                self._lost += not is_written
+                lost = self._lost if is_written and not self._waiting_bytes else 0
+                self._lost -= lost
+            if lost:
+                logging.warning("The log could not be written, and lost some lines", extra={"lines": lost})
+
+    def _write(self, line: bytes) -> bool:
+        """Past the stream's buffer, whose lock a stuck write would hold against `print` and against exit."""
+        try:
+            while line and self._stream:
+                line = line[os.write(self._stream.fileno(), line) :]
+        except (OSError, ValueError):
+            return False
+        return True
+
+
 def mask_logs_with(masker: Masker) -> None:
     global _masker
     _masker = masker
 
 
 def configure_logging(level: str = "info") -> None:
-    """Masked lines on standard error: for people on a terminal, else JSON."""
+    """Masked lines on standard error: for people on a terminal, else JSON. Logging never waits or raises."""
     threshold = getattr(logging, level.upper())
-    for_people = sys.stderr.isatty()
+    for_people = sys.stderr is not None and sys.stderr.isatty()
     stamp = structlog.processors.TimeStamper("%H:%M:%S" if for_people else "iso", utc=not for_people)
     steps: list[Any] = [
         structlog.contextvars.merge_contextvars,
@@ -43,20 +113,22 @@ def configure_logging(level: str = "info") -> None:
         _mask,
         _as_text if for_people else _as_json,
     ]
+    writer = LogWriter(sys.stderr)
     structlog.configure(
         steps,
         wrapper_class=structlog.make_filtering_bound_logger(threshold),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: writer,
         cache_logger_on_first_use=True,
     )
-    handler = logging.StreamHandler()
     formatter = structlog.stdlib.ProcessorFormatter
     adopt = [structlog.stdlib.ExtraAdder()]
-    handler.setFormatter(
+    writer.setFormatter(
         formatter(processors=[formatter.remove_processors_meta, *steps], foreign_pre_chain=adopt)
     )
-    logging.basicConfig(handlers=[handler], level=max(threshold, logging.INFO), force=True)
+    logging.basicConfig(handlers=[writer], level=max(threshold, logging.INFO), force=True)
     logging.captureWarnings(True)
+    logging.raiseExceptions = False  # it would print, unmasked, to a standard error that may be stuck
+    threading.excepthook = lambda failure: die_of(failure.exc_value)
 
 
 def _name_the_event(logger: object, method: str, line: EventDict) -> EventDict:

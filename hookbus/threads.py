@@ -17,16 +17,20 @@ def start_thread(work: Callable[..., object], *arguments: object) -> threading.T
     def run() -> None:
         try:
             work(*arguments)
-        except BaseException:
-            try:
-                log.exception("A thread failed, so this process ends")
-            finally:
-                exit_now(1)
+        except BaseException as error:
+            die_of(error)
 
     name = getattr(work, "__name__", "thread").strip("_")
     thread = threading.Thread(target=run, name=f"hookbus-{name}", daemon=True)
     thread.start()
     return thread
+
+
+def die_of(error: BaseException | None) -> NoReturn:
+    try:
+        log.error("A thread failed, so this process ends", exc_info=error)
+    finally:
+        exit_now(1)
 
 
 def exit_now(status: int) -> NoReturn:

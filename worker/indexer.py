@@ -16,9 +16,10 @@ from hookbus.bus.result_index import Draft
 from hookbus.bus.scripts import Script
 from hookbus.chain.event import new_id
 from hookbus.errors import HookbusError
+from hookbus.threads import start_thread
 
 _TEND = Script(__file__, "tend_index")
-_ROUND_SECONDS = 1.0
+_ROUND_SECONDS, _REST_AFTER_ERROR = 1.0, 60.0
 _BUSY_RATE = 1000  # results a second, above which verdicts need the processor more than searches do
 _SHARE_WHEN_BUSY, _SHARE_WHEN_QUIET = 0.01, 0.5
 
@@ -76,8 +77,11 @@ def indexing(url: str | None, namespace: str | None) -> Iterator[None]:
                     rest = indexer.work()
                 except HookbusError as error:  # workers report an outage; searches are only slower
                     log.debug("Cannot index results", error=str(error))
+                except Exception:  # nor is a result that cannot be indexed worth stopping the workers for
+                    log.exception("Cannot index results")
+                    rest = _REST_AFTER_ERROR
 
-    threading.Thread(target=run, name="hookbus-indexer", daemon=True).start()
+    start_thread(run)
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 """The main thread of a worker process, which talks to its supervisor and to nobody else.
 
-Standard input is a socket. The orders come in on it, short lines go out, and when it closes the
-supervisor is gone.
+Standard input is a socket. What to run comes in on it, messages go out as lines of JSON, and when it closes
+the supervisor is gone.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import socket
 import sys
 import threading
 from contextlib import suppress
+from enum import StrEnum, auto
 from time import monotonic
 from typing import NoReturn
 
@@ -21,73 +22,132 @@ import structlog
 
 from hookbus.errors import HookbusError
 from hookbus.logs import configure_logging
-from hookbus.worker.orders import ALIVE, FAILED, READY, REPLACED, RETIRING, SUSPECTS, Orders
+from hookbus.threads import exit_now, start_thread
+from hookbus.worker.heartbeat import OtherHooksError
+from hookbus.worker.policy import HookSource
 from hookbus.worker.settings import GRACE_SECONDS, TICK
 from hookbus.worker.worker import Worker
+
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 log = structlog.get_logger()
 
 
-def main() -> NoReturn:
-    supervisor = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a program that a handler runs must not hold the socket
-    orders: Orders = pickle.load(supervisor.makefile("rb"))
-    configure_logging(orders.settings.log_level)
-    threading.excepthook = _die_of
-    sys.setswitchinterval(0.001)  # how long a busy thread may keep a verdict, or the watchdog, waiting
+class Message(StrEnum):
+    READY = auto()
+    ALIVE = auto()
+    POISON = auto()  # some events wait to be run alone in a spare process
+    POLICY = auto()  # the last good policy follows, for the processes that come after this one
+    CLOGGED = auto()  # too many handlers never returned: it serves until another is ready in its place
+    STOPPING = auto()  # it finishes what it has in hand, and takes no more
+    REPLACED = auto()  # likewise, because another policy has taken over the bus
+    DONE = auto()  # any exit without this is a crash, whatever its status
+    REFUSED = auto()  # it cannot start, as the bus has another policy; the error's text follows
+    FAILED = auto()  # it cannot start; the error's class and its text follow
 
-    def tell(*message: str) -> None:
+
+class _Supervisor:
+    """This process's end of the socket."""
+
+    def __init__(self) -> None:
+        self._socket = socket.socket(fileno=os.dup(0))
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a program that a handler runs must not hold the socket
+        os.register_at_fork(after_in_child=self._socket.close)  # nor must a handler's forked child
+        with self._socket.makefile("rb") as incoming:
+            self.source, self.settings, self.consumer, self.is_spare = pickle.load(incoming)
+
+    def tell(self, message: Message, *details: str) -> None:
         with suppress(OSError):
-            supervisor.send(json.dumps(message).encode() + b"\n", socket.MSG_DONTWAIT)
+            self._socket.sendall(json.dumps([message, *details]).encode() + b"\n")
 
+    def stop_when_gone(self, worker: Worker) -> None:
+        with suppress(OSError):
+            self._socket.recv(1)
+        worker.stopping.set()
+
+
+def main() -> NoReturn:
+    supervisor = _Supervisor()
+    source: HookSource = supervisor.source
+    configure_logging(supervisor.settings.log_level)
+    # A handler's threads are its own affair. Ours come from `start_thread`, and end the process if they fail.
+    threading.excepthook = lambda failure: log.error("A thread failed", exc_info=failure.exc_value)
+    sys.setswitchinterval(0.001)  # how long a busy thread may keep a verdict, or the watchdog, waiting
     try:
-        worker = Worker(orders.source, orders.settings, orders.consumer, is_spare=orders.is_spare)
-        threading.Thread(target=_stop_when_orphaned, args=(supervisor, worker), daemon=True).start()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: threading.Thread(target=worker.stopping.set).start())
+        worker = Worker(source, supervisor.settings, supervisor.consumer, is_spare=supervisor.is_spare)
+        start_thread(supervisor.stop_when_gone, worker)
+        _stop_on_signals(worker)
         worker.prepare()
-    except HookbusError as error:
-        tell(FAILED, type(error).__name__, str(error)[:50_000])
+    except OtherHooksError as error:
+        supervisor.tell(Message.REFUSED, str(error))
         _exit(1)
+    except HookbusError as error:
+        supervisor.tell(Message.FAILED, type(error).__name__, str(error)[:50_000])
+        _exit(1)
+    _serve(worker, source, supervisor)
+    _drain(worker, supervisor)
+    _exit(0)
 
-    tell(READY)  # first, or an event that crashes this process would pass for a failure to start
+
+def _serve(worker: Worker, source: HookSource, supervisor: _Supervisor) -> None:
+    if last_good := source.last_good:
+        supervisor.tell(Message.POLICY, last_good)
+    supervisor.tell(Message.READY)  # first, or an event that crashes it would pass for a failure to start
     worker.start_serving()
-    while not (worker.stopping.wait(TICK) or worker.is_replaced or worker.is_clogged):
-        tell(SUSPECTS if worker.sees_suspects else ALIVE)
-    if worker.is_clogged:
-        log.error("Too many handlers never returned; this process makes way for a new one", pid=os.getpid())
-    tell(REPLACED if worker.is_replaced else RETIRING)
+    clogged_at = None
+    while not (worker.stopping.wait(TICK) or worker.is_replaced):
+        if source.last_good is not last_good and (last_good := source.last_good):
+            supervisor.tell(Message.POLICY, last_good)
+        if clogged_at is None and worker.is_clogged:
+            log.error(
+                "Too many handlers never returned; this process makes way for a new one", pid=os.getpid()
+            )
+            supervisor.tell(Message.CLOGGED)
+            clogged_at = monotonic()
+        if clogged_at and monotonic() > clogged_at + GRACE_SECONDS:
+            return
+        supervisor.tell(Message.POISON if worker.sees_suspects else Message.ALIVE)
 
+
+def _drain(worker: Worker, supervisor: _Supervisor) -> None:
+    supervisor.tell(Message.REPLACED if worker.is_replaced else Message.STOPPING)
     worker.stopping.set()
     last_moment = monotonic() + GRACE_SECONDS
     while not worker.has_drained(TICK) and monotonic() < last_moment:
-        tell(ALIVE)
+        supervisor.tell(Message.ALIVE)
     try:
         worker.leave()
     except Exception:
         log.exception("A handler failed to close")
-    _exit(0)
+    supervisor.tell(Message.DONE)
 
 
-def _stop_when_orphaned(supervisor: socket.socket, worker: Worker) -> None:
-    with suppress(OSError):
-        supervisor.recv(1)
-    worker.stopping.set()
+def _stop_on_signals(worker: Worker) -> None:
+    """A handler's forked child must not inherit this, or `terminate()` would not end it."""
+    usual = {
+        number: signal.signal(number, lambda *_: start_thread(worker.stopping.set))
+        for number in _STOP_SIGNALS
+    }
+    forking = threading.local()
 
+    def hold_signals() -> None:  # until the child has its own handlers, it would lose them
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
 
-def _die_of(failure: threading.ExceptHookArgs) -> None:
-    """Without one of its own threads, a worker would only look alive. A handler's are its own affair."""
-    log.error("A thread failed", exc_info=failure.exc_value)
-    if failure.thread is None or failure.thread.name.startswith("hookbus-"):
-        _exit(1)
+    def release_signals() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def in_child() -> None:
+        while usual:
+            signal.signal(*usual.popitem())
+        release_signals()
+
+    os.register_at_fork(before=hold_signals, after_in_parent=release_signals, after_in_child=in_child)
 
 
 def _exit(status: int) -> NoReturn:
-    """Stuck threads would hold up an ordinary exit for ever."""
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
-    os._exit(status)
+    with suppress(Exception):
+        sys.stdout.flush()  # what handlers printed
+    exit_now(status)
 
 
 if __name__ == "__main__":

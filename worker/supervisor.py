@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
+import pickle
 import selectors
+import socket
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -15,10 +20,10 @@ import structlog
 from hookbus import errors
 from hookbus.bus.bus import Bus
 from hookbus.errors import ConfigError, HookbusError
-from hookbus.worker.child import Child
-from hookbus.worker.hook_source import HookSource
+from hookbus.threads import start_thread
 from hookbus.worker.indexer import indexing
-from hookbus.worker.orders import FAILED, READY, REPLACED, RETIRING, SUSPECTS
+from hookbus.worker.policy import HookSource
+from hookbus.worker.process import Message
 from hookbus.worker.settings import GRACE_SECONDS, TICK, WorkerSettings
 from hookbus.worker.upkeep import release
 
@@ -26,6 +31,39 @@ _LONGEST_BACKOFF = 5.0
 _SHORTEST_SILENCE = 2.0
 
 log = structlog.get_logger()
+
+
+class Child:
+    """A worker process, as its supervisor sees it. worker/process.py is the other side."""
+
+    def __init__(self, source: HookSource, settings: WorkerSettings, *, is_spare: bool) -> None:
+        self.is_spare = is_spare
+        self.consumer = f"{socket.gethostname()}-{os.urandom(6).hex()}"
+        self.state: Message | None = None  # READY, CLOGGED, STOPPING or DONE; None while it starts
+        self.last_heard = monotonic()
+        self._unread = b""
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            # A fresh interpreter inherits no locks or connections. -P keeps the working folder off its path.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "hookbus.worker.process"], stdin=theirs.fileno()
+            )
+        with suppress(OSError):  # it died at once, which the supervisor will see
+            self._socket.sendall(pickle.dumps((source, settings, self.consumer, is_spare)))
+        self._socket.setblocking(False)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def messages(self) -> list[list[str]]:
+        with suppress(OSError):
+            while chunk := self._socket.recv(1 << 20):
+                self._unread, self.last_heard = self._unread + chunk, monotonic()
+        *lines, self._unread = self._unread.split(b"\n")
+        return [json.loads(line) for line in lines]
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 class Supervisor:
@@ -51,18 +89,19 @@ class Supervisor:
         try:
             with indexing(self._settings.url, self._settings.namespace):
                 while not self._stops:
-                    self._start_missing()
+                    while self._count(None, Message.READY) < self._settings.processes and self._may_start():
+                        self._children.append(Child(self._source, self._settings, is_spare=False))
                     self._look_after_children()
         finally:
             self._wind_down()
         if self._failure:
             raise self._failure
 
-    def _start_missing(self) -> None:
-        serving = sum(not (child.is_spare or child.is_retiring) for child in self._children)
-        if monotonic() >= self._not_before:
-            for _ in range(self._settings.processes - serving):
-                self._children.append(Child(self._source, self._settings, is_spare=False))
+    def _count(self, *states: Message | None) -> int:
+        return sum(child.state in states and not child.is_spare for child in self._children)
+
+    def _may_start(self) -> bool:
+        return not self._stops and monotonic() >= self._not_before
 
     def _look_after_children(self) -> None:
         began = monotonic()
@@ -72,62 +111,69 @@ class Supervisor:
             selector.select(TICK)
         was_paused = monotonic() - began > 2 * TICK  # then the children may have been, too
         for child in list(self._children):
-            has_ended, messages = child.process.poll() is not None, child.messages()
-            for message in messages:
-                self._hear(child, *message)
+            has_ended = child.process.poll() is not None
+            for message, *details in child.messages():
+                self._hear(child, Message(message), details)
             if was_paused:
                 child.last_heard = monotonic()
             if has_ended:
-                self._bury(child)
-            elif child.is_ready and began - child.last_heard > max(self._settings.lease, _SHORTEST_SILENCE):
+                self._note_exit(child)
+            elif child.state and began - child.last_heard > max(self._settings.lease, _SHORTEST_SILENCE):
                 log.error("A worker process stopped responding, and is replaced", pid=child.process.pid)
                 child.process.kill()
                 child.process.wait()
 
-    def _hear(self, child: Child, kind: str, *details: str) -> None:
-        if kind == READY:
-            child.is_ready, self._backoff = True, 0.0
-            self._note_readiness()
-        elif kind == RETIRING:
-            child.is_retiring = True
-        elif kind == SUSPECTS and not self._stops and not any(each.is_spare for each in self._children):
-            if monotonic() >= self._not_before:
+    def _hear(self, child: Child, message: Message, details: list[str]) -> None:
+        match message:
+            case Message.READY:
+                child.state, self._backoff = message, 0.0
+                if self._count(Message.READY) >= self._settings.processes:
+                    self._note_all_ready()
+            case Message.CLOGGED if child.is_spare:
+                child.process.terminate()
+            case Message.CLOGGED | Message.STOPPING | Message.DONE:
+                child.state = message
+            case Message.POLICY:
+                self._source.last_good = details[0]
+            case Message.POISON if self._may_start() and not any(each.is_spare for each in self._children):
                 self._children.append(Child(self._source, self._settings, is_spare=True))
-        elif kind == REPLACED or (kind == FAILED and self.ready.is_set() and details[0] == "OtherHooksError"):
-            if not self._stops:
+            case Message.REFUSED if not self.ready.is_set():
+                self._fail(ConfigError(details[0]))
+            case Message.REPLACED | Message.REFUSED if not self._stops:
                 log.warning("Other hooks have taken over this bus; stopping")
-            self._stops = self._stops or 1
-        elif kind == FAILED and self.ready.is_set():
-            log.error("A worker process cannot start", error=details[1])
-        elif kind == FAILED:
-            self._fail(getattr(errors, details[0], ConfigError)(details[1]))
+                self._stops = 1
+            case Message.FAILED if self.ready.is_set():
+                log.error("A worker process cannot start", error=details[1])
+            case Message.FAILED:
+                self._fail(getattr(errors, details[0], ConfigError)(details[1]))
 
-    def _note_readiness(self) -> None:
-        ready_count = sum(child.is_ready for child in self._children)
-        if not self.ready.is_set() and ready_count >= self._settings.processes:
-            self._settings = dataclasses.replace(self._settings, replace=False)
+    def _note_all_ready(self) -> None:
+        for child in self._children:
+            if child.state == Message.CLOGGED:
+                child.process.terminate()
+        if not self.ready.is_set():
+            self._settings = settings = dataclasses.replace(self._settings, replace=False)
             where = {"bus": str(self._bus.address), "namespace": self._bus.namespace}
-            log.info(
-                "Workers are ready", hooks=self._source.name, processes=self._settings.processes, **where
-            )
+            log.info("Workers are ready", hooks=self._source.name, processes=settings.processes, **where)
             self.ready.set()
 
-    def _bury(self, child: Child) -> None:
+    def _note_exit(self, child: Child) -> None:
         self._children.remove(child)
         child.close()
-        if (status := child.process.returncode) == 0:
+        status = child.process.returncode
+        if child.state == Message.DONE:
             return
-        if child.is_ready:
+        if child.state:
             log.error("A worker process died", pid=child.process.pid, status=status)
-            threading.Thread(target=self._release, args=(child.consumer,), daemon=True).start()
-        elif not self.ready.is_set() and status > 0 and not self._stops:
+            start_thread(self._release_leases, child.consumer)
+        elif not self.ready.is_set() and status >= 0 and not self._stops:
             self._fail(ConfigError(f"A worker process ended with status {status} as it started. See above."))
         else:
             self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)
             self._not_before = monotonic() + self._backoff
 
-    def _release(self, consumer: str) -> None:
-        until = monotonic() + self._settings.lease  # after that, the leases have run out anyway
+    def _release_leases(self, consumer: str) -> None:
+        until = monotonic() + self._settings.lease  # after that, they have run out anyway
         while monotonic() < until:
             with suppress(HookbusError):
                 return release(self._bus, consumer)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -34,6 +34,12 @@ def compile_matcher(
         parts.append(Unless(exemptions))
     if when is not None:
         parts.append(CelMatcher(when))
+    return parts[0] if len(parts) == 1 else AllMatchMatcher(parts)
+
+
+def within(scopes: Sequence[Mapping[str, Any]], *matchers: BaseMatcher) -> BaseMatcher:
+    """The matchers, asked only about the events that are in every scope."""
+    parts = [*(compile_matcher(match=scope) for scope in scopes), *matchers]
     return parts[0] if len(parts) == 1 else AllMatchMatcher(parts)
 
 
@@ -146,10 +152,22 @@ class FieldMatcher(BaseMatcher):
             raise ConfigError(f"{self.field} {_why_refused(choice, self.field.path)}")
 
 
+class KindMatcher(FieldMatcher):
+    """An MCP tool that has been given a closer kind, such as `read`, is still of the kind `mcp`."""
+
+    def match(self, event: Event) -> bool:
+        return super().match(event) or (event.data.get("mcp") is True and self.fits("mcp"))
+
+    why_not, __repr__ = FieldMatcher.why_not, FieldMatcher.__repr__
+
+
 def _field_matchers(key: str, fields: object) -> list[FieldMatcher]:
     if not isinstance(fields, Mapping):
         raise ConfigError(f"{key} must map fields to values, such as {{data.tool: pay_*}}, not {fields!r}.")
-    return [FieldMatcher(path, wanted, exempts=key == "unless") for path, wanted in fields.items()]
+    return [
+        (KindMatcher if path == "data.kind" else FieldMatcher)(path, wanted, exempts=key == "unless")
+        for path, wanted in fields.items()
+    ]
 
 
 def _as_text(value: object) -> str:

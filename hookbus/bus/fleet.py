@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookbus.bus.bus import Bus
+from hookbus.bus.policies import PolicyInfo
 
 HEARTBEAT_VERSION = 1
 SILENCE_SECONDS = 3  # after which a worker no longer counts as live
@@ -21,27 +22,59 @@ class WorkerInfo:
     host: str
     pid: int
     hooks: str  # the name of its HOOKS
+    claim: str | None = None  # the same for all workers that run one policy; `hooks` if there is none
     policy: str | None = None  # the digest of the policy in force
     problem: str | None = None  # why it refused the latest change to the policy
     registered: list[str] = field(default_factory=list)  # the names that it last read from the bus
-    state: str = "serving"  # or "stopping", or "spare" for a process that runs suspects alone
+    state: str = "serving"  # or "stopping", or "spare" for a process that runs poison events alone
     started_at: float = 0.0
     concurrency: int = 0
     in_hand: int = 0
     stuck_threads: int = 0
     memory_bytes: int = 0
     handlers: list[dict[str, Any]] = field(default_factory=list)  # name, priority, mode, on_error, matcher
+    policy_info: PolicyInfo = field(default_factory=PolicyInfo)
+
+    @property
+    def enforces(self) -> bool:
+        """Whether any of its hooks can stop or mask anything."""
+        return any(each["mode"] != "shadow" and each.get("can_stop", True) for each in self.handlers)
 
 
-_FIELDS = {each.name for each in dataclasses.fields(WorkerInfo)}
+class DataLoss(NamedTuple):
+    """Redis lost its data, and workers put back this many freezes and registered hooks."""
+
+    at: float
+    freezes: int
+    registered: int
 
 
 def live_workers(bus: Bus) -> list[WorkerInfo]:
     keys, workers = bus.keys, []
-    since_ms = (bus.now() - SILENCE_SECONDS) * 1000
-    for consumer in bus.call(keys, "ZRANGEBYSCORE", keys.workers, since_ms, "+inf"):
-        about, handlers = bus.call(keys, "HMGET", keys.worker(consumer.decode()), "about", "handlers")
+    now_ms, margin_ms = bus.now() * 1000, SILENCE_SECONDS * 1000  # also ahead, for a clock that was set back
+    for consumer in bus.call(keys, "ZRANGEBYSCORE", keys.workers, now_ms - margin_ms, now_ms + margin_ms):
+        about, handlers, info = bus.call(
+            keys, "HMGET", keys.worker(consumer.decode()), "about", "handlers", "policy"
+        )
         if about:
-            fields = {name: value for name, value in json.loads(about).items() if name in _FIELDS}
-            workers.append(WorkerInfo(**fields | {"handlers": json.loads(handlers or "[]")}))
+            fields = _fields(WorkerInfo, about)
+            fields |= {
+                "handlers": json.loads(handlers or "[]"),
+                "policy_info": PolicyInfo(**_fields(PolicyInfo, info)),
+            }
+            workers.append(WorkerInfo(**fields))
     return sorted(workers, key=lambda worker: (worker.host, worker.started_at, worker.pid))
+
+
+def latest_data_loss(bus: Bus) -> DataLoss | None:
+    """If there was one in the last day."""
+    if not (stored := bus.call(bus.keys, "GET", bus.keys.prefix + "data-loss")):
+        return None
+    at_ms, counts = stored.split(b" ", 1)
+    return DataLoss(int(at_ms) / 1000, *map(json.loads(counts).get, DataLoss._fields[1:]))
+
+
+def _fields(kind: type[WorkerInfo | PolicyInfo], stored: bytes | None) -> dict[str, Any]:
+    """A newer worker may say more than is known here."""
+    known = {each.name for each in dataclasses.fields(kind)}
+    return {name: value for name, value in json.loads(stored or "{}").items() if name in known}

@@ -24,7 +24,7 @@ from hookbus.policy.sources import import_hooks, is_python
 def check(hooks: str, strict: bool, schema: bool, as_json: bool) -> None:
     """Report every mistake in HOOKS, and hooks that can never run. It needs no bus.
 
-    HOOKS is a policy file (hooks.yaml if left out), module:attribute or file.py:attribute.
+    HOOKS is a policy file or folder (hooks.yaml if left out), module:attribute or file.py:attribute.
 
     \b
     Example:
@@ -55,7 +55,8 @@ def _check_policy(path: str) -> tuple[list[Problem], str]:
         policy = Policy(path)
     except PolicyError as refusal:
         return refusal.problems, ""
-    return problems_of(policy), f"{_counted(len(policy.hooks), 'hook')}, digest {policy.digest}"
+    files = f" in {len(policy.files)} files" if len(policy.files) > 1 else ""
+    return problems_of(policy), f"{_counted(len(policy.hooks), 'hook')}{files}, digest {policy.digest}"
 
 
 def _check_python(hooks: str) -> tuple[list[Problem], str]:
@@ -67,7 +68,9 @@ def _check_python(hooks: str) -> tuple[list[Problem], str]:
         return [Problem(hooks, None, "error", str(error))], ""
     empty = Problem(hooks, None, "warning", "There are no handlers, so every event is allowed.")
     with manager:
-        return [] if manager.handler_count else [empty], _counted(manager.handler_count, "handler")
+        return [] if manager.handler_count else [
+            empty
+        ], f"{_counted(manager.handler_count, 'handler')}, digest {manager.policy}"
 
 
 def _counted(count: int, thing: str) -> str:

@@ -30,7 +30,7 @@ _brief.maxstring = 120
 def explain(hooks: str, as_json: bool, url: str | None, namespace: str | None, **event: Any) -> None:
     """Show what each handler in HOOKS does with an event called NAME, or why it does not run.
 
-    HOOKS is a policy file, module:attribute or file.py:attribute. If the bus can be reached, its
+    HOOKS is a policy file or folder, module:attribute or file.py:attribute. If the bus can be reached, its
     counters are read and its registered hooks join in. Nothing is counted, recorded or posted.
     Your own handlers do run.
 

@@ -18,7 +18,7 @@ from hookbus.policy.sources import is_python
 @json_option
 @unused_bus_options
 def test(hooks: str, as_json: bool) -> None:
-    """Run the examples under `tests` in a policy file (hooks.yaml if left out).
+    """Run the examples under `tests` in a policy file or folder (hooks.yaml if left out).
 
     No live bus is used: hooks that keep state get a throwaway server, emptied for each example.
 
@@ -28,7 +28,7 @@ def test(hooks: str, as_json: bool) -> None:
     """
     if is_python(hooks):
         raise ConfigError("Only a policy file has examples. Test Python hooks with their own publish().")
-    from hookbus.policy.checking import run_examples
+    from hookbus.policy.examples import run_examples
     from hookbus.policy.policy import Policy
 
     with quietly():
@@ -39,12 +39,12 @@ def test(hooks: str, as_json: bool) -> None:
             f"{hooks} has no examples. Add some, as in "
             "tests: [{name: search is free, data: {tool: search}, expect: allowed}]"
         )
-    for name, line, failure, _ in outcomes:
+    for name, file, line, failure, _ in outcomes:
         if as_json:
-            print_json({"name": name, "passed": not failure, "file": hooks, "line": line, "failure": failure})
+            print_json({"name": name, "passed": not failure, "file": file, "line": line, "failure": failure})
         elif failure:
             click.echo(f"{click.style('FAIL', fg='red')}  {safe(name)}")
-            click.echo(safe(f"      {hooks}:{line}: {failure}"))
+            click.echo(safe(f"      {file}:{line}: {failure}"))
         else:
             click.echo(f"{click.style('ok', fg='green')}    {safe(name)}")
     failed = sum(bool(outcome.failure) for outcome in outcomes)

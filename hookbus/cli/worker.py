@@ -56,7 +56,7 @@ def worker_options(command: Function) -> Function:
             callback=_long_enough,
             help="After which a silent worker's events are taken over.",
         ),
-        setting("--replace", is_flag=True, help="Take over from workers that run HOOKS of another name."),
+        setting("--replace", is_flag=True, help="Take over from workers that run another policy."),
         setting(
             "--log-level",
             type=click.Choice(LEVELS, case_sensitive=False),
@@ -77,7 +77,7 @@ def worker_options(command: Function) -> Function:
 def worker(hooks: str, **options: Any) -> None:
     """Run workers until they are told to stop.
 
-    HOOKS is a policy file, or a HookManager as module:attribute or file.py:attribute.
+    HOOKS is a policy file or folder, or a HookManager as module:attribute or file.py:attribute.
     On SIGTERM or Ctrl-C the workers finish what they have in hand; a second one ends them at once.
 
     \b

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from hookbus import AttributeMatcher, Event, HookManager
 from hookbus.bus.bus import Bus
+from hookbus.worker.policy import HookSource
 
 # Two keys stand in for the world outside.
 AUDIT_TRAIL, MAIL_SERVER_IS_UP = "demo:audit-trail", "demo:mail-server-is-up"
@@ -43,11 +44,10 @@ def make_hooks(bus: Bus) -> HookManager:
     return hooks
 
 
-class DemoHooks:
+class DemoHooks(HookSource):
     """A `HookSource` whose handlers share the worker's bus."""
 
     name = "demo"
-    problem: str | None = None
 
     def open(self, bus: Bus) -> None:
         self._hooks = make_hooks(bus)

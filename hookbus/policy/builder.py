@@ -6,16 +6,20 @@ import functools
 import gc
 import json
 import logging
+import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from hookbus.bus.policies import RecordRules
 from hookbus.chain.handler import Handler
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError
+from hookbus.handlers.conditions.matching import compile_matcher, within
 from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.words import ReadFile
 from hookbus.policy.uses import Use
 from hookbus.text.durations import parse_duration
 
@@ -48,13 +52,20 @@ class _Instance:
 class Builder:
     """Builds handlers for one bus. A class is built once, and serves on while its hook stays the same.
 
-    With a `clock` (epoch seconds), state follows that clock and not the server's.
+    With a `clock` (epoch seconds), state follows that clock and not the server's. So do exceptions, unless
+    they are given a `date` of their own.
     """
 
     def __init__(
-        self, bus: Bus | None = None, *, clock: Callable[[], float] | None = None, dry_run: bool = False
+        self,
+        bus: Bus | None = None,
+        *,
+        clock: Callable[[], float] | None = None,
+        date: Callable[[], float] | None = None,
+        dry_run: bool = False,
     ) -> None:
         self.bus, self.clock, self.dry_run = bus, clock, dry_run
+        self.date = date or clock or (bus.now if bus else time.time)
         self._instances: dict[object, _Instance] = {}
         self._built_since_collecting = 0
 
@@ -62,32 +73,37 @@ class Builder:
         self,
         hook: Mapping[str, Any],
         use: Use,
-        matcher: BaseMatcher,
         *,
+        records: RecordRules,
         folder: Path | None = None,
-        keep: tuple[str, ...] = (),
-        patterns: tuple[str, ...] = (),
-        file_digest: str | None = None,
+        scopes: Sequence[Mapping[str, Any]] = (),
+        word_list: bytes | None = None,
     ) -> Handler:
         """The handler of one hook. Whatever the constructor of its class raises is passed on."""
-        options, mode = hook.get("with") or {}, hook.get("mode", "enforce")
-        instance = None
+        options, mode = use.arguments(hook.get("with") or {}), hook.get("mode", "enforce")
+        conditions = compile_matcher(*map(hook.get, ("event", "match", "unless", "when")))
+        matcher, instance = within(scopes, conditions), None
         if isinstance(use.target, type):
-            identity = (json.dumps(hook), folder, keep, patterns, file_digest)
+            identity = (json.dumps([hook, scopes]), folder, records, word_list)
             if (instance := self._instances.get(identity)) is None:
                 context = Context(
                     hook["name"],
                     bus=self.bus,
                     shadow=mode == "shadow",
-                    review=mode == "review",
+                    review=mode in ("review", "ask"),
                     matcher=matcher,
                     dry_run=self.dry_run,
                     clock=self.clock,
                     folder=folder,
-                    keep=keep,
-                    patterns=patterns,
+                    keep=records.keep,
+                    patterns=records.patterns,
                 )
-                instance = self._instances[identity] = _Instance(context.name, use.target(context, **options))
+                if word_list is not None and use.name == "words":
+                    options["file"] = ReadFile(options["file"], word_list)
+                func = use.target(context, **options)
+                if scopes and isinstance(getattr(func, "watches", None), BaseMatcher):
+                    func.watches = within(scopes, func.watches)  # or it could fail other teams' events
+                instance = self._instances[identity] = _Instance(context.name, func)
                 self._built_since_collecting += 1
             func = instance.func
             if not callable(func):
@@ -102,6 +118,10 @@ class Builder:
             on_error=hook.get("on_error") or use.usual_on_error,
             timeout=parse_duration(hook["timeout"]) if "timeout" in hook else None,
             mode=mode,
+            owner=hook.get("owner"),
+            description=hook.get("description"),
+            reviewers=hook.get("reviewers"),
+            scoped=bool(scopes),
         )
         if instance:
             instance.handlers.add(handler)

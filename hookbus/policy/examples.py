@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hookbus.chain.event import Event, copy_data
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
 from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.policy.builder import Builder
 from hookbus.policy.format import ADVANCE, EXAMPLE, STEP, STORY
-from hookbus.policy.hooks import check_fields, reporting
-from hookbus.policy.offline import status_on_a_bus
+from hookbus.policy.hooks import check_fields
+from hookbus.policy.offline import scratch_bus, status_on_a_bus
 from hookbus.policy.problems import Place, Report, suggest
 from hookbus.testing import Clock
 from hookbus.text.durations import parse_duration
+
+if TYPE_CHECKING:
+    from hookbus.policy.policy import Policy
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC)  # a Monday, and always the same, so that examples repeat
 
@@ -27,20 +32,23 @@ class ExampleStep(NamedTuple):
 
 class Example(NamedTuple):
     name: str
+    file: str
     line: int
     steps: list[ExampleStep]
+    prefix: str  # of the hooks in its own file, which it may name without
 
 
 class Outcome(NamedTuple):
     """`line` is that of the step that went wrong, if one did. `hooks_run` have handled one of its events."""
 
     name: str
+    file: str
     line: int
     failure: str | None
     hooks_run: set[str]
 
 
-def check_example(written: Any, place: Place, report: Report) -> Example:
+def check_example(written: Any, place: Place, report: Report, prefix: str) -> Example:
     if isinstance(written, dict) and "steps" in written:
         keys = STORY.check(written, place, report)
         if keys.get("steps") == []:
@@ -53,17 +61,33 @@ def check_example(written: Any, place: Place, report: Report) -> Example:
     else:
         keys = EXAMPLE.check(written, place, report)
         steps = [_step(keys, place, report, shared={})]
-    return Example(keys.get("name", ""), report.line_of(place), steps)
+    return Example(keys.get("name", ""), report.file, report.line_of(place), steps, prefix)
 
 
 def _step(keys: dict[str, Any], place: Place, report: Report, shared: dict[str, Any]) -> ExampleStep:
     check_fields(keys.get("match", {}), (*place, "match"), report)
-    with reporting(report, (*place, "advance")):
+    with report.at((*place, "advance")):
         parse_duration(keys.get("advance", 1))
     return ExampleStep(report.line_of(place), shared | keys)
 
 
-def run_example(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
+def run_examples(policy: Policy) -> Iterator[Outcome]:
+    """Each example starts with empty counters, and with the clock at the same time."""
+    clock, needs_redis = Clock(START.timestamp()), policy.may_need_redis
+
+    def date() -> float:
+        """Exceptions end on real dates, so for them an example starts today."""
+        return time.time() + clock.now - START.timestamp()
+
+    with scratch_bus(needs_redis) as bus, Builder(bus, clock=clock, date=date, dry_run=True) as builder:
+        hooks = policy.build(builder)
+        for example in (each for file in policy.files for each in file.examples):
+            yield _run(example, hooks, clock)
+            if needs_redis:
+                bus.call(bus.keys, "FLUSHDB")
+
+
+def _run(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
     """Publish the example's events, up to the first that ends otherwise than it expects."""
     clock.now = START.timestamp()
     hooks_run: set[str] = set()
@@ -75,10 +99,24 @@ def run_example(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
             event = _event(step, clock)
             [result] = hooks.publish_batch([event])
             hooks_run.update(each.name for each in result.steps)
-            if failure := next(_differences(step, event, result, hooks), None):
+            if failure := next(
+                _differences(_with_whole_names(step, example, hooks), event, result, hooks), None
+            ):
                 which = f"on event {count} of {step['repeat']}: " if "repeat" in step else ""
-                return Outcome(example.name, line, which + failure, hooks_run)
-    return Outcome(example.name, example.line, None, hooks_run)
+                return Outcome(example.name, example.file, line, which + failure, hooks_run)
+    return Outcome(example.name, example.file, example.line, None, hooks_run)
+
+
+def _with_whole_names(step: dict[str, Any], example: Example, hooks: HookManager) -> dict[str, Any]:
+    own = {
+        h.name.removeprefix(example.prefix): h.name
+        for h in hooks.handlers
+        if h.name.startswith(example.prefix)
+    }
+    whole: dict[str, Any] = {
+        key: [own.get(name, name) for name in step[key]] for key in ("shadowed", "excepted") if key in step
+    }
+    return step | whole | {"blocked_by": own.get(step.get("blocked_by", ""), step.get("blocked_by"))}
 
 
 def _event(step: dict[str, Any], clock: Clock) -> Event:
@@ -107,5 +145,7 @@ def _differences(step: dict[str, Any], event: Event, result: Result, hooks: Hook
         yield f"an error blocked it, and no rule: {result.error} (If that is meant, say so with `reason`.)"
     if "shadowed" in step and set(step["shadowed"]) != set(result.shadowed):
         yield f"expected shadowed {step['shadowed']}, got {result.shadowed}"
+    if "excepted" in step and set(step["excepted"]) != set(result.exceptions):
+        yield f"expected excepted {step['excepted']}, got {list(result.exceptions)}"
     if not (fields := compile_matcher(match=step.get("match"))).match(event):
         yield fields.why_not(event)

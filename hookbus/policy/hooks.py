@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hookbus.errors import ConfigError
-from hookbus.extras import MissingExtraError
+from hookbus.handlers import BUILT_INS
 from hookbus.handlers.conditions.cel import CelMatcher
 from hookbus.handlers.conditions.matching import FieldMatcher, name_matcher
-from hookbus.policy.format import HOOK
+from hookbus.handlers.toolkit.fields import ROOTS
+from hookbus.policy.format import HOOK, RIGHTS, missing_right
 from hookbus.policy.options import options_of
 from hookbus.policy.problems import Place, Report
 from hookbus.policy.shapes import Shape
-from hookbus.policy.uses import Use, find_use
+from hookbus.policy.uses import Use, find_use, package_names
 from hookbus.text.durations import parse_duration
 
 MAX_NAME_LENGTH = 128
+MAX_DESCRIPTION_LENGTH = 2000
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Hook:
     place: Place
     keys: dict[str, Any]
     use: Use | None = None
+    word_list: Path | None = None  # a file that its built-in reads, which makes that a part of the policy
     is_sound: bool = False
     crashed: bool = False  # the constructor of its class raised
 
@@ -41,21 +44,14 @@ class Hook:
         return {key: self.keys[key] for key in ("event", "match", "unless", "when") if key in self.keys}
 
 
-@contextmanager
-def reporting(report: Report, place: Place) -> Iterator[None]:
-    """A `ConfigError` inside becomes a mistake at this place."""
-    try:
-        yield
-    except MissingExtraError:
-        raise
-    except ConfigError as error:
-        report.error(place, str(error))
-
-
-def check_hook(written: Any, place: Place, report: Report, folder: Path) -> Hook:
+def check_hook(
+    written: Any, place: Place, report: Report, folder: Path, rights: Collection[str] = RIGHTS
+) -> Hook:
     use, errors_before = None, report.error_count
     if isinstance(written, dict) and isinstance(written.get("use"), str):
-        with reporting(report, (*place, "use")):
+        with report.at((*place, "use")):
+            if (right := _right_for(written, folder)) and right not in rights:  # before any code is imported
+                raise ConfigError(missing_right(right, Path(report.file).stem))
             use = find_use(written["use"], folder)
     options = options_of(use) if use else Shape("", {}, is_open=True)
 
@@ -75,17 +71,35 @@ def check_hook(written: Any, place: Place, report: Report, folder: Path) -> Hook
         good = options.check(given, (*place, "with"), report)
         if good.keys() == hook.options.keys() == given.keys() and options.is_complete(good):
             hook.use = use
+            hook.word_list = _file_in(good, folder) if use.is_built_in else None
     hook.is_sound = report.error_count == errors_before
     return hook
+
+
+def _right_for(written: dict[str, Any], folder: Path) -> str | None:
+    """What a team needs from the company to have this hook."""
+    use, file = written["use"], _file_in(written.get("with"), folder)
+    is_code = ":" in use or use == "webhook" or (use not in BUILT_INS and use in package_names())
+    reads_elsewhere = file and not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(folder))
+    return "code" if is_code or reads_elsewhere else "set" if use == "set" else None
+
+
+def _file_in(options: object, folder: Path) -> Path | None:
+    file = options.get("file") if isinstance(options, dict) else None
+    return folder / os.path.expanduser(file) if isinstance(file, str) and "\0" not in file else None
 
 
 def _is_sound(key: str, value: Any, place: Place, report: Report) -> bool:
     before = report.error_count
     if key in ("match", "unless"):
         check_fields(value, place, report)
-    with reporting(report, place):
-        if key == "name" and not (value.strip() and value.isprintable() and len(value) <= MAX_NAME_LENGTH):
-            raise ConfigError(f"A hook's name is 1 to {MAX_NAME_LENGTH} printable characters.")
+    elif key == "reviewers":
+        check_who(value, place, report)
+    with report.at(place):
+        if key in ("name", "owner"):
+            check_name(f"A hook's {key}", value)
+        if key == "description" and len(value) > MAX_DESCRIPTION_LENGTH:
+            raise ConfigError(f"A description is up to {MAX_DESCRIPTION_LENGTH:,} characters. Shorten it.")
         if key == "priority" and value != value:
             raise ConfigError("'priority' must be a number.")
         if check := {"event": name_matcher, "when": CelMatcher, "timeout": parse_duration}.get(key):
@@ -95,8 +109,27 @@ def _is_sound(key: str, value: Any, place: Place, report: Report) -> bool:
 
 def check_fields(fields: dict[str, Any], place: Place, report: Report) -> None:
     for path, wanted in fields.items():
-        with reporting(report, (*place, path)):
+        with report.at((*place, path)):
             FieldMatcher(path, wanted)
+
+
+def check_who(fields: dict[str, Any], place: Place, report: Report) -> bool:
+    """For `scope` and `reviewers`, which go by what a token vouches for. Whether they are sound."""
+    before, key = report.error_count, place[-1]
+    if not fields:
+        report.error(place, f"{key!r} is empty. Say whom it means, such as {{labels.team: payments}}.")
+    for path, wanted in fields.items():
+        if path == "source" or path.startswith("labels."):
+            check_fields({path: wanted}, place, report)
+        else:
+            meant = f" Did you mean 'labels.{path}'?" if "." not in path and path not in ROOTS else ""
+            report.error((*place, path), f"{key!r} goes by source and labels.… only, not {path!r}.{meant}")
+    return report.error_count == before
+
+
+def check_name(what: str, name: str) -> None:
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise ConfigError(f"{what} is 1 to {MAX_NAME_LENGTH} printable characters.")
 
 
 def place_of(hook: Hook, message: str) -> Place:

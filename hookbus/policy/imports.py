@@ -18,8 +18,8 @@ from hookbus.extras import MissingExtraError
 from hookbus.policy.problems import nearest
 
 
-def import_named(reference: str, folder: Path) -> Any:
-    """What `reference` names. `folder` goes first on `sys.path`."""
+def import_named(reference: str, folder: Path) -> tuple[Any, str | None]:
+    """What `reference` names, and the file of its module. `folder` goes first on `sys.path`."""
     where, _, attributes = reference.rpartition(":")
     if not where or not attributes or (where.startswith(".") and not where.endswith(".py")):
         raise ConfigError(f"{reference!r} must have the form module:name, such as guards:check_order.")
@@ -37,13 +37,14 @@ def import_named(reference: str, folder: Path) -> Any:
             fix = f"Did you mean {near!r}?" if near else f"Put it in {folder}, or install it."
             raise ConfigError(f"There is no module {where!r}. {fix}") from None
         raise ConfigError(f"Importing {where} failed: {described_with_place(error)}") from error
+    origin = getattr(found, "__file__", None)
     for attribute in attributes.split("."):
         if not hasattr(found, attribute):
             near = nearest(attribute, (name for name in dir(found) if not name.startswith("_")))
             fix = f"Did you mean {near!r}?" if near else "Check the name after the colon."
             raise ConfigError(f"{where} has no {attribute!r}. {fix}")
         found = getattr(found, attribute)
-    return found
+    return found, origin
 
 
 def described_with_place(error: BaseException) -> str:

@@ -1,94 +1,172 @@
-"""Follows a policy file as it changes, and keeps the last good one in force."""
+"""Follows a policy's files as they change, and keeps the last good policy in force."""
 
 from __future__ import annotations
 
+import json
 import logging
 import math
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
+from hookbus.bus.policies import PolicyInfo
 from hookbus.chain.manager import HookManager
-from hookbus.errors import describe
+from hookbus.errors import ConfigError, describe
 from hookbus.policy.builder import Builder
-from hookbus.policy.policy import MAX_BYTES, Policy
-from hookbus.policy.warnings import add_slips
+from hookbus.policy.files import Contents, read_policy_files
+from hookbus.policy.policy import Policy
+from hookbus.policy.policy_file import PolicyFile
+from hookbus.policy.warnings import add_quick_warnings
+from hookbus.text.files import decode_text
+from hookbus.worker.policy import PolicyDetails
 
 log = logging.getLogger("hookbus")
 
 SETTLE_SECONDS = 0.7  # a half-written file can be valid YAML, so it has to hold still first
 RETRY_SECONDS = 5.0  # what a refused policy lacked, such as a module, can arrive without it changing
-_MOST_SLIPS = 20
-
-Contents = dict[Path, bytes | None]
+_MOST_WARNINGS = 20
 
 
 class LivePolicy:
-    """Compares contents and not times, so renames, link swaps and network file systems all work alike."""
+    """Compares contents and not times, so renames, link swaps and network file systems all work alike.
 
-    def __init__(self, path: Path, builder: Builder, clock: Callable[[], float] = monotonic) -> None:
+    `last_good` is the policy in force, as text. Given that of another process, it starts even when the
+    files have a mistake.
+    """
+
+    current: tuple[HookManager, PolicyDetails]
+
+    def __init__(
+        self,
+        path: Path,
+        builder: Builder,
+        clock: Callable[[], float] = monotonic,
+        last_good: str | None = None,
+    ) -> None:
         self._path, self._builder, self._clock = path, builder, clock
         self.problem: str | None = None
-        policy = Policy(path)
-        self._hooks = policy.build(builder)
-        _log_slips(policy)
-        self._seen: Contents = dict(policy.files)
         self._load_at = math.inf
+        self._seen: Contents = {}
+        try:
+            self._start(Policy(path))
+        except ConfigError as error:
+            if not last_good:
+                raise
+            self._start(Policy(path, *map(_from_text, json.loads(last_good))))
+            self._refuse(error)
 
-    def current(self) -> HookManager:
-        contents = {path: self._read(path) for path in self._seen}
-        if contents != self._seen:
+    def reload(self) -> None:
+        if (contents := self._read()) != self._seen:
             self._seen, self._load_at = contents, self._clock() + SETTLE_SECONDS
         elif self._clock() >= self._load_at:
             self._load()
-        return self._hooks
 
-    def close(self) -> None:
-        """The handlers are the builder's to close."""
+    def _start(self, policy: Policy) -> None:
+        self._watch(policy)
+        self._put_in_force(policy, policy.build(self._builder))
 
-    def _read(self, path: Path) -> bytes | None:
-        try:
-            with open(path, "rb") as file:
-                return file.read(MAX_BYTES + 1 if path == self._path else -1)
-        except (OSError, ValueError):
-            return None
+    def _watch(self, policy: Policy) -> None:
+        self._word_lists = {hook.word_list for hook in policy.hooks if hook.word_list}
+        self._seen = policy.yaml | policy.word_lists
+
+    def _read(self) -> Contents:
+        contents = {}
+        with suppress(ConfigError):  # loading will say why
+            contents = read_policy_files(self._path)
+        for path in self._word_lists:
+            with suppress(OSError):
+                contents[path] = path.read_bytes()
+        return contents
 
     def _load(self) -> None:
+        before, settled = self.current[0], self._seen
         try:
             policy = Policy(self._path)
-            settled, self._seen = self._seen, dict(policy.files)
-            if any(settled.get(path, content) != content for path, content in policy.files.items()):
-                self._load_at = self._clock() + SETTLE_SECONDS  # it changed again just now
+            self._watch(policy)
+            if self._seen != settled:  # it changed again just now, or names other word lists
+                self._load_at = self._clock() + SETTLE_SECONDS
                 return
-            hooks = self._hooks if policy.digest == self._hooks.policy else policy.build(self._builder)
-            policy.report.raise_errors()
+            hooks = before if policy.digest == before.policy else policy.build(self._builder)
+            policy.raise_errors()
         except Exception as error:
-            self._refuse(describe(error))
-        else:
-            if hooks is not self._hooks:
-                _log_slips(policy)
-            self._accept(hooks)
+            self._refuse(error)
+            return
+        self._put_in_force(policy, hooks)
+        if hooks is not before or self.problem:
+            _log_change(before, hooks)
+        self.problem, self._load_at = None, math.inf
 
-    def _refuse(self, problem: str) -> None:
-        if problem != self.problem:
-            about = {"policy": self._hooks.policy}
+    def _refuse(self, error: Exception) -> None:
+        if (problem := describe(error)) != self.problem:
+            about = {"policy": self.current[0].policy}
             log.error("The changed policy is refused, and the last good one stays: %s", problem, extra=about)
         self.problem, self._load_at = problem, self._clock() + RETRY_SECONDS
 
-    def _accept(self, hooks: HookManager) -> None:
-        before, after = ({handler.name for handler in each.handlers} for each in (self._hooks, hooks))
-        about = {"policy": hooks.policy, "added": sorted(after - before), "removed": sorted(before - after)}
-        if before - after:
-            log.warning(
-                "Reloaded the policy, which removes: %s", ", ".join(sorted(before - after)), extra=about
-            )
-        elif hooks is not self._hooks or self.problem:
-            log.info("Reloaded the policy", extra=about)
-        self._hooks, self.problem, self._load_at = hooks, None, math.inf
+    def _put_in_force(self, policy: Policy, hooks: HookManager) -> None:
+        self.current = hooks, (details := _details_of(policy))
+        self.last_good = json.dumps([_as_text(policy.yaml), _as_text(policy.word_lists)])
+        for warning in details.info.warnings:  # whoever edits a live file may never run `hookbus check`
+            log.warning("%s", warning)
 
 
-def _log_slips(policy: Policy) -> None:
-    """Whoever edits a live file may never run `hookbus check`, and a misspelt hook stops nothing."""
-    add_slips(policy)
-    for problem in policy.report.problems[:_MOST_SLIPS]:
-        log.warning("%s", problem)
+def _log_change(before: HookManager, after: HookManager) -> None:
+    old, new = ({handler.name for handler in each.handlers} for each in (before, after))
+    about = {"policy": after.policy, "added": sorted(new - old), "removed": sorted(old - new)}
+    if old - new:
+        log.warning("Reloaded the policy, which removes: %s", ", ".join(sorted(old - new)), extra=about)
+    else:
+        log.info("Reloaded the policy", extra=about)
+
+
+def _details_of(policy: Policy) -> PolicyDetails:
+    add_quick_warnings(policy)
+    exceptions = [
+        {
+            "hook": each.hook,
+            "file": file.path.name,
+            "match": each.match,
+            "until": each.until.timestamp(),
+            "why": each.why,
+        }
+        for file in policy.files
+        for each in file.exceptions
+    ]
+    warnings = [str(each._replace(file=Path(each.file).name)) for each in policy.problems[:_MOST_WARNINGS]]
+    info = PolicyInfo(policy.name, [*map(_described, policy.files)], exceptions, warnings)
+    texts = {path.name: _text_for_the_record(policy, path) for path in policy.yaml}
+    texts |= {
+        str(hook.options["file"]): decode_text(policy.word_lists[hook.word_list], "")
+        for hook in policy.hooks
+        if hook.word_list in policy.word_lists
+    }
+    return PolicyDetails(info, texts, policy.team_records)
+
+
+def _described(file: PolicyFile) -> dict[str, Any]:
+    scope, hooks = file.scopes[0] if file.scopes else None, [hook.keys["name"] for hook in file.hooks]
+    return {
+        "name": file.path.name,
+        "owner": file.owner,
+        "scope": scope,
+        "shadow": file.shadow,
+        "hooks": hooks,
+    }
+
+
+def _text_for_the_record(policy: Policy, path: Path) -> str:
+    """A webhook's path is often its only secret, and has no shape that masking could know."""
+    text = decode_text(policy.yaml[path], path)
+    for url in (hook.options["url"] for hook in policy.hooks if hook.keys["use"] == "webhook"):
+        text = text.replace(url, re.sub(r"(//[^/?]*)[/?].+", r"\1/[hidden]", url))
+    return text
+
+
+def _as_text(contents: Contents) -> dict[str, str]:
+    return {str(path): content.decode("latin-1") for path, content in contents.items()}
+
+
+def _from_text(texts: dict[str, str]) -> Contents:
+    return {Path(path): text.encode("latin-1") for path, text in texts.items()}

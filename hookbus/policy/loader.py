@@ -1,4 +1,4 @@
-"""`load_policy`: a policy file as a `HookManager`, for use in one process."""
+"""`load_policy`: a policy as a `HookManager`, for use in one process."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 def load_policy(
     path: str | os.PathLike[str], url: str | None = None, namespace: str | None = None
 ) -> HookManager:
-    """The hooks of a policy file, read once. Those that keep state need a Redis `url`.
+    """The hooks of a policy file or folder, read once. Those that keep state need a Redis `url`.
 
-    Raises `ConfigError` with all of the file's mistakes. Close the manager, or use it in a `with`.
+    Raises `ConfigError` with all of the policy's mistakes. Close the manager, or use it in a `with`.
     """
     # Imported here, so that this name can be imported without the `server` extra.
     from hookbus.bus.bus import Bus
@@ -36,7 +36,7 @@ class _LoadedPolicy(HookManager):
     """Also owns the connections that its handlers use."""
 
     def __init__(self, hooks: HookManager, bus: Bus | None) -> None:
-        super().__init__(policy=hooks.policy, keep=hooks.keep, patterns=hooks.patterns)
+        super().__init__(policy=hooks.policy, keep=hooks.keep, patterns=hooks.patterns, drop=hooks.drop)
         self._bus = bus
         for handler in hooks.handlers:
             self.register(handler)

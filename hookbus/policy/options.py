@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import keyword
 import operator
 import re
 import types
@@ -35,13 +36,17 @@ def _options(use: str, target: Callable[..., Any], annotations: Mapping[str, Any
     except (TypeError, ValueError):
         return Shape(use, {}, is_open=True)
     keys = {
-        each.name: Key(
-            annotations.get(each.name, Any), _described(each.name, target), each.default is each.empty
-        )
+        name: Key(annotations.get(each.name, Any), _described(name, target), each.default is each.empty)
         for each in parameters
+        for name in [_key_for(each.name) if ":" not in use else each.name]
         if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD)
     }
     return Shape(use, keys, is_open=any(each.kind is each.VAR_KEYWORD for each in parameters))
+
+
+def _key_for(parameter: str) -> str:
+    """The option `except` is the parameter `except_`, as Python keeps that word for itself."""
+    return parameter[:-1] if parameter.endswith("_") and keyword.iskeyword(parameter[:-1]) else parameter
 
 
 def _annotations(target: Any) -> dict[str, Any]:

@@ -1,174 +1,213 @@
-"""One reading of a policy file: checked, and ready to be built for a bus."""
+"""One reading of a policy, which is a file or a folder of them: checked, and ready to be built for a bus."""
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from hookbus.bus.policies import RecordRules
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
+from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.extras import MissingExtraError
-from hookbus.handlers.conditions.matching import compile_matcher
-from hookbus.handlers.toolkit.fields import Field
-from hookbus.masking.patterns import OwnPattern
+from hookbus.handlers import BUILT_INS
+from hookbus.handlers.conditions.matching import within
+from hookbus.policy import teams
 from hookbus.policy.builder import Builder
-from hookbus.policy.document import read_yaml
-from hookbus.policy.examples import check_example
-from hookbus.policy.format import POLICY, RECORDS, VERSION
-from hookbus.policy.hooks import Hook, check_hook, place_of, reporting
+from hookbus.policy.digests import code_digest, digest_of
+from hookbus.policy.exceptions import exception_finder
+from hookbus.policy.files import Contents, read_policy_files
+from hookbus.policy.hooks import Hook, place_of
 from hookbus.policy.imports import described_with_place
-from hookbus.policy.problems import Report
+from hookbus.policy.policy_file import PolicyFile
+from hookbus.policy.problems import PolicyError, Problem
+from hookbus.policy.tools import tools_handler
 from hookbus.text.files import decode_text
-
-MAX_BYTES = 4 << 20
 
 
 class Policy:
-    """Reading goes on past a mistake, and notes it in `report`. `build` then refuses with all of them.
+    """Reading goes on past a mistake, and notes it in `problems`. `build` then refuses with all of them.
 
-    `files` has the content of all that the policy is made of: itself, and word lists that it names.
+    `yaml` and `word_lists` have the content of all that it is made of. Give them, as an earlier reading had
+    them, and the disk is not asked.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], yaml: Contents | None = None, word_lists: Contents | None = None
+    ) -> None:
+        self.given = os.fspath(path)
         self.path = Path(path).expanduser().absolute()  # links stay: a ConfigMap's lead elsewhere each time
-        self.report = Report(os.fspath(path))
-        content = _read(self.path)
-        self.files: dict[Path, bytes | None] = {self.path: content}
-        written = self._top_level(read_yaml(content, self.report))
-        self.shadow = written.get("shadow", False)
-        records = RECORDS.check(written.get("records", {}), ("records",), self.report)
-        self.keep = self._kept_fields(records.get("keep", []))
-        self.hooks = self._hooks(written.get("hooks", []))
-        self.patterns = self._masked_patterns(records.get("patterns", []))
-        self.examples = [
-            check_example(example, ("tests", index), self.report)
-            for index, example in enumerate(written.get("tests", []))
-        ]
-        self._file_digests = [self._digest_of_file(hook) for hook in self.hooks]
-        # Of the meaning, so that comments, examples and line ends play no part.
-        self.digest = digest_of(
-            [self.shadow, self.keep, self.patterns, [h.keys for h in self.hooks], self._file_digests]
-        )
+        self.yaml, self.word_lists = yaml or read_policy_files(self.path), dict(word_lists or {})
+        self.files = sorted(self._read_files(), key=lambda file: file.is_scoped)
+        teams.read_hooks(self.files)
+        self.company = [file for file in self.files if not file.is_scoped]
+        self.hooks = [hook for file in self.files for hook in file.hooks]
+        self.name = self._agreed_name()
+        self.tools = self._agreed_tools()
+        self.records = _record_rules(self.company)
+        self._check_hook_names()
+        self._read_word_lists()
+        self.digest = self._digest()
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [problem for file in self.files for problem in file.report.problems]
 
     @property
     def may_need_redis(self) -> bool:
         return any(hook.use and hook.use.may_need_redis(hook.options) for hook in self.hooks)
 
+    @property
+    def team_records(self) -> list[tuple[BaseMatcher, RecordRules]]:
+        """What teams add to the company's `records`, each for its own scope."""
+        rules = ((file, _record_rules([file])) for file in self.files if file.is_scoped)
+        return [(within(file.scopes), own) for file, own in rules if any(own)]
+
+    def raise_errors(self) -> None:
+        if errors := [problem for problem in self.problems if problem.severity == "error"]:
+            raise PolicyError(errors)
+
     def build(self, builder: Builder) -> HookManager:
         """The hooks, or `PolicyError`. The builder owns the handlers, and closes them."""
-        handlers = [
-            self._handler(*each, builder) for each in zip(self.hooks, self._file_digests, strict=True)
-        ]
-        self.report.raise_errors()
-        manager = HookManager(policy=self.digest, keep=self.keep, patterns=self.patterns)
+        handlers = [tools_handler(self.tools)] if self.tools else []
+        enforcing: list[tuple[Handler, bool]] = []  # the company's, whose files come first
+        for file in self.files:
+            for hook in file.hooks:
+                if hook.use is None or (handler := self._handler(file, hook, builder)) is None:
+                    continue
+                handlers.append(handler)
+                if file.is_scoped and hook.use.name in ("redact", "set"):
+                    handler.func = teams.JudgedAgain(handler.func, enforcing)
+                elif not file.is_scoped and handler.mode != "shadow" and hook.use.name != "audit":
+                    enforcing.append((handler, _is_repeatable(hook)))
+        self.raise_errors()
+        manager = HookManager(policy=self.digest, **self.records._asdict())
         for handler in handlers:
-            assert handler is not None  # or a mistake would have been reported
             manager.register(handler)
         return manager
 
-    def _top_level(self, document: Any) -> dict[str, Any]:
-        version = document.get("version") if isinstance(document, dict) else None
-        if document is None:
-            self.report.error(1, "The file is empty. `hookbus init` writes a policy to start from.")
-        elif type(version) is int and version > VERSION:
-            message = (
-                f"This hookbus reads `version: {VERSION}`, not {version}. Upgrade it, or mend the number."
-            )
-            self.report.error(("version",), message)
-        else:
-            return POLICY.check(document, (), self.report)
-        return {}
-
-    def _kept_fields(self, fields: list[str]) -> tuple[str, ...]:
-        for index, path in enumerate(fields):
-            with reporting(self.report, ("records", "keep", index)):
-                Field(path)
-        return tuple(fields)
-
-    def _masked_patterns(self, written: list[str]) -> tuple[str, ...]:
-        """With those of `redact` hooks, since `audit` and `webhook` have to know them when they are built."""
-        patterns = list(written)
-        for index, pattern in enumerate(written):
+    def _read_files(self) -> Iterator[PolicyFile]:
+        unreadable: list[Problem] = []
+        for path, content in self.yaml.items():
+            shown_as = self.given if path == self.path else os.path.join(self.given, path.name)
             try:
-                OwnPattern(pattern)
-            except ValueError as error:
-                self.report.error(("records", "patterns", index), str(error))
+                yield PolicyFile(path, content, shown_as)
+            except PolicyError as refusal:
+                unreadable += refusal.problems
+        if unreadable:  # with a file missing, what is said of the others could mislead
+            raise PolicyError(unreadable)
+
+    def _agreed_name(self) -> str | None:
+        """A team's file has no say, unless there is no other."""
+        named = [file for file in self.company or self.files if file.name]
+        for file in named[1:] if self.company else ():
+            if file.name != named[0].name:
+                message = f"{named[0].path.name} calls this policy {named[0].name!r}. Keep one name."
+                file.report.error(("name",), message)
+        return named[0].name if named else None
+
+    def _agreed_tools(self) -> dict[str, Any]:
+        """Kinds change what all hooks see, so those of a file in shadow wait until no other file enforces."""
+        tools: dict[str, Any] = {}
+        is_enforced = any(not file.shadow for file in self.files)
+        for file in self.company:
+            if file.tools and file.shadow and is_enforced:
+                file.report.warn(("tools",), "These tools get no kind while their file is in shadow.")
+                continue
+            for name, entry in file.tools.items():
+                if tools.setdefault(name, entry) != entry:
+                    file.report.error(("tools", name), f"Another file gives {name!r} another kind. Keep one.")
+        return tools
+
+    def _check_hook_names(self) -> None:
+        first_with_name: dict[str, tuple[PolicyFile, Hook]] = {}
+        for file in self.files:
+            for hook in (each for each in file.hooks if "name" in each.keys):
+                first_file, first = first_with_name.setdefault(name := hook.keys["name"], (file, hook))
+                if first is not hook:
+                    where = f"line {first_file.report.line_of((*first.place, 'name'))}"
+                    where += "" if first_file is file else f" of {first_file.path.name}"
+                    message = f"The name {name!r} is given twice, first on {where}. Give each hook its own."
+                    file.report.error((*hook.place, "name"), message)
+
+    def _read_word_lists(self) -> None:
         for hook in self.hooks:
-            if hook.use and hook.use.name == "redact":
-                own = hook.options.get("patterns", ())
-                patterns += [own] if isinstance(own, str) else own
-        return tuple(dict.fromkeys(patterns))
+            if hook.word_list and hook.word_list not in self.word_lists:
+                with suppress(OSError, ValueError):  # the built-in says what is wrong with it
+                    self.word_lists[hook.word_list] = hook.word_list.read_bytes()
 
-    def _hooks(self, written: list[Any]) -> list[Hook]:
-        folder = self.path.parent
-        hooks = [
-            check_hook(each, ("hooks", index), self.report, folder) for index, each in enumerate(written)
-        ]
-        first_with_name: dict[str, Hook] = {}
-        for hook in hooks:
-            name = hook.keys.get("name")
-            if name and (first := first_with_name.setdefault(name, hook)) is not hook:
-                line = self.report.line_of((*first.place, "name"))
-                message = f"The name {name!r} is given twice, first on line {line}. Give each hook its own."
-                self.report.error((*hook.place, "name"), message)
-        return hooks
+    def _digest(self) -> str:
+        """Of the meaning, so that comments, examples and line ends play no part."""
+        digests = []
+        for file in self.files:
+            keep, patterns, drop = _record_rules([file])
+            hooks, contents = [hook.keys for hook in file.hooks], [*map(self._content_digest, file.hooks)]
+            exceptions = [(each.hook, each.match, each.end, each.why) for each in file.exceptions]
+            # Left out when unused, so that a policy keeps its digest from one version of hookbus to the next.
+            more = [
+                file.name,
+                file.owner,
+                file.scopes,
+                list(file.tools.items()),
+                file.teams,
+                drop,
+                exceptions,
+            ]
+            digests.append(digest_of([file.shadow, keep, patterns, hooks, contents, *more * any(more)]))
+        return digests[0] if len(digests) == 1 else digest_of(digests)
 
-    def _digest_of_file(self, hook: Hook) -> str | None:
-        if not hook.use or not (file := hook.use.file_in(hook.options, self.path.parent)):
-            return None
-        self.files[file] = None
+    def _content_digest(self, hook: Hook) -> str | None:
+        """Of what a hook names outside the YAML: its word list, or its code."""
+        if hook.word_list in self.word_lists:
+            with suppress(ConfigError):
+                return digest_of(decode_text(self.word_lists[hook.word_list], hook.word_list))
+        return code_digest(hook.use.target) if hook.use and not hook.use.is_built_in else None
+
+    def _handler(self, file: PolicyFile, hook: Hook, builder: Builder) -> Handler | None:
+        assert hook.use is not None
+        keys = {"name": "unnamed"} | hook.keys | ({"mode": "shadow"} if file.shadow else {})
         try:
-            self.files[file] = content = file.read_bytes()
-            return digest_of(decode_text(content, file))
-        except (OSError, ValueError):
-            return None  # the built-in says what is wrong with it
-
-    def _handler(self, hook: Hook, file_digest: str | None, builder: Builder) -> Handler | None:
-        if hook.use is None:
-            return None
-        keys = {"name": "unnamed"} | hook.keys | ({"mode": "shadow"} if self.shadow else {})
-        matcher = compile_matcher(**hook.conditions)
-        try:
-            return builder.handler(
+            handler = builder.handler(
                 keys,
                 hook.use,
-                matcher,
-                folder=self.path.parent,
-                keep=self.keep,
-                patterns=self.patterns,
-                file_digest=file_digest,
+                folder=file.path.parent,
+                records=_record_rules([*self.company, file]) if file.is_scoped else self.records,
+                scopes=file.scopes,
+                word_list=self.word_lists.get(hook.word_list) if hook.word_list else None,
             )
         except MissingExtraError:
             raise
         except ConfigError as error:
-            self.report.error(place_of(hook, str(error)), str(error))
+            file.report.error(place_of(hook, str(error)), str(error))
+            return None
         except (Exception, SystemExit) as error:
             if isinstance(error, HookbusError) and hook.use.is_built_in:
                 raise  # the bus is out of reach, which is no fault of the policy
             hook.crashed = True
             message = f"Building {hook.use.name} failed: {described_with_place(error)}"
-            self.report.error((*hook.place, "use"), message)
-        return None
+            file.report.error((*hook.place, "use"), message)
+            return None
+        handler.owner = handler.owner or file.owner
+        if exceptions := [each for each in file.exceptions if each.hook == handler.name]:
+            handler.exception = exception_finder(exceptions, builder.date)
+        return handler
 
 
-def _read(path: Path) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        raise ConfigError(
-            f"There is no file {path}. Check the path; `hookbus init` writes a starter."
-        ) from None
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from None
-    if len(content) > MAX_BYTES:
-        raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MiB. Move word lists to a file of their own.")
-    return content
+def _record_rules(files: Sequence[PolicyFile]) -> RecordRules:
+    return RecordRules(
+        keep=tuple(path for file in files for path in file.records.get("keep", ())),
+        patterns=tuple(dict.fromkeys(pattern for file in files for pattern in file.patterns)),
+        drop=tuple(path for file in files for path in file.records.get("drop", ())),
+    )
 
 
-def digest_of(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+def _is_repeatable(hook: Hook) -> bool:
+    """Whether calling it a second time counts nothing and tells nobody."""
+    use = hook.use
+    return bool(
+        use and use.name in BUILT_INS and use.name != "webhook" and not use.may_need_redis(hook.options)
+    )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from hookbus.errors import ConfigError
+from hookbus.extras import MissingExtraError
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value, such as `("hooks", 0, "use")`."""
@@ -58,16 +60,22 @@ class Report:
     def warn(self, where: Place | int, message: str) -> None:
         self._found[Problem(self.file, self.line_of(where), "warning", message)] = None
 
+    @contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        """A `ConfigError` inside becomes a mistake at this place."""
+        try:
+            yield
+        except MissingExtraError:
+            raise
+        except ConfigError as error:
+            self.error(place, str(error))
+
     def line_of(self, where: Place | int) -> int:
         if isinstance(where, int):
             return where
         while where and where not in self.lines:
             where = where[:-1]
         return self.lines.get(where, 1)
-
-    def raise_errors(self) -> None:
-        if errors := self.errors:
-            raise PolicyError(errors)
 
 
 def nearest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hookbus.bus.policies import RecordRules
 from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
@@ -15,6 +15,7 @@ from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError, HandlerError, describe
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.policy.builder import Builder
+from hookbus.policy.digests import digest_of
 from hookbus.policy.offline import OfflineBus
 from hookbus.policy.problems import Report, suggest
 from hookbus.policy.uses import find_use
@@ -45,7 +46,7 @@ def check_registration(hook: dict[str, Any]) -> dict[str, Any]:
     if report.errors:
         raise ConfigError(" ".join(problem.message for problem in report.errors))
     with Builder(OfflineBus(), dry_run=True) as builder:
-        _handler(checked.keys, builder, HookManager())
+        _handler(checked.keys, builder, RecordRules())
     return checked.keys | {"v": VERSION}
 
 
@@ -53,8 +54,8 @@ def join(own: HookManager, registered: Mapping[str, str], builder: Builder) -> t
     """All the hooks, and what is wrong with any registered one. At equal priority, the own run first."""
     if not registered:
         return own, []
-    digest = hashlib.sha256(json.dumps(dict(registered), sort_keys=True).encode()).hexdigest()[:6]
-    joined = HookManager(policy=f"{own.policy or ''}+{digest}", keep=own.keep, patterns=own.patterns)
+    records = RecordRules.of(own)
+    joined = HookManager(policy=f"{own.policy or ''}+{digest_of(dict(registered))[:6]}", **records._asdict())
     problems = []
     taken = {joined.register(handler).name for handler in own.handlers}
     for stored_name, stored in sorted(registered.items()):
@@ -66,7 +67,7 @@ def join(own: HookManager, registered: Mapping[str, str], builder: Builder) -> t
             hook = dict(json.loads(stored))
             if hook.get("v") != VERSION:
                 raise ConfigError(f"It has format {hook.get('v')!r}. Upgrade this worker.")
-            handler = _handler(hook | {"name": name}, builder, own)
+            handler = _handler(hook | {"name": name}, builder, records)
         except Exception as error:
             problems.append(
                 f"The registered hook {stored_name!r} cannot run on this worker: {describe(error)}"
@@ -85,10 +86,9 @@ def _refuse_unsafe(hook: Mapping[str, Any]) -> None:
         raise ConfigError(f"{rule}. List the words under 'words', or put the hook in the policy.")
 
 
-def _handler(hook: Mapping[str, Any], builder: Builder, own: HookManager) -> Handler:
+def _handler(hook: Mapping[str, Any], builder: Builder, records: RecordRules) -> Handler:
     _refuse_unsafe(hook)  # again in the worker, since the gateway is not all that can write to Redis
-    matcher = compile_matcher(hook["event"], hook.get("match"), hook.get("unless"), hook.get("when"))
-    return builder.handler(hook, find_use(hook["use"], Path()), matcher, keep=own.keep, patterns=own.patterns)
+    return builder.handler(hook, find_use(hook["use"], Path()), records=records)
 
 
 def _stand_in(name: str, hook: Mapping[str, Any], problem: str) -> Handler:

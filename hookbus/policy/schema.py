@@ -9,8 +9,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from hookbus.adapters.calls import KINDS
 from hookbus.handlers import BUILT_INS
-from hookbus.policy.format import ADVANCE, EXAMPLE, HOOK, POLICY, RECORDS, STEP, STORY
+from hookbus.policy.format import ADVANCE, EXAMPLE, EXCEPTION, HOOK, POLICY, RECORDS, STEP, STORY, TEAM
 from hookbus.policy.options import options_of
 from hookbus.policy.uses import find_use
 
@@ -33,6 +34,10 @@ _FIELDS = {
     "propertyNames": _FIELD,
     "additionalProperties": {"anyOf": [_CHOICE, {"type": "array", "items": _CHOICE, "minItems": 1}]},
 }
+_MATCH = {"allOf": [{"$ref": "#/definitions/fields"}]}
+_WHO = _MATCH | {"propertyNames": {"pattern": r"^(source|labels\..+)$"}, "minProperties": 1}
+_KIND = {"enum": list(KINDS)}
+_TOOL = {"anyOf": [_KIND, {"type": "object", "properties": {"kind": _KIND}, "required": ["kind"]}]}
 
 
 def schema_text() -> str:
@@ -40,19 +45,30 @@ def schema_text() -> str:
 
 
 def policy_schema() -> Schema:
-    records = _with(RECORDS.schema(), keep={"items": _FIELD})
+    records = _with(RECORDS.schema(), keep={"items": _FIELD}, drop={"items": _FIELD})
+    team = _with(TEAM.schema(), scope=_WHO) | {"type": ["object", "null"]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "hookbus policy",
-        **_with(POLICY.schema(), hooks={"items": _hook()}, records=records, tests={"items": _example()}),
+        **_with(
+            POLICY.schema(),
+            hooks={"items": _hook()},
+            records=records,
+            scope=_WHO,
+            teams={"additionalProperties": team},
+            tools={"additionalProperties": _TOOL},
+            exceptions={"items": _with(EXCEPTION.schema(), match=_MATCH)},
+            tests={"items": _example()},
+        ),
         "definitions": {"fields": _FIELDS},
     }
 
 
 def _hook() -> Schema:
-    fields = {"allOf": [{"$ref": "#/definitions/fields"}]}
     use = {"anyOf": [{"enum": list(BUILT_INS)}, {"description": "module:name, or what a package adds."}]}
-    return _with(HOOK.schema(), match=fields, unless=fields, use=use) | {"allOf": [*map(_options, BUILT_INS)]}
+    return _with(HOOK.schema(), match=_MATCH, unless=_MATCH, reviewers=_WHO, use=use) | {
+        "allOf": [*map(_options, BUILT_INS)]
+    }
 
 
 def _options(built_in: str) -> Schema:
@@ -66,10 +82,9 @@ def _options(built_in: str) -> Schema:
 
 
 def _example() -> Schema:
-    fields = {"allOf": [{"$ref": "#/definitions/fields"}]}
-    step = _by_key("advance", ADVANCE.schema(), _with(STEP.schema(), match=fields))
+    step = _by_key("advance", ADVANCE.schema(), _with(STEP.schema(), match=_MATCH))
     story = _with(STORY.schema(), steps={"items": step, "minItems": 1})
-    return _by_key("steps", story, _with(EXAMPLE.schema(), match=fields))
+    return _by_key("steps", story, _with(EXAMPLE.schema(), match=_MATCH))
 
 
 def _by_key(key: str, with_it: Schema, without_it: Schema) -> Schema:

@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,22 +33,21 @@ class Use(NamedTuple):
         can_stop = self.is_built_in and "reason" in inspect.signature(self.target).parameters
         return "block" if can_stop else "raise"
 
+    def arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A built-in takes an option such as `except`, which Python keeps for itself, as `except_`."""
+        return {name + "_" * (self.is_built_in and iskeyword(name)): value for name, value in options.items()}
+
     def may_need_redis(self, options: Mapping[str, Any]) -> bool:
         if self.name == "domains":
             return options.get("after") is not None
         is_unknown_class = isinstance(self.target, type) and self.name not in BUILT_INS
         return bool(getattr(self.target, "needs_redis", is_unknown_class))
 
-    def file_in(self, options: Mapping[str, Any], folder: Path) -> Path | None:
-        """The file that a built-in reads when it is built, which makes it a part of the policy."""
-        file = options.get("file") if self.is_built_in else None
-        return folder / Path(file).expanduser() if isinstance(file, str) else None
-
 
 def find_use(name: str, folder: Path) -> Use:
     if name in BUILT_INS:  # before entry points: installing a package must not change what `shell` means
         return Use(name, pkgutil.resolve_name(BUILT_INS[name]))
-    target = import_named(name, folder) if ":" in name else _from_a_package(name)
+    target = import_named(name, folder)[0] if ":" in name else _from_a_package(name)
     if not callable(target):
         raise ConfigError(f"{name} is of type {type(target).__name__}. It must be a function or a class.")
     try:
@@ -58,6 +58,10 @@ def find_use(name: str, folder: Path) -> Use:
     except ValueError:
         pass  # written in C, with no signature to check
     return Use(name, target)
+
+
+def package_names() -> set[str]:
+    return entry_points(group=ENTRY_POINTS).names
 
 
 def _from_a_package(name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,13 +19,15 @@ from hookbus.policy.policy import Policy
 from hookbus.policy.problems import Place, nearest
 from hookbus.text.globs import is_glob
 
-Doubt = tuple[Place, str]
+Finding = tuple[Place, str]
 
-_CALL = ("tool", "params", "user", "kind", "command", "paths", "urls", "cwd", "home")
+_CALL = ("tool", "params", "user", "kind", "command", "paths", "urls", "cwd", "home", "mcp")
 _STANDARD_EVENTS = {
     "before_tool_call": _CALL,
     "after_tool_call": (*_CALL, "result", "error"),
     "message_received": ("content",),
+    "before_model_call": ("model",),
+    "after_model_call": ("model", "content", "usage", "error"),
     "agent_start": (),
     "agent_stop": (),
 }
@@ -35,8 +38,12 @@ _OTHER_NAMES = {
     **dict.fromkeys(("posttooluse", "aftertool"), "after_tool_call"),
     "userpromptsubmit": "message_received",
 }
+_WHOLE_LINE = (
+    "This exempts the whole line, so `rm -rf out && rm -rf ~` passes with `rm -rf out`. "
+    "To exempt one command, list it under the `except` option of `shell`."
+)
 # Text that its author most likely meant as something else, with what to say of it.
-_SLIPS = (
+_ODD_VALUES = (
     (r"[“‘„].*", "starts with curly quotes, which count as part of the value. Use straight ones."),
     (r".*[\xa0\u200b-\u200f\ufeff].*", "holds a character that cannot be seen. Type the value again."),
     (r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", "is text, and fits no number. For a number, leave out the commas."),
@@ -46,30 +53,67 @@ _SLIPS = (
 
 
 def add_warnings(policy: Policy) -> None:
-    """Adds to the policy's report. Hooks with mistakes are left out, as their other keys may mislead."""
-    report = policy.report
-    if not policy.hooks and not report.errors:
-        report.warn(("hooks",), "There are no hooks, so every event is allowed.")
-    if policy.shadow:
-        report.warn(("shadow",), "Every hook is in shadow, so nothing is stopped.")
-    in_order = sorted(
-        (hook for hook in policy.hooks if hook.is_sound), key=lambda h: h.keys.get("priority", 0)
-    )
-    for position, hook in enumerate(in_order):
-        earlier = [] if policy.shadow else in_order[:position]
-        for place, why in _why_it_never_runs(hook, earlier):
-            report.warn((*hook.place, *place), f"{hook.keys['name']!r} can never run: {why}")
-    add_slips(policy)
+    """Adds to the files' reports. Hooks with mistakes are left out, as their other keys may mislead."""
+    if not policy.hooks and not any(file.report.errors for file in policy.files):
+        policy.files[0].report.warn(("hooks",), "There are no hooks, so every event is allowed.")
+    if all(file.shadow for file in policy.files):
+        policy.files[0].report.warn(("shadow",), "Every hook is in shadow, so nothing is stopped.")
+    for file in policy.files:
+        sound = (hook for hook in file.hooks if hook.is_sound)
+        in_order = sorted(sound, key=lambda hook: hook.keys.get("priority", 0))
+        excepted, earlier = {each.hook for each in file.exceptions}, list[Hook]()
+        for hook in in_order:
+            for place, why in _why_it_never_runs(hook, earlier):
+                file.report.warn((*hook.place, *place), f"{hook.keys['name']!r} can never run: {why}")
+            if not file.shadow and hook.keys["name"] not in excepted:
+                earlier.append(hook)
+    for file in policy.files:
+        for exception in file.exceptions:
+            if exception.until.timestamp() <= time.time():
+                message = f"This exception ended on {exception.end}. Take it out, or give it a later date."
+                file.report.warn((*exception.place, "until"), message)
+    add_quick_warnings(policy)
 
 
-def add_slips(policy: Policy) -> None:
+def add_quick_warnings(policy: Policy) -> None:
     """The warnings that take one look at each hook, and so are quick enough for every reload."""
-    for hook in policy.hooks:
-        for place, message in (*_misspellings(hook), *_odd_values(hook)) if hook.is_sound else ():
-            policy.report.warn((*hook.place, *place), message)
+    for file in policy.files:
+        sound = {hook.keys["name"]: hook for hook in file.hooks if hook.is_sound}
+        for hook in sound.values():
+            written = {(part,): hook.keys.get(part, {}) for part in ("match", "unless", "reviewers")}
+            found = (
+                *_misspellings(hook),
+                *_odd_values(written | {(): {"event": hook.keys["event"]}}),
+                *_misuses(hook),
+            )
+            for place, message in found:
+                file.report.warn((*hook.place, *place), message)
+        excepted = {(*each.place, "match"): each.match for each in file.exceptions}
+        for place, message in _odd_values(excepted | {("scope",): file.scopes[0] if file.scopes else {}}):
+            file.report.warn(place, message)
+        for each in file.exceptions:
+            for path in _loose_commands(sound[each.hook], each.match) if each.hook in sound else ():
+                file.report.warn((*each.place, "match", path), _WHOLE_LINE)
 
 
-def _why_it_never_runs(hook: Hook, earlier: list[Hook]) -> Iterator[Doubt]:
+def _misuses(hook: Hook) -> Iterator[Finding]:
+    for path in _loose_commands(hook, hook.keys.get("unless", {})):
+        yield ("unless", path), _WHOLE_LINE
+    if "reviewers" in hook.keys and hook.keys.get("mode", "enforce") == "enforce":
+        yield ("reviewers",), "This hook blocks, so its reviewers are never asked. Add `mode: review`."
+
+
+def _loose_commands(hook: Hook, exempting: Mapping[str, Any]) -> Iterator[str]:
+    """The fields that exempt a shell line by a glob or a regex. A whole line written out is safe."""
+    judged = _listed(hook.options.get("field", [])) if hook.keys["use"] == "shell" else []
+    for path, wanted in exempting.items():
+        if path in ("data.command", "data.params.command", *judged) and not all(
+            map(_is_exact, _listed(wanted))
+        ):
+            yield path
+
+
+def _why_it_never_runs(hook: Hook, earlier: list[Hook]) -> Iterator[Finding]:
     keys, events = hook.keys, name_matcher(hook.keys["event"])
     match = keys.get("match", {})
     if keys.get("unless") and _covers(keys["unless"], {"name": keys["event"]} | match):
@@ -125,7 +169,7 @@ def _is_always_false(when: str) -> bool:
     return False
 
 
-def _misspellings(hook: Hook) -> Iterator[Doubt]:
+def _misspellings(hook: Hook) -> Iterator[Finding]:
     names = _listed(hook.keys["event"])
     for name in names:
         near = _OTHER_NAMES.get(re.sub(r"[\W_]", "", name).lower())
@@ -142,16 +186,17 @@ def _misspellings(hook: Hook) -> Iterator[Doubt]:
                 yield (part, path), f"Adapters send no {path}. Did you mean {meant!r}?"
 
 
-def _odd_values(hook: Hook) -> Iterator[Doubt]:
-    written: dict[Place, Any] = {("event",): hook.keys["event"]}
-    for part in ("match", "unless"):
-        written |= {(part, path): wanted for path, wanted in hook.keys.get(part, {}).items()}
+def _odd_values(fields: Mapping[Any, Mapping[str, Any]]) -> Iterator[Finding]:
+    """`fields` has mappings in the shape of `match`, by their places."""
+    written = {(*place, path): wanted for place, each in fields.items() for path, wanted in each.items()}
     for place, wanted in written.items():
         for choice in _listed(wanted):
             if not isinstance(choice, str):
                 continue
-            if slip := next((words for shape, words in _SLIPS if re.fullmatch(shape, choice, re.S)), None):
-                yield place, f"{choice!r} {slip}"
+            if oddity := next(
+                (words for shape, words in _ODD_VALUES if re.fullmatch(shape, choice, re.S)), None
+            ):
+                yield place, f"{choice!r} {oddity}"
             elif not unicodedata.is_normalized("NFC", choice):
                 yield (
                     place,

@@ -211,7 +211,7 @@ def test_check_and_explain_take_python_hooks_and_keep_their_prints_out_of_the_js
     write(source, "chatty.py")
     [found] = items(run("explain", "chatty.py:hooks", "e", "--source", "guest", "--json"))
     assert (found["reason"], found["handlers"][0]["outcome"]) == ("not guest", "blocked")
-    assert run("check", "chatty:hooks").stdout == "chatty:hooks: valid, 1 handler.\n"
+    assert run("check", "chatty:hooks").stdout.startswith("chatty:hooks: valid, 1 handler, digest ")
     assert run("check", "chatty:hoks").exit_code == 1
 
 

@@ -32,8 +32,9 @@ def opened(bus, tmp_path, monkeypatch):
     sources = []
 
     def open_source(hooks):
-        sources.append(source := pickle.loads(pickle.dumps(hook_source(str(hooks)))))
+        source = pickle.loads(pickle.dumps(hook_source(str(hooks))))
         source.open(bus)
+        sources.append(source)
         return source
 
     yield open_source
@@ -182,7 +183,8 @@ class Watched:
 
     def after(self, seconds):
         self.now += seconds
-        hooks = self.live.current()
+        self.live.reload()
+        hooks = self.live.current[0]
         self.builder.close_unused()
         return hooks
 

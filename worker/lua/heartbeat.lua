@@ -1,15 +1,16 @@
 #!lua flags=allow-oom
 -- A worker's heartbeat. It says that the worker lives, adds its counts, and returns what it must obey.
--- `stance` is "join" or "replace" the first time, then "stay", and "leave" at the end.
-local consumer, hooks, stance, about, handlers, version, shards, secret = unpack(ARGV, 1, 8)
+-- `stance` is "stay", or "leave" at the end. The first time it is "first" (it found no live workers), "join"
+-- (it runs their policy, and has taken their claim) or "replace".
+local consumer, claim, stance, about, handlers, policy, version, shards, secret, known_epoch = unpack(ARGV, 1, 10)
 local now, workers, worker = now_ms(), prefix .. 'workers', prefix .. 'worker:' .. consumer
 local name, live = prefix .. 'hooks-name', prefix .. 'hooks-live'
 local LIVE_MS, DAY_MS, MOST_COUNTERS = 3000, 86400000, 4000
 
-if #ARGV > 8 then
+if #ARGV > 10 then
   local totals, minute = prefix .. 'metrics', prefix .. 'minute:' .. digits(math.floor(now / 60000))
   local is_full = call('HLEN', totals) >= MOST_COUNTERS -- handlers come and go, and their counters stay
-  for i = 9, #ARGV, 2 do
+  for i = 11, #ARGV, 2 do
     local counter, kind = ARGV[i], ARGV[i]:match('^step:%a+:') or ARGV[i]:match('^step_ms:')
     call('HINCRBYFLOAT', minute, counter, ARGV[i + 1])
     if is_full and kind and call('HEXISTS', totals, counter) == 0 then counter = kind .. '(other)' end
@@ -19,28 +20,39 @@ if #ARGV > 8 then
   call('PEXPIRE', minute, DAY_MS + 120000)
 end
 
+local epoch = call('GET', prefix .. 'epoch')
+if known_epoch ~= '' and epoch ~= known_epoch then return 'lost' end
+if not epoch then
+  epoch = consumer:sub(-12) .. '-' .. digits(now)
+  call('SET', prefix .. 'epoch', epoch)
+end
+
 call('ZREMRANGEBYSCORE', workers, 0, digits(now - LIVE_MS))
+call('ZREMRANGEBYSCORE', workers, digits(now + LIVE_MS), '+inf') -- the server's clock was set back
+if stance == 'leave' then call('ZREM', workers, consumer) end
+if call('EXISTS', workers) == 0 then call('DEL', live) end
 if stance == 'leave' then
-  call('ZREM', workers, consumer)
   call('DEL', worker)
-  if call('EXISTS', workers) == 0 then call('DEL', live) end
-  return {}
+  return 'left'
 end
 
 local ruling = call('GET', name)
-if ruling ~= hooks and (not ruling or stance == 'replace' or (stance == 'join' and call('EXISTS', live) == 0)) then
-  call('SET', name, hooks)
-  ruling = hooks
+if stance == 'first' and call('EXISTS', live) == 1 then return 'refused' end -- another came just before
+if not ruling or stance == 'first' or stance == 'replace' then
+  call('SET', name, claim)
+  ruling = claim
 end
-if ruling == hooks then call('SET', live, '1', 'PX', LIVE_MS) end
+if ruling == claim then
+  call('SET', live, '1', 'PX', LIVE_MS)
+elseif stance == 'join' then
+  return 'refused'
+end
 
-if ruling == hooks or stance == 'stay' then
-  call('ZADD', workers, digits(now), consumer)
-  call('HSET', worker, 'about', about)
-  if handlers ~= '' then call('HSET', worker, 'handlers', handlers) end
-  call('PEXPIRE', workers, 3 * LIVE_MS)
-  call('PEXPIRE', worker, 3 * LIVE_MS)
-end
+call('ZADD', workers, digits(now), consumer)
+call('HSET', worker, 'about', about)
+if handlers ~= '' then call('HSET', worker, 'handlers', handlers, 'policy', policy) end
+call('PEXPIRE', workers, 3 * LIVE_MS)
+call('PEXPIRE', worker, 3 * LIVE_MS)
 
 -- After a flush, the bus is made again as it was.
 call('HSETNX', prefix .. 'bus', 'v', version)
@@ -51,8 +63,9 @@ return {
   ruling,
   call('HEXISTS', worker, 'handlers'),
   call('GET', prefix .. 'secret'),
+  epoch,
   call('HGETALL', prefix .. 'bus'),
   call('HGETALL', prefix .. 'frozen'),
   call('HGETALL', prefix .. 'registered'),
-  call('EXISTS', prefix .. 'reviews-to-run'),
+  call('EXISTS', prefix .. 'reviews-to-run', prefix .. 'reviews-to-record'),
 }

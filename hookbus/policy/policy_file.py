@@ -1,0 +1,127 @@
+"""One YAML file of a policy, checked key by key. What its files mean together is for `Policy` to say."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from hookbus.adapters.tool_kinds import ToolKind
+from hookbus.errors import ConfigError
+from hookbus.handlers.toolkit.fields import Field
+from hookbus.masking.patterns import OwnPattern
+from hookbus.policy.document import read_yaml
+from hookbus.policy.examples import check_example
+from hookbus.policy.exceptions import HookException
+from hookbus.policy.format import EXCEPTION, POLICY, RECORDS, RIGHTS, TEAM, VERSION
+from hookbus.policy.hooks import Hook, check_fields, check_hook, check_name, check_who
+from hookbus.policy.problems import Place, Report, suggest
+from hookbus.text.times import parse_time
+
+
+class PolicyFile:
+    """Reading goes on past a mistake, and notes it in `report`. Text that is no YAML raises `PolicyError`.
+
+    A file with a `scope` is a team's, and any other is the company's. Hooks are read in a second step,
+    since that imports their code, which a team may not be allowed.
+    """
+
+    def __init__(self, path: Path, content: bytes, shown_as: str) -> None:
+        self.path, self.report = path, Report(shown_as)
+        document = read_yaml(content, self.report)
+        self._written = written = self._top_level(document)
+        self.name: str | None = written.get("name")
+        self.owner: str | None = written.get("owner")
+        self.shadow: bool = written.get("shadow", False)
+        self.is_scoped = isinstance(document, dict) and "scope" in document  # even if that has a mistake
+        self.scopes = [self._scope(written, ())] if "scope" in written else []
+        self.records = self._records(written.get("records", {}))
+        self.tools = self._tools(written.get("tools", {}))
+        self.teams = {glob: self._team(glob, entry) for glob, entry in written.get("teams", {}).items()}
+        self.examples = [
+            check_example(example, ("tests", index), self.report, self.prefix)
+            for index, example in enumerate(written.get("tests", []))
+        ]
+        self.hooks: list[Hook] = []
+        self.exceptions: list[HookException] = []
+        for key in written.keys() & {"name", "owner"}:
+            with self.report.at((key,)):
+                check_name(f"A policy's {key}", written[key])
+
+    @property
+    def prefix(self) -> str:
+        """What the names of its hooks start with."""
+        return f"{self.path.stem}/" if self.is_scoped else ""
+
+    def read_hooks(self, rights: Collection[str] = RIGHTS) -> None:
+        for index, written in enumerate(self._written.get("hooks", [])):
+            hook = check_hook(written, ("hooks", index), self.report, self.path.parent, rights)
+            if "name" in hook.keys:
+                hook.keys["name"] = self.prefix + hook.keys["name"]
+            self.hooks.append(hook)
+        self.exceptions = list(self._exceptions(self._written.get("exceptions", [])))
+
+    @property
+    def patterns(self) -> list[str]:
+        """With those of `redact` hooks, since `audit` and `webhook` have to know them when they are built."""
+        patterns = list(self.records.get("patterns", []))
+        for hook in self.hooks:
+            if hook.use and hook.use.name == "redact":
+                own = hook.options.get("patterns", ())
+                patterns += [own] if isinstance(own, str) else own
+        return patterns
+
+    def _top_level(self, document: Any) -> dict[str, Any]:
+        version = document.get("version") if isinstance(document, dict) else None
+        if document is None:
+            self.report.error(1, "The file is empty. `hookbus init` writes a policy to start from.")
+        elif type(version) is int and version > VERSION:
+            fix = "Upgrade it, or mend the number."
+            self.report.error(("version",), f"This hookbus reads `version: {VERSION}`, not {version}. {fix}")
+        else:
+            return POLICY.check(document, (), self.report)
+        return {}
+
+    def _scope(self, holder: dict[str, Any], place: Place) -> dict[str, Any]:
+        return holder["scope"] if check_who(holder["scope"], (*place, "scope"), self.report) else {}
+
+    def _records(self, written: dict[str, Any]) -> dict[str, list[str]]:
+        records = RECORDS.check(written, ("records",), self.report)
+        for key, items in records.items():
+            for index, item in enumerate(items):
+                try:
+                    OwnPattern(item) if key == "patterns" else Field(item)
+                except (ConfigError, ValueError) as error:
+                    self.report.error(("records", key, index), str(error))
+        return records
+
+    def _tools(self, written: dict[str, Any]) -> dict[str, Any]:
+        tools = {}
+        for name, entry in written.items():
+            with self.report.at(("tools", name)):
+                ToolKind(name, entry)
+                tools[name] = entry
+        return tools
+
+    def _team(self, glob: str, written: Any) -> dict[str, Any]:
+        team = TEAM.check({} if written is None else written, ("teams", glob), self.report)
+        return team | {"scope": self._scope(team, ("teams", glob))} if "scope" in team else team
+
+    def _exceptions(self, written: list[Any]) -> Iterator[HookException]:
+        names = [hook.keys["name"].removeprefix(self.prefix) for hook in self.hooks if "name" in hook.keys]
+        for index, each in enumerate(written):
+            place, report, errors_before = ("exceptions", index), self.report, self.report.error_count
+            keys = EXCEPTION.check(each, place, report)
+            name = keys.get("hook", "").removeprefix(self.prefix)
+            if "hook" in keys and name not in names:
+                message = f"This file has no hook {name!r}, and an exception covers only its own file."
+                report.error((*place, "hook"), f"{message} {suggest(name, names)}")
+            if keys.get("match") == {}:
+                report.error((*place, "match"), "'match' is empty. Say whom it covers, such as source: NAME.")
+            check_fields(keys.get("match", {}), (*place, "match"), report)
+            if not keys.get("why", "-").strip():
+                report.error((*place, "why"), "'why' is empty. Give the reason, which results will show.")
+            with report.at((*place, "until")):
+                until = parse_time(keys.get("until", 0))
+            if report.error_count == errors_before:
+                yield HookException(self.prefix + name, keys["match"], until, keys["why"], place)
