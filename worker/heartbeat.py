@@ -12,9 +12,9 @@ import structlog
 
 from hookbus.bus.acts import ACT_VERSION, act_details, local_actor
 from hookbus.bus.bus import FORMAT_VERSION, Bus
+from hookbus.bus.connection import as_dict
 from hookbus.bus.fleet import HEARTBEAT_VERSION, WorkerInfo, live_workers
 from hookbus.bus.freezes import read_freezes
-from hookbus.bus.link import as_dict
 from hookbus.bus.policies import TOOLS_HANDLER
 from hookbus.bus.scripts import Script
 from hookbus.errors import ConfigError

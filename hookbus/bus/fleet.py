@@ -1,9 +1,11 @@
-"""The workers of a bus, as their heartbeats describe them."""
+"""The workers of a bus and the policy that they run, as their heartbeats describe them."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -32,13 +34,22 @@ class WorkerInfo:
     in_hand: int = 0
     stuck_threads: int = 0
     memory_bytes: int = 0
-    handlers: list[dict[str, Any]] = field(default_factory=list)  # name, priority, mode, on_error, matcher
+    # Each with name, priority, mode, on_error, timeout, matcher and can_stop, and with its owner, description
+    # and reviewers if it has them.
+    handlers: list[dict[str, Any]] = field(default_factory=list)
     policy_info: PolicyInfo = field(default_factory=PolicyInfo)
 
-    @property
-    def enforces(self) -> bool:
-        """Whether any of its hooks can stop or mask anything."""
-        return any(each["mode"] != "shadow" and each.get("can_stop", True) for each in self.handlers)
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyInForce(PolicyInfo):
+    """The policy that most workers run. Secrets in it are masked, and `asdict` makes JSON of it."""
+
+    digest: str | None
+    hooks: str  # the name of the HOOKS
+    handlers: list[dict[str, Any]]  # as in `WorkerInfo`
+    enforces: bool  # whether any hook can stop or mask anything
+    refusals: list[str]  # why workers refused the latest change, a mistake to an item
+    other_digests: list[str | None]  # that some workers run, as they do during a deploy
 
 
 class DataLoss(NamedTuple):
@@ -64,6 +75,24 @@ def live_workers(bus: Bus) -> list[WorkerInfo]:
             }
             workers.append(WorkerInfo(**fields))
     return sorted(workers, key=lambda worker: (worker.host, worker.started_at, worker.pid))
+
+
+def policy_in_force(workers: Sequence[WorkerInfo]) -> PolicyInForce | None:
+    """Of the `live_workers`. None if there are none."""
+    if not workers:
+        return None
+    digest, *others = (each for each, _ in Counter(worker.policy for worker in workers).most_common())
+    usual = next(worker for worker in workers if worker.policy == digest)
+    refusals = (line for worker in workers for line in (worker.problem or "").splitlines())
+    return PolicyInForce(
+        **vars(usual.policy_info),
+        digest=digest,
+        hooks=usual.hooks,
+        handlers=usual.handlers,
+        enforces=any(each["mode"] != "shadow" and each.get("can_stop", True) for each in usual.handlers),
+        refusals=list(dict.fromkeys(refusals)),
+        other_digests=others,
+    )
 
 
 def latest_data_loss(bus: Bus) -> DataLoss | None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict
 
 from hookbus.bus.acts import ACT_VERSION, KEPT_ACTS, read_act
 from hookbus.bus.bus import Bus
-from hookbus.bus.link import as_dict
+from hookbus.bus.connection import as_dict
 from hookbus.bus.records import entry_time
 from hookbus.bus.scripts import Script
 from hookbus.chain.manager import HookManager
@@ -33,13 +33,29 @@ class RecordRules(NamedTuple):
         return cls(hooks.keep, hooks.patterns, hooks.drop)
 
 
+class FileInfo(TypedDict):
+    name: str
+    owner: str | None
+    scope: dict[str, Any] | None  # None for a file of the company's
+    shadow: bool
+    hooks: list[str]
+
+
+class ExceptionInfo(TypedDict):
+    hook: str
+    file: str
+    match: dict[str, Any]
+    until: float  # seconds since 1970; it may have passed
+    why: str
+
+
 @dataclass(frozen=True)
 class PolicyInfo:
-    """For people to read. Python hooks, and workers of 0.1, leave it empty."""
+    """What a worker says of its policy's files. Python hooks, and workers of 0.1, leave it empty."""
 
     name: str | None = None
-    files: list[dict[str, Any]] = field(default_factory=list)  # name, owner, scope, shadow, hooks
-    exceptions: list[dict[str, Any]] = field(default_factory=list)  # hook, file, match, until (seconds), why
+    files: list[FileInfo] = field(default_factory=list)
+    exceptions: list[ExceptionInfo] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from time import monotonic
 
 from hookbus.bus.bus import Bus
-from hookbus.bus.link import as_dict
+from hookbus.bus.connection import as_dict
 from hookbus.chain.event import Event
 from hookbus.chain.explain import Explanation
 from hookbus.errors import HookbusError

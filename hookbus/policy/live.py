@@ -10,9 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
-from hookbus.bus.policies import PolicyInfo
+from hookbus.bus.policies import ExceptionInfo, FileInfo, PolicyInfo
 from hookbus.chain.manager import HookManager
 from hookbus.errors import ConfigError, describe
 from hookbus.policy.builder import Builder
@@ -124,13 +123,9 @@ def _log_change(before: HookManager, after: HookManager) -> None:
 def _details_of(policy: Policy) -> PolicyDetails:
     add_quick_warnings(policy)
     exceptions = [
-        {
-            "hook": each.hook,
-            "file": file.path.name,
-            "match": each.match,
-            "until": each.until.timestamp(),
-            "why": each.why,
-        }
+        ExceptionInfo(
+            hook=each.hook, file=file.path.name, match=each.match, until=each.until.timestamp(), why=each.why
+        )
         for file in policy.files
         for each in file.exceptions
     ]
@@ -145,15 +140,9 @@ def _details_of(policy: Policy) -> PolicyDetails:
     return PolicyDetails(info, texts, policy.team_records)
 
 
-def _described(file: PolicyFile) -> dict[str, Any]:
+def _described(file: PolicyFile) -> FileInfo:
     scope, hooks = file.scopes[0] if file.scopes else None, [hook.keys["name"] for hook in file.hooks]
-    return {
-        "name": file.path.name,
-        "owner": file.owner,
-        "scope": scope,
-        "shadow": file.shadow,
-        "hooks": hooks,
-    }
+    return FileInfo(name=file.path.name, owner=file.owner, scope=scope, shadow=file.shadow, hooks=hooks)
 
 
 def _text_for_the_record(policy: Policy, path: Path) -> str:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol, get_args
 from hookbus.archive.files import Folder
 from hookbus.archive.lines import describe_gap, unseal
 from hookbus.bus.bus import Bus
+from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Shard
-from hookbus.bus.link import as_dict
 from hookbus.bus.records import entry_time
 from hookbus.chain.event import Event
 from hookbus.chain.result import Status
