@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
-from hookbus.bus.link import as_dict
+from hookbus.bus.connection import as_dict
 from hookbus.bus.message import LONGEST_TEXT, MOST_LABELS
 from hookbus.bus.scripts import Script
 from hookbus.bus.versions import refuse_newer

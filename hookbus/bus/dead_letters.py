@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from msgpack import unpackb
 
-from hookbus.bus.acts import record_act
+from hookbus.bus.acts import about_call, about_calls, record_act
 from hookbus.bus.bus import Bus
+from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Shard
-from hookbus.bus.link import as_dict
 from hookbus.bus.records import entry_time, read_record
 from hookbus.bus.scripts import Script
 from hookbus.chain.result import Result
 
-_REMOVE = Script(__file__, "remove_dead_letter")
+_REMOVE = Script(__file__, "remove_dead_letters")
 _PAGE = 100
+_AT_ONCE = 20  # an event can be megabytes, and verdicts wait while a script runs
 
 
 @dataclass(slots=True)
@@ -62,17 +64,28 @@ def count_dead_letters(bus: Bus) -> int:
     return sum(bus.call(shard, "XLEN", shard.dead) for shard in bus.shards)
 
 
-def retry(bus: Bus, letter: DeadLetter, *, by: str) -> bool:
-    """Run it again, from its original data and with no deadline. False if somebody else took it first."""
-    if was_there := bool(bus.run(_REMOVE, letter.shard, letter.entry_id, "retry")):
-        record_act(bus, by, "dlq retry", **_about(letter))
-    return was_there
+def retry(bus: Bus, *letters: DeadLetter, by: str) -> list[DeadLetter]:
+    """Run them again, from their original data and with no deadline. Returns those that were still there."""
+    return _remove(bus, letters, "retry", by)
 
 
-def drop(bus: Bus, letter: DeadLetter, *, by: str) -> bool:
-    """Delete it for good. The act is recorded first, so that none goes without a trace."""
-    record_act(bus, by, "dlq drop", **_about(letter))
-    return bool(bus.run(_REMOVE, letter.shard, letter.entry_id, "drop"))
+def drop(bus: Bus, *letters: DeadLetter, by: str) -> list[DeadLetter]:
+    """Delete them for good. Returns those that were still there."""
+    return _remove(bus, letters, "drop", by)
+
+
+def _remove(bus: Bus, letters: Sequence[DeadLetter], action: str, by: str) -> list[DeadLetter]:
+    """However many they are, it is one act. That is recorded first, so that none goes without a trace."""
+    if not letters:
+        return []
+    record_act(bus, by, f"dlq {action}", **_about([letter.result for letter in letters]))
+    removed: list[DeadLetter] = []
+    for shard in bus.shards:
+        own = [letter for letter in letters if letter.shard.number == shard.number]
+        for start in range(0, len(own), _AT_ONCE):
+            some = own[start : start + _AT_ONCE]
+            removed += compress(some, bus.run(_REMOVE, shard, action, *(each.entry_id for each in some)))
+    return removed
 
 
 def _read(shard: Shard, entry_id: bytes, fields: Any) -> DeadLetter:
@@ -80,6 +93,5 @@ def _read(shard: Shard, entry_id: bytes, fields: Any) -> DeadLetter:
     return DeadLetter(read_record(shard, entry_id, fields), attempts, shard, entry_id)
 
 
-def _about(letter: DeadLetter) -> dict[str, Any]:
-    result = letter.result
-    return {"id": result.id, "name": result.name, "source": result.source, "error": result.error}
+def _about(calls: Sequence[Result]) -> dict[str, Any]:
+    return about_calls(calls) if len(calls) > 1 else about_call(calls[0]) | {"error": calls[0].error}

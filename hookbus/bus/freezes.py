@@ -6,15 +6,18 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hookbus.bus.acts import record_act
+from hookbus.bus.acts import do_act, pack_act
 from hookbus.bus.bus import Bus
-from hookbus.bus.link import as_dict
+from hookbus.bus.connection import as_dict
 from hookbus.bus.message import LONGEST_TEXT
+from hookbus.bus.scripts import Script
 from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
 
 FREEZE_VERSION = 1
 MOST_FREEZES = 1000
+
+_FREEZE = Script(__file__, "freeze", uses=["acts"])
 
 
 class Freeze(NamedTuple):
@@ -33,19 +36,18 @@ def freeze(bus: Bus, source: str | None, *, by: str, reason: str | None = None) 
     field = _field(source)
     if len(reason or "") > LONGEST_TEXT:
         raise ConfigError(f"A freeze's reason may have up to {LONGEST_TEXT} characters.")
-    if source is not None and bus.call(bus.keys, "HLEN", bus.keys.frozen) >= MOST_FREEZES:
-        raise ConfigError(f"{MOST_FREEZES} agents are frozen, which is the limit. Freeze all instead.")
     frozen = Freeze(source, by, bus.now(), reason and Masker(bus.mask_key).text(reason))
-    bus.call(bus.keys, "HSET", bus.keys.frozen, field, json.dumps({"v": FREEZE_VERSION, **frozen._asdict()}))
-    record_act(bus, by, "freeze", source=source, reason=reason)
+    act = pack_act(bus, by, "freeze", source=source, reason=reason)
+    stored = json.dumps({"v": FREEZE_VERSION, **frozen._asdict()})
+    if not bus.run(_FREEZE, bus.keys, act, field, stored, MOST_FREEZES):
+        raise ConfigError(f"{MOST_FREEZES} agents are frozen, which is the limit. Freeze all instead.")
     return frozen
 
 
 def unfreeze(bus: Bus, source: str | None, *, by: str) -> bool:
     """Lift exactly that freeze. False if there was none."""
-    if was_frozen := bool(bus.call(bus.keys, "HDEL", bus.keys.frozen, _field(source))):
-        record_act(bus, by, "unfreeze", source=source)
-    return was_frozen
+    field, act = _field(source), pack_act(bus, by, "unfreeze", source=source)
+    return bool(do_act(bus, act, "HDEL", bus.keys.frozen, field))
 
 
 def freezes(bus: Bus) -> list[Freeze]:

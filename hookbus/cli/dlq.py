@@ -127,7 +127,7 @@ def drop(**options: Any) -> None:
 
 
 def _act(
-    action: Callable[..., bool],
+    action: Callable[..., Any],
     done: str,
     ids: Sequence[str],
     everything: bool,

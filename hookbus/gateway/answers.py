@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from hookbus.bus.reviews import ReviewError
 from hookbus.bus.values import OverLimitError, pack
-from hookbus.errors import ConfigError, HookbusError, InvalidEventError, UnavailableError
+from hookbus.errors import ConfigError, HookbusError, InvalidEventError, SetupError, UnavailableError
 from hookbus.producer.transport import ExpiredError, RefusedError
 from hookbus.text.printable import to_json
 
@@ -25,6 +25,7 @@ _STATUS_CODES: dict[type[HookbusError], int] = {
     ReviewError: 409,
     RefusedError: 409,
     ExpiredError: 504,
+    SetupError: 500,  # no outage, so that callers do not fail open
     UnavailableError: 503,
 }
 

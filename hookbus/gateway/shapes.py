@@ -77,6 +77,11 @@ class Result(BaseModel):
     policy: str | None
     review_id: str | None
     review: ReviewState | None
+    ask: bool = Field(description="The pending review is one that the person at the keyboard may decide.")
+    decided_by: str | None = Field(description="The token or account that decided the review.")
+    owner: str | None = Field(description="Who owns the hook in `blocked_by`.")
+    description: str | None = Field(description="What the hook in `blocked_by` is for.")
+    exceptions: dict[str, str] = Field(description="By hook, why an exception dropped its stop or changes.")
     original: dict[str, Any] | None = Field(description="In a record: the data as published, if it changed.")
     truncated: bool = Field(description="In a record: the data was too large to keep whole.")
     position: str | None = Field(description="In a record: its place on the result stream.")

@@ -12,8 +12,8 @@ REGISTER = "/api/hook/register"
 
 
 def latest_acts(admin, count):
-    acts = admin.get("/api/acts", params={"limit": count}).json()["acts"]
-    return [(act["actor"], act["action"]) for act in acts]
+    acts = admin.get("/api/acts", params={"limit": 20}).json()["acts"]
+    return [(act["actor"], act["action"]) for act in acts if act["action"] != "policy"][:count]
 
 
 def handlers(admin):

@@ -114,9 +114,9 @@ def test_an_emitted_event_runs_once_when_approved(agent, served):
     def statuses():
         return sorted(each.status for each in recorded(served.bus) if each.trace_id == event.trace_id)
 
-    wait_until(lambda: len(statuses()) > 1)
+    wait_until(lambda: len(statuses()) > 2)
     wait_until(lambda: not served.bus.call(served.bus.keys, "EXISTS", served.bus.keys.reviews_to_run))
-    assert statuses() == ["allowed", "pending"]
+    assert statuses() == ["allowed", "pending", "pending"]  # asked, decided, and run
 
 
 def test_a_hundred_waiting_reviews_hold_no_worker(agent):

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
--- Gives back the approval that an event used, as the event was not allowed after all. ARGV: digest, occurrence.
-local id = call('GET', prefix .. 'review-of:' .. ARGV[1])
-if id and call('HGET', prefix .. 'review:' .. id, 'used_by') == ARGV[2] then
-  call('HDEL', prefix .. 'review:' .. id, 'used_by')
+-- Gives back the approval that an event used, as the event was not allowed after all.
+local digest, exact_digest, occurrence = unpack(ARGV)
+local id = call('GET', prefix .. 'review-of:' .. digest) or call('GET', prefix .. 'review-of:' .. exact_digest)
+if id and call('HGET', prefix .. 'review:' .. id, 'used_by') == occurrence then
+  call('HDEL', prefix .. 'review:' .. id, 'used_by', 'used_as', 'used_at')
 end

@@ -73,10 +73,10 @@ def _of_source(call: Call, query: OfSource) -> Iterator[dead_letters.DeadLetter]
     return (letter for letter in letters if query.source in (None, letter.result.source))
 
 
-def _take(call: Call, event_id: str, query: OfSource, act: Callable[..., bool]) -> dict[str, Any]:
+def _take(call: Call, event_id: str, query: OfSource, act: Callable[..., Any]) -> dict[str, Any]:
     letters = [letter for letter in _of_source(call, query) if letter.result.id == event_id]
     if len({letter.result.source for letter in letters}) > 1:
         raise Refusal(409, "Several sources have a dead letter with that id. Name one with ?source=NAME.")
-    if not (count := sum(act(call.bus, letter, by=call.actor) for letter in letters)):
+    if not (count := len(act(call.bus, *letters, by=call.actor))):
         raise Refusal(404, "No dead letter has that id. GET /api/dead-letters lists them.")
     return {"success": True, "count": count}

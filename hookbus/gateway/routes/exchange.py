@@ -174,4 +174,7 @@ async def _await_decision(call: Call, review_id: str, until: float) -> dict[str,
         raise Refusal(404, "You have no review with that id.")
     if review.state == "pending":
         review = await call.gateway.reviews.decision(review_id, until)
-    return review.verdict() if review else None
+    verdict = review.verdict() if review else None
+    if verdict and call.headers.get("user-agent") == "hookbus":  # 0.1 fails on a field that it does not know
+        verdict.pop("decided_by", None)
+    return verdict
