@@ -1,30 +1,44 @@
-"""An event as it travels: a header and its data, packed apart. docs/wire-format.md has the layout."""
+"""An event on its way to the bus: a header and its data, packed apart, as docs/wire-format.md lays out."""
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 
 from msgpack import unpackb
 
-from hookbus.bus.keys import quoted
+from hookbus.bus.errors import FullError
+from hookbus.bus.keys import quoted, shard_of
 from hookbus.bus.limits import Limits, format_bytes
+from hookbus.bus.scripts import Argument, Script
 from hookbus.bus.values import MAX_CONTAINERS, OverLimitError, pack_data, pack_exactly, unpack_data
 from hookbus.chain.event import Event
-from hookbus.chain.tracing import current_traceparent
-from hookbus.errors import InvalidEventError
+from hookbus.errors import HookbusError, InvalidEventError
 
 WIRE_VERSION = b"1"
 FINGERPRINT_BYTES = 16
 LONGEST_TEXT = 512  # a name, an id, a source, a session or a label
 MOST_LABELS = 64
 _HEADER_BYTES = 1 << 19
-_TEXTS = frozenset({"name", "id", "source", "session", "trace_id", "batch_id", "traceparent"})
+_TEXTS = frozenset({"name", "id", "source", "session", "trace_id", "batch_id", "order_key", "traceparent"})
 _KNOWN = _TEXTS | {"created_at", "labels", "blocked"}
 _YEAR_1, _YEAR_9999 = -62_135_000_000, 253_402_000_000
+_TRACEPARENT = r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
 
 Header = dict[str, Any]
+
+PUBLISH = Script(__file__, "publish")
+# What the script answers for an event. If the id is known, it answers with the deduplication record.
+ACCEPTED, LATE = 1, 0
+_TOO_LARGE = -1
+_FULL = {
+    -2: "The bus is full: its backlog is at the cap. Start workers; see `hookbus status`.",
+    -3: "The bus is full: its dead letters are at the cap. Retry or drop some with `hookbus dlq`.",
+    -4: "The bus is full of recent verdicts. Slow down, or raise recent_bytes in `hookbus limits`.",
+}
 
 
 class Message:
@@ -41,15 +55,29 @@ class Message:
         if len(self.data) > MAX_CONTAINERS:
             unpack_data(self.data, limits.event_depth)
         source, event_id = header.get("source"), header["id"]
-        identity = pack_exactly(
-            [source, event_id, header["name"], header.get("session"), "blocked" in header]
-        )
-        self.fingerprint = blake2b(identity + in_order, digest_size=FINGERPRINT_BYTES).digest()
+        identity = [source, event_id, header["name"], header.get("session"), "blocked" in header]
+        self.fingerprint = blake2b(pack_exactly(identity) + in_order, digest_size=FINGERPRINT_BYTES).digest()
         self.seen = seen_name(header)
+
+    def shard_number(self, shard_count: int) -> int:
+        """Events with one order key share a shard, as only there can a script see them all."""
+        header = self.header
+        return shard_of(header.get("source"), header.get("order_key") or header["id"], shard_count)
 
     def again(self, event_id: str, limits: Limits) -> Message:
         """The same call as a new event, in the same trace."""
         return Message(self.header | {"id": event_id}, unpackb(self.data), limits)
+
+
+def message_arguments(message: Message, deadline_ms: int) -> tuple[Argument, ...]:
+    """One event's part of the arguments to `PUBLISH`. `deadline_ms` is 0 if nobody waits."""
+    return message.seen, message.fingerprint, deadline_ms, message.packed_header, message.data
+
+
+def refusal_for(answer: int) -> HookbusError:
+    if answer == _TOO_LARGE:
+        return OverLimitError("The event is larger than this bus's event_bytes. See `hookbus limits`.")
+    return FullError(_FULL[answer])
 
 
 def seen_name(header: Header) -> str:
@@ -59,13 +87,13 @@ def seen_name(header: Header) -> str:
 
 def header_of(event: Event, source: str | None, labels: Mapping[str, str]) -> Header:
     """An event's particulars, with a producer's source and labels where it has none of its own."""
-    if traceparent := event._traceparent or current_traceparent():
-        event._join_trace(traceparent.split("-")[1])
+    if traceparent := event.traceparent or _current_traceparent():
+        event.join_trace(traceparent.split("-")[1])
     header: Header = {
         "id": _text(event.id),
         "name": _text(event.name),
         "trace_id": _text(event.trace_id),
-        "created_at": event._timestamp(),
+        "created_at": event.timestamp,
     }
     if traceparent:
         header["traceparent"] = traceparent
@@ -75,6 +103,8 @@ def header_of(event: Event, source: str | None, labels: Mapping[str, str]) -> He
         header["session"] = _text(event.session)
     if (batch_id := event.batch_id) is not None:
         header["batch_id"] = _text(batch_id)
+    if event.order_key not in (None, ""):
+        header["order_key"] = _text(event.order_key)
     if labels or event.labels:
         if not isinstance(event.labels, Mapping):
             raise InvalidEventError(f"An event's labels must be a dict, not {type(event.labels).__name__}.")
@@ -127,6 +157,19 @@ def check_size(size: int, limits: Limits, data: Any = None) -> None:
             f"The event is {format_bytes(size)}{_bulk_of(data)}, and the limit is "
             f"{format_bytes(limits.event_bytes)}. Send less, or raise event_bytes with `hookbus limits`."
         )
+
+
+def checked_traceparent(text: str | None) -> str | None:
+    """A malformed one is passed over, as the specification says."""
+    return text if text and re.fullmatch(_TRACEPARENT, text) else None
+
+
+def _current_traceparent() -> str | None:
+    """The caller's span, as W3C Trace Context writes it. Only the program itself imports OpenTelemetry."""
+    current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    if not current_span or not (span := current_span().get_span_context()).is_valid:
+        return None
+    return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
 
 
 def _bulk_of(data: Any) -> str:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgpack import unpackb
 
+from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Shard
-from hookbus.bus.link import as_dict
 from hookbus.bus.message import Header
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Edit, Verdict, apply_changes
@@ -30,14 +30,21 @@ Page = list[tuple[bytes, dict[bytes, bytes]]]  # entries of a stream: their ids 
 
 
 class Recorder:
-    """Makes records with one masker. Ids, the event's name and its source stay as they are."""
+    """Makes records with one masker. Ids, the event's name and its source stay as they are.
 
-    def __init__(self, masker: Masker, data_bytes: int = DATA_BYTES) -> None:
-        self.masker, self._data_bytes = masker, data_bytes
-        self._particular = lru_cache(1024)(masker.value)  # sessions and labels repeat
+    `drop` lists fields to leave out, such as `data.content`.
+    """
+
+    def __init__(self, masker: Masker, data_bytes: int = DATA_BYTES, drop: Iterable[str] = ()) -> None:
+        self.masker, self._data_bytes, self._drop = masker, data_bytes, tuple(drop)
+        self._masked_field = lru_cache(1024)(masker.value)  # sessions and labels repeat
+        self._masked_text = lru_cache(1024)(masker.text)
 
     def record(self, header: Header, verdict: Verdict, edit: Edit) -> bytes:
         """`verdict` is without its changes to the data."""
+        if self._drop:
+            header = _without(header, self._drop) | {"id": header["id"], "name": header["name"]}
+            edit = self._without_dropped(edit)
         record = header | verdict
         record["blocked"] = verdict["status"] != "allowed"
         record["data"] = self._masked(edit.after, edit.packed_after, record)
@@ -48,14 +55,25 @@ class Recorder:
             else:
                 record["original"] = self._masked(unpackb(edit.packed_before), edit.packed_before, record)
         if "session" in header:
-            record["session"] = self._particular(header["session"], "session")
+            record["session"] = self._masked_field(header["session"], "session")
+        if "order_key" in header:
+            record["order_key"] = self._masked_field(header["order_key"], "order_key")
         if "labels" in header:
-            labels = header["labels"].items()
-            record["labels"] = {key: self._particular(text, f"labels.{key}") for key, text in labels}
+            record["labels"] = {
+                self._masked_text(key): self._masked_field(text, f"labels.{key}")
+                for key, text in header["labels"].items()
+            }
         for name in _WORDS:
             if name in verdict:
                 record[name] = masked_words(verdict[name], self.masker)
         return pack(record)
+
+    def _without_dropped(self, edit: Edit) -> Edit:
+        before, after = (
+            _without({"data": data}, self._drop).get("data", {})
+            for data in (unpackb(edit.packed_before), edit.after)
+        )
+        return Edit(pack(before), after, pack(after))
 
     def _needs_care(self, packed: bytes) -> bool:
         return len(packed) > self._data_bytes or self.masker.may_hold(packed)
@@ -65,6 +83,18 @@ class Recorder:
             record["truncated"] = True
             return self.masker.cut(data, self._data_bytes)[0]
         return self.masker.value(data) if self.masker.may_hold(packed) else data
+
+
+def _without(value: Any, paths: Sequence[str]) -> Any:
+    """A copy that lacks the fields at these paths. With no index, a path means each item of a list."""
+    if not paths or not isinstance(value, (dict, list)):
+        return value
+    kept = {}
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if str(key) not in paths:
+            below = [path.removeprefix(f"{key}.") for path in paths if path.startswith(f"{key}.")]
+            kept[key] = _without(item, below if isinstance(value, dict) else [*below, *paths])
+    return kept if isinstance(value, dict) else [*kept.values()]
 
 
 def masked_words(words: Any, masker: Masker) -> Any:

@@ -38,7 +38,7 @@ _AS_SENT = frozenset(
 )
 
 
-class Marker(NamedTuple):
+class DeduplicationRecord(NamedTuple):
     """What the bus remembers of an event that it took. The last two are empty until the event has ended."""
 
     fingerprint: bytes
@@ -46,9 +46,12 @@ class Marker(NamedTuple):
     verdict: bytes
 
     @classmethod
-    def read(cls, stored: bytes) -> Marker:
+    def read(cls, stored: bytes) -> DeduplicationRecord:
         result_entry, _, verdict = stored[FINGERPRINT_BYTES:].partition(b" ")
         return cls(stored[:FINGERPRINT_BYTES], result_entry, verdict)
+
+
+Marker = DeduplicationRecord
 
 
 class Edit:

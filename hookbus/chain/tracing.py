@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from sys import modules
-from typing import Any
 
 from hookbus.chain.event import Event
 from hookbus.chain.index import Chain
@@ -27,14 +26,6 @@ def start_run(chain: Chain, event: Event, traceparent: str | None = None) -> Run
     from hookbus.chain.spans import TracedRun
 
     return TracedRun(chain, event, traceparent)
-
-
-def current_traceparent() -> str | None:
-    """The caller's current span, as W3C Trace Context writes it."""
-    current_span: Any = _API in modules and getattr(modules[_API], "get_current_span", None)
-    if not current_span or not (span := current_span().get_span_context()).is_valid:
-        return None
-    return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
 
 
 def checked_traceparent(text: str | None) -> str | None:
