@@ -12,6 +12,9 @@ from hookbus.errors import ConfigError
 
 GROUP = "workers"
 WAITING, EMITTED = LANES = ("waiting", "emitted")
+# An entry that must wait stays pending in its lane, under a consumer name that is no worker's.
+DEFERRED = b"deferred "  # and its source, quoted: that source has its share of the workers already
+HELD = b"held"  # an earlier event with its order key has not ended
 
 
 def default_namespace(namespace: str | None = None) -> str:

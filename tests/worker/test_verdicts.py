@@ -96,7 +96,7 @@ def test_a_dead_letter_runs_again_past_its_deadline_and_gets_one_more_result(age
     assert agent.publish(event).status == "failed"
     (tmp_path / "mended").touch()
     letter = letter_of(served.bus, event)
-    assert [dead_letters.retry(served.bus, letter, by="on-call") for _ in range(2)] == [True, False]
+    assert [dead_letters.retry(served.bus, letter, by="on-call") for _ in range(2)] == [[letter], []]
     wait_until(lambda: agent.result(event.id).status == "allowed")
     assert [record.status for record in recorded(served.bus, event.id)] == ["failed", "allowed"]
 
