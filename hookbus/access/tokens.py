@@ -9,8 +9,9 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from hashlib import sha256
-from typing import Any, Literal, get_args
+from typing import Any
 
+from hookbus.access.roles import ROLES, Role
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.connection import as_dict
@@ -18,9 +19,6 @@ from hookbus.bus.message import LONGEST_TEXT, MOST_LABELS
 from hookbus.bus.scripts import Script
 from hookbus.bus.versions import refuse_newer
 from hookbus.errors import ConfigError
-
-Role = Literal["agent", "reviewer", "admin"]
-ROLES: tuple[Role, ...] = get_args(Role)
 
 TOKEN_VERSION = 1
 MOST_TOKENS = 10_000

@@ -214,13 +214,18 @@ def decide(bus: Bus, review_id: str, **decision: Any) -> Review:
         raise ReviewError(f"There is no review {review_id!r}. `hookbus reviews list` shows those that wait.")
     was_waiting = decide_all(bus, [review], **decision)
     review = find_review(bus, review.id, whole=False) or review
-    if was_waiting:
-        return review
+    if not was_waiting:
+        raise too_late(review)
+    return review
+
+
+def too_late(review: Review) -> ReviewError:
+    """The error for a decision that was not taken."""
     if review.state == "pending" and not review.keyboard:
-        raise ReviewError(f"The reviewers of review {review.id} changed just now. Look at it again.")
+        return ReviewError(f"The reviewers of review {review.id} changed just now. Look at it again.")
     state = "with the person at the keyboard" if review.state == "pending" else review.state
     who = f" by {review.decided_by}" if review.decided_by else ""
-    raise ReviewError(f"Review {review.id} can no longer be decided: it is {state}{who}.")
+    return ReviewError(f"Review {review.id} can no longer be decided: it is {state}{who}.")
 
 
 def decide_all(

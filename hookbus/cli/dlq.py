@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import click
 
-from hookbus.bus import dead_letters
-from hookbus.bus.acts import local_actor
-from hookbus.bus.bus import Bus
-from hookbus.bus.dead_letters import DeadLetter
+from hookbus.chain.result import Result
 from hookbus.cli.listing import RunningTable, fields_of, gist, local_time, print_fields
-from hookbus.cli.options import Function, bus_options, json_option
+from hookbus.cli.options import Function, client_options, json_option
 from hookbus.cli.output import note, print_json, safe
-from hookbus.errors import ConfigError
+from hookbus.operations.client import Client
+from hookbus.operations.dead_letters import drop_dead_letters, list_dead_letters, retry_dead_letters
+from hookbus.operations.operation import NotFoundError, Operation
 
 
 @click.group()
@@ -31,7 +29,7 @@ def dlq() -> None:
 
 def _common_options(command: Function) -> Function:
     source = click.option("--source", metavar="NAME", help="Only this agent's.")
-    return source(bus_options(json_option(command)))
+    return source(client_options(json_option(command)))
 
 
 def _ids_or_all(command: Function) -> Function:
@@ -50,28 +48,20 @@ def list_(source: str | None, url: str | None, namespace: str | None, as_json: b
       hookbus dlq list --source billing-agent
     """
     table = RunningTable("failed", "id", "name", "source", "attempts", "error")
-    with Bus(url, namespace) as bus:
-        letters = _chosen(bus, (), source)
-        while some := [*islice(letters, 200)]:
+    with Client(url, namespace) as client:
+        for page in client.pages(list_dead_letters, source=source):
             if as_json:
-                for letter in some:
-                    print_json(letter.to_dict())
+                for letter in page["dead_letters"]:
+                    print_json(letter)
             else:
-                table.add(map(_row, some))
+                table.add(map(_row, page["dead_letters"]))
     if table.is_empty and not as_json:
         note("There are no dead letters.")
 
 
-def _row(letter: DeadLetter) -> Sequence[object]:
-    result = letter.result
-    return (
-        local_time(letter.failed_at),
-        result.id,
-        result.name,
-        result.source,
-        result.retries + 1,
-        gist(result),
-    )
+def _row(letter: dict[str, Any]) -> Sequence[object]:
+    call = Result.from_dict(letter)
+    return local_time(letter["failed_at"]), call.id, call.name, call.source, call.retries + 1, gist(call)
 
 
 @dlq.command()
@@ -84,16 +74,17 @@ def show(event_id: str, source: str | None, url: str | None, namespace: str | No
     Example:
       hookbus dlq show order-1042
     """
-    with Bus(url, namespace) as bus:
-        for number, letter in enumerate(_chosen(bus, [event_id], source)):
-            if as_json:
-                print_json(letter.to_dict())
-                continue
-            click.echo("\n" if number else "", nl=False)
-            attempts = [_attempt(count, attempt) for count, attempt in enumerate(letter.attempts, 1)]
-            print_fields(
-                {"time": local_time(letter.failed_at), **fields_of(letter.result), "attempts": attempts}
-            )
+    with Client(url, namespace) as client:
+        letters = client.run(list_dead_letters, ids=[event_id], source=source)["dead_letters"]
+    _refuse_missing([event_id], letters)
+    for number, letter in enumerate(letters):
+        if as_json:
+            print_json(letter)
+            continue
+        click.echo("\n" if number else "", nl=False)
+        attempts = [_attempt(count, attempt) for count, attempt in enumerate(letter["attempts"], 1)]
+        fields = fields_of(Result.from_dict(letter))
+        print_fields({"time": local_time(letter["failed_at"]), **fields, "attempts": attempts})
 
 
 def _attempt(number: int, attempt: dict[str, Any]) -> str:
@@ -111,7 +102,7 @@ def retry(**options: Any) -> None:
     Example:
       hookbus dlq retry order-1042 order-1043
     """
-    _act(dead_letters.retry, "retried", **options)
+    _act(retry_dead_letters, "retried", **options)
 
 
 @dlq.command()
@@ -123,11 +114,11 @@ def drop(**options: Any) -> None:
     Example:
       hookbus dlq drop --all --source load-test
     """
-    _act(dead_letters.drop, "dropped", **options)
+    _act(drop_dead_letters, "dropped", **options)
 
 
 def _act(
-    action: Callable[..., Any],
+    action: Operation[...],
     done: str,
     ids: Sequence[str],
     everything: bool,
@@ -138,37 +129,19 @@ def _act(
 ) -> None:
     if bool(ids) == everything:
         raise click.UsageError("Give either the events' ids or --all.")
-    count, actor = 0, local_actor()
-    with Bus(url, namespace) as bus:
-        if ids and source is None:
-            _refuse_shared_ids(bus, set(ids))
-        for letter in _chosen(bus, ids, source):
-            if action(bus, letter, by=actor):
-                count, result = count + 1, letter.result
-                if as_json:
-                    print_json({"id": result.id, "name": result.name, "source": result.source, done: True})
-                else:
-                    click.echo(safe(f"{done.capitalize()} {result.id} ({result.name})."))
+    with Client(url, namespace) as client:
+        events = client.run(action, ids=[*ids], all=everything, source=source)["events"]
+    for event in events:
+        if as_json:
+            print_json(event | {done: True})
+        else:
+            click.echo(safe(f"{done.capitalize()} {event['id']} ({event['name']})."))
     if everything:
-        note(f"{count:,} {done}." if count else "There are no dead letters.")
+        note(f"{len(events):,} {done}." if events else "There are no dead letters.")
+    _refuse_missing(ids, events)
 
 
-def _refuse_shared_ids(bus: Bus, ids: set[str]) -> None:
-    """Each agent chooses its own ids, so another's dead letter may have the same one."""
-    sources: dict[str, str | None] = {}
-    for result in (letter.result for letter in dead_letters.dead_letters(bus)):
-        if result.id in ids and sources.setdefault(result.id, result.source) != result.source:
-            raise ConfigError(
-                f"Several agents have a dead letter with the id {result.id}. Name one with --source."
-            )
-
-
-def _chosen(bus: Bus, ids: Sequence[str], source: str | None) -> Iterator[DeadLetter]:
-    """Those with one of the ids, or all. An id that has none is an error, but only after the others."""
-    wanted, missing = set(ids), dict.fromkeys(ids)
-    for letter in dead_letters.dead_letters(bus):
-        if (not wanted or letter.result.id in wanted) and source in (None, letter.result.source):
-            missing.pop(letter.result.id, None)
-            yield letter
-    if missing:
-        raise ConfigError(f"No dead letter has the id {', '.join(missing)}. `hookbus dlq list` shows them.")
+def _refuse_missing(ids: Sequence[str], events: Iterable[dict[str, Any]]) -> None:
+    found = {event["id"] for event in events}
+    if missing := ", ".join(each for each in dict.fromkeys(ids) if each not in found):
+        raise NotFoundError(f"No dead letter has the id {missing}. `hookbus dlq list` shows them.")

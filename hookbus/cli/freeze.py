@@ -6,18 +6,17 @@ import shlex
 
 import click
 
-from hookbus.bus import freezes
-from hookbus.bus.acts import local_actor
-from hookbus.bus.bus import Bus
-from hookbus.bus.fleet import live_workers
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import client_options, json_option
 from hookbus.cli.output import note, print_json, safe
+from hookbus.operations import freezes
+from hookbus.operations.client import Client
+from hookbus.operations.operation import ConflictError
 
 
 @click.command()
 @click.argument("source", required=False)
 @click.option("--reason", metavar="TEXT", help="What the blocked agent reads.")
-@bus_options
+@client_options
 @json_option
 def freeze(
     source: str | None, reason: str | None, url: str | None, namespace: str | None, as_json: bool
@@ -31,19 +30,20 @@ def freeze(
       hookbus freeze billing-agent --reason "Refunds are paused"
       hookbus freeze
     """
-    with Bus(url, namespace) as bus:
-        frozen = freezes.freeze(bus, source, by=local_actor(), reason=reason)
-        if not live_workers(bus):  # after a slip in the address, the real agents would go on
-            note(f"Warning: no worker serves the namespace {bus.namespace}. Check --url and --namespace.")
+    with Client(url, namespace) as client:
+        frozen = client.run(freezes.freeze, source=source, reason=reason)
+    if frozen.pop("workers", None) == 0:  # after a slip in the address, the real agents would go on
+        which = f"the namespace {client.bus.namespace}" if client.bus else "this gateway's bus"
+        note(f"Warning: no worker serves {which}. Check --url and --namespace.")
     if as_json:
-        print_json(frozen._asdict() | {"frozen": True})
+        print_json(frozen | {"frozen": True})
     else:
         click.echo(safe(f"{_who_is(source)} frozen. `{_unfreeze_command(source)}` lifts that."))
 
 
 @click.command()
 @click.argument("source", required=False)
-@bus_options
+@client_options
 @json_option
 def unfreeze(source: str | None, url: str | None, namespace: str | None, as_json: bool) -> None:
     """Lift the freeze of the agent SOURCE, or the one of all agents. Other freezes stay.
@@ -52,16 +52,21 @@ def unfreeze(source: str | None, url: str | None, namespace: str | None, as_json
     Example:
       hookbus unfreeze billing-agent
     """
-    with Bus(url, namespace) as bus:
-        was_frozen, remaining = freezes.unfreeze(bus, source, by=local_actor()), freezes.freezes(bus)
+    with Client(url, namespace) as client:
+        try:
+            client.run(freezes.unfreeze, source=source)
+            was_frozen = True
+        except ConflictError:
+            was_frozen = False
+        remaining = [each["source"] for each in client.run(freezes.list_freezes)["freezes"]]
     if as_json:
-        still = any(each.source in (None, source) for each in remaining)
+        still = any(each in (None, source) for each in remaining)
         print_json({"source": source, "lifted": was_frozen, "frozen": still})
     else:
         which = "the freeze of " + ("all agents" if source is None else source)
         click.echo(safe(f"Lifted {which}." if was_frozen else f"Nothing to lift: {which} is not in force."))
     for each in remaining:
-        note(f"{_who_is(each.source)} still frozen. `{_unfreeze_command(each.source)}` lifts that.")
+        note(f"{_who_is(each)} still frozen. `{_unfreeze_command(each)}` lifts that.")
 
 
 def _who_is(source: str | None) -> str:

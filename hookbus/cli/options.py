@@ -37,11 +37,18 @@ def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], F
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
-def bus_options(command: Function) -> Function:
+def bus_options(command: Function, url_help: str = "The bus.") -> Function:
     """Gives the command `url` and `namespace`, each None unless it was set."""
-    url = setting("--url", metavar="URL", callback=_remember, help="The bus. Left out: that of `hookbus up`.")
+    url = setting(
+        "--url", metavar="URL", callback=_remember, help=f"{url_help} Left out: that of `hookbus up`."
+    )
     namespace = setting("--namespace", metavar="NAME", help="Which bus on that server. Left out: default.")
     return url(namespace(command))
+
+
+def client_options(command: Function) -> Function:
+    """The same, for a command that runs operations with a `Client`."""
+    return bus_options(command, "The bus, or a gateway with HOOKBUS_TOKEN.")
 
 
 def unused_bus_options(command: Function) -> Function:

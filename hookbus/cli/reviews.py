@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from hookbus.bus.acts import local_actor
-from hookbus.bus.bus import Bus
-from hookbus.bus.reviews import Review, ReviewError, decide, find_review, waiting_reviews
-from hookbus.cli.listing import brief, fields_of, local_time, print_fields
-from hookbus.cli.options import Function, bus_options, json_option
-from hookbus.cli.output import note, print_json, print_table, safe
+from hookbus.chain.result import Result
+from hookbus.cli.listing import RunningTable, brief, fields_of, local_time, print_fields
+from hookbus.cli.options import DURATION, Function, client_options, json_option
+from hookbus.cli.output import note, print_json, safe, some
+from hookbus.operations import reviews as operations
+from hookbus.operations.client import Client
+from hookbus.operations.operation import Answer, ConflictError, Operation
 from hookbus.text.durations import format_duration
 from hookbus.text.printable import to_json
 
@@ -20,7 +22,7 @@ _OF_THE_CALL = ("name", "source", "session", "labels", "trace", "data", "data (c
 
 @click.group()
 def reviews() -> None:
-    """List and decide the calls that a hook in `mode: review` holds for a person.
+    """List and decide the calls that a hook in `mode: review` or `mode: ask` holds for a person.
 
     \b
     Example:
@@ -28,38 +30,50 @@ def reviews() -> None:
     """
 
 
+def _filters(command: Function) -> Function:
+    source = click.option("--source", metavar="NAME", help="Only this agent's.")
+    hook = click.option("--hook", metavar="NAME", help="Only those that this hook asks for.")
+    return source(hook(client_options(json_option(command))))
+
+
 @reviews.command("list")
-@bus_options
-@json_option
-def list_(url: str | None, namespace: str | None, as_json: bool) -> None:
+@click.option("--mine", is_flag=True, help="Only those that your token may decide.")
+@click.option("--decided", is_flag=True, help="The latest that were decided, newest first.")
+@_filters
+def list_(url: str | None, namespace: str | None, as_json: bool, **filters: Any) -> None:
     """Show the reviews that wait. Those that lapse first come first.
 
     \b
     Example:
-      hookbus reviews list --json
+      hookbus reviews list --source billing-agent
     """
-    with Bus(url, namespace) as bus:
-        waiting, now = waiting_reviews(bus), bus.now()
-    if as_json:
-        for review in waiting:
-            print_json(review.to_dict())
-    elif waiting:
-        rows = [_row(review, now) for review in waiting]
-        print_table(("review", "waiting", "source", "name", "asked by", "data"), rows)
+    are_decided = filters["decided"]
+    table = RunningTable(
+        "review", "decision" if are_decided else "waiting", "source", "name", "asked by", "data"
+    )
+    with Client(url, namespace) as client:
+        for page in client.pages(operations.list_reviews, **filters):
+            if as_json:
+                for review in page["reviews"]:
+                    print_json(review)
+            else:
+                table.add(_row(review, page["now"]) for review in page["reviews"])
+    if table.is_empty and not as_json:
+        note("No review was decided lately." if are_decided else "No review is waiting.")
+    elif not (as_json or are_decided):
         note("`hookbus reviews show ID` shows the whole call; `approve ID` and `reject ID` decide it.")
-    else:
-        note("No review is waiting.")
 
 
-def _row(review: Review, now: float) -> tuple[object, ...]:
-    call, waited = review.call, format_duration(max(round(now - review.asked_at), 1))
-    data = call and brief(to_json(call.data))
-    return review.id, waited, call and call.source, call and call.name, ", ".join(review.asking), data
+def _row(review: Answer, now: float) -> tuple[object, ...]:
+    waited = format_duration(max(round(now - review["asked_at"]), 1))
+    state = f"{review['review']} by {review['decided_by']}" if review["decided_by"] else waited
+    call = review.get("source"), review.get("name"), ", ".join(review["asking"])
+    return review["review_id"], state, *call, brief(to_json(review.get("data")))
 
 
 @reviews.command()
 @click.argument("review_id", metavar="ID")
-@bus_options
+@client_options
 @json_option
 def show(review_id: str, url: str | None, namespace: str | None, as_json: bool) -> None:
     """Show a review's whole call, with secrets masked, and the decision if there is one.
@@ -68,64 +82,100 @@ def show(review_id: str, url: str | None, namespace: str | None, as_json: bool) 
     Example:
       hookbus reviews show 5f0c2e9a41b7d683
     """
-    with Bus(url, namespace) as bus:
-        review = find_review(bus, review_id)
-    if review is None:
-        raise ReviewError(f"There is no review {review_id!r}. `hookbus reviews list` shows those that wait.")
+    with Client(url, namespace) as client:
+        review = client.run(operations.show_review, review_id=review_id)
     if as_json:
-        print_json(review.to_dict())
+        print_json(review)
         return
-    of_call = fields_of(review.call) if review.call else {}
+    of_call = fields_of(Result.from_dict(review)) if "id" in review else {}
     print_fields(
         {
-            "review": review.id,
-            "status": review.state,
-            "asked": local_time(review.asked_at),
-            "asked by": [f"{hook}: {why}" if why else hook for hook, why in review.asking.items()],
-            "lapses": local_time(review.lapses_at),
-            "decided": review.decided_at and f"{local_time(review.decided_at)} by {review.decided_by}",
-            "note": review.note,
+            "review": review["review_id"],
+            "status": review["review"],
+            "asked": local_time(review["asked_at"]),
+            "asked by": [f"{hook}: {why}" if why else hook for hook, why in review["asking"].items()],
+            "reviewers": operations.describe_reviewers(review["reviewers"]),
+            "approved": [f"for {hook} by {name}" for hook, name in review["signed"].items()],
+            "lapses": local_time(review["lapses_at"]),
+            "decided": review["decided_at"]
+            and f"{local_time(review['decided_at'])} by {review['decided_by']}",
+            "note": review["note"],
+            "used": review["used_at"] and f"{local_time(review['used_at'])} by the event {review['used_as']}",
             **{name: of_call.get(name) for name in _OF_THE_CALL},
         }
     )
 
 
 def _decision_options(command: Function) -> Function:
-    with_note = click.option("--note", "words", metavar="TEXT", help="A note that the agent reads.")
-    return click.argument("review_id", metavar="ID")(with_note(bus_options(json_option(command))))
+    words = click.option("--note", "words", metavar="TEXT", help="A note that the agent reads.")
+    everything = click.option(
+        "--all", "everything", is_flag=True, help="All that wait, and are yours to decide."
+    )
+    return click.argument("ids", metavar="[ID]...", nargs=-1)(words(everything(_filters(command))))
 
 
 @reviews.command()
+@click.option("--for", "seconds", type=DURATION, help="Let it through any number of times, for this long.")
 @_decision_options
 def approve(**options: Any) -> None:
-    """Let that exact call through, once. Every other hook still judges it.
+    """Let that call through, once or --for a while. Every other hook still judges it.
 
     \b
-    Example:
+    Examples:
       hookbus reviews approve 5f0c2e9a41b7d683
+      hookbus reviews approve 5f0c2e9a41b7d683 --for 1h
     """
-    _decide(approve=True, **options)
+    _decide(operations.approve_review, operations.approve_reviews, "approved", **options)
 
 
 @reviews.command()
 @_decision_options
 def reject(**options: Any) -> None:
-    """Block that call until its review lapses.
+    """Block that call until its review lapses. This also withdraws an approval that was given --for a while.
 
     \b
-    Example:
+    Examples:
       hookbus reviews reject 5f0c2e9a41b7d683 --note "Offer a voucher instead"
+      hookbus reviews reject --all --source load-test
     """
-    _decide(approve=False, **options)
+    _decide(operations.reject_review, operations.reject_reviews, "rejected", **options)
 
 
 def _decide(
-    review_id: str, approve: bool, words: str | None, url: str | None, namespace: str | None, as_json: bool
+    one: Operation[...],
+    many: Operation[...],
+    done: str,
+    ids: Sequence[str],
+    everything: bool,
+    source: str | None,
+    hook: str | None,
+    words: str | None,
+    url: str | None,
+    namespace: str | None,
+    as_json: bool,
+    **terms: float | None,
 ) -> None:
-    with Bus(url, namespace) as bus:
-        review = decide(bus, review_id, approve=approve, by=local_actor(), note=words)
+    if bool(ids) == everything or (ids and (source or hook)):
+        raise click.UsageError("Give either the reviews' ids, or --all with any --source and --hook.")
+    with Client(url, namespace) as client:
+        if len(ids) == 1:
+            answer = client.run(one, review_id=ids[0], note=words, **terms)
+        else:
+            answer = client.run(
+                many, ids=[*ids], all=everything, source=source, hook=hook, note=words, **terms
+            )
+    period = f" for {format_duration(seconds)}" if (seconds := terms.get("seconds")) else ""
     if as_json:
-        print_json(review.to_dict())
+        print_json(answer)
+    elif len(ids) == 1:
+        whose = answer.get("source") or "an unnamed agent"
+        click.echo(safe(f"{done.capitalize()} {ids[0]}{period}: {answer.get('name')} from {whose}."))
     else:
-        what = f": {review.call.name} from {review.call.source or 'an unnamed agent'}" if review.call else ""
-        click.echo(safe(f"{'Approved' if approve else 'Rejected'} {review.id}{what}."))
+        click.echo(f"{done.capitalize()} {some(answer['count'], 'review')}{period}.")
+    if len(ids) == 1 and answer["review"] == "pending":
+        others = {hook: rule for hook, rule in answer["reviewers"].items() if hook not in answer["signed"]}
+        note(f"It still waits for other reviewers: {operations.describe_reviewers(others)}.")
+    elif unfinished := answer.get("waiting_for_others"):
+        note(f"Other reviewers have yet to approve {len(unfinished):,} of them.")
+    if len(ids) > 1 and (late := [each for each in ids if each not in answer["ids"]]):
+        raise ConflictError(f"These were decided already, or have lapsed: {', '.join(late)}.")

@@ -7,8 +7,9 @@ from datetime import datetime
 
 import click
 
+from hookbus.access.roles import ROLES, Role
 from hookbus.access.sign_in import LINK_MINUTES, LOCAL_ADMIN, sign_in_link
-from hookbus.access.tokens import ROLES, Role, create_token, find_token, list_tokens, revoke_tokens
+from hookbus.access.tokens import create_token, find_token, list_tokens, revoke_tokens
 from hookbus.access.up_file import gateway_of_up
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus

@@ -3,26 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from hookbus.access.tokens import ANONYMOUS, Role, Token, digest_of
+from hookbus.access.roles import ROLES_FOR, Need
+from hookbus.access.tokens import ANONYMOUS, Token, digest_of
 from hookbus.gateway.answers import JSON, MSGPACK, Refusal
 from hookbus.gateway.known_tokens import KnownTokens
 from hookbus.gateway.settings import is_loopback
-
-# What a route asks for. Under --allow-anonymous, a local program with no token is a "publisher" too.
-Need = Literal["nobody", "publisher", "any token", "reviewer", "admin"]
-
-# A reviewer cannot publish, so that no token but an admin's can approve a call of its own.
-ROLES_FOR: dict[Need, tuple[Role, ...]] = {
-    "publisher": ("agent", "admin"),
-    "any token": ("agent", "reviewer", "admin"),
-    "reviewer": ("reviewer", "admin"),
-    "admin": ("admin",),
-}
 
 NOBODY = Token(digest="", name=ANONYMOUS, role="agent", labels={}, created_at=0, created_by="")
 

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from hookbus.bus.reviews import ReviewError
 from hookbus.bus.values import OverLimitError, pack
 from hookbus.errors import ConfigError, HookbusError, InvalidEventError, SetupError, UnavailableError
+from hookbus.operations.operation import ConflictError, ForbiddenError, NotFoundError
 from hookbus.producer.transport import ExpiredError, RefusedError
 from hookbus.text.printable import to_json
 
@@ -22,6 +23,9 @@ _STATUS_CODES: dict[type[HookbusError], int] = {
     OverLimitError: 413,
     InvalidEventError: 400,
     ConfigError: 400,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
     ReviewError: 409,
     RefusedError: 409,
     ExpiredError: 504,

@@ -20,21 +20,11 @@ from hookbus.errors import HookbusError
 from hookbus.gateway.access import Gatekeeper, media_type
 from hookbus.gateway.allowances import Allowances, Hold
 from hookbus.gateway.answers import Answer, Refusal, as_refusal, refusal_answer
-from hookbus.gateway.bodies import checked, parse_body, read_body
+from hookbus.gateway.bodies import checked, checked_query, parse_body, read_body
 from hookbus.gateway.console import routes as console
 from hookbus.gateway.known_tokens import KnownTokens
 from hookbus.gateway.review_watch import ReviewWatch
-from hookbus.gateway.routes import (
-    acts,
-    dead_letters,
-    exchange,
-    freezes,
-    hooks,
-    metrics,
-    publishing,
-    reviews,
-    service,
-)
+from hookbus.gateway.routes import exchange, hooks, metrics, operations, publishing, service
 from hookbus.gateway.routing import Call, Route, wanted_type
 from hookbus.gateway.settings import Settings
 from hookbus.producer.async_producer import AsyncProducer
@@ -44,10 +34,7 @@ ROUTES = (
     *publishing.routes,
     *exchange.routes,
     *hooks.routes,
-    *reviews.routes,
-    *freezes.routes,
-    *dead_letters.routes,
-    *acts.routes,
+    *operations.routes,
     *metrics.routes,
     *service.routes,
     *console.routes,
@@ -69,7 +56,9 @@ class Gateway:
         self.is_stopping = False
         self._allowances = Allowances(settings)
         # Agents can keep the loop's own threads busy, and a freeze must not queue behind them.
-        self._threads = {role: ThreadPoolExecutor(8, f"hookbus-{role}") for role in ("reviewer", "admin")}
+        self._threads = {
+            role: ThreadPoolExecutor(8, f"hookbus-{role}") for role in ("viewer", "reviewer", "admin")
+        }
         self._plain = {(each.method, each.path): each for each in self.routes if "{" not in each.path}
         self._patterns = [(each.pattern, each) for each in self.routes]
 
@@ -130,7 +119,7 @@ class Gateway:
 
     async def _respond(self, route: Route, call: Call, arguments: dict[str, Any]) -> Response:
         if route.query:
-            arguments["query"] = checked(route.query, dict(call.request.query_params), "The query")
+            arguments["query"] = checked_query(route.query, call.request.query_params)
         elif route.body and call.request.scope["query_string"]:  # or /api/freeze?source=a would freeze all
             raise Refusal(400, "This route takes no query. Put its fields in the body.")
         if route.body:
@@ -141,7 +130,9 @@ class Gateway:
             answer = await route.function(call, **arguments)
         else:
             work = partial(route.function, call, **arguments)
-            answer = await asyncio.get_running_loop().run_in_executor(self._threads.get(route.need), work)
+            answer = await asyncio.get_running_loop().run_in_executor(
+                self._threads.get(call.token.role), work
+            )
         return answer if isinstance(answer, Response) else Answer(answer, 200, call.media_type)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import math
 import re
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 
 from hookbus.bus.limits import format_bytes
@@ -69,6 +70,16 @@ def checked(model: type[Model], fields: Any, what: str = "The body") -> Model:
     except ValidationError as error:
         problems = error.errors(include_url=False, include_input=False)[:5]
         raise Refusal(400, " ".join(_in_words(problem, model, what) for problem in problems)) from None
+
+
+def checked_query(model: type[Model], query: QueryParams) -> Model:
+    """A list is given by repeating its name."""
+    fields: dict[str, Any] = dict(query)
+    for name in fields.keys() & model.model_fields.keys():
+        annotation = model.model_fields[name].annotation
+        if list in map(get_origin, (annotation, *get_args(annotation))):
+            fields[name] = query.getlist(name)
+    return checked(model, fields, "The query")
 
 
 def _in_words(problem: ErrorDetails, model: type[BaseModel], what: str) -> str:

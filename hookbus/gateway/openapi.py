@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from hookbus.gateway.access import ROLES_FOR
+from hookbus.access.roles import ROLES_FOR
 from hookbus.gateway.answers import JSON
 from hookbus.gateway.routing import Route
 from hookbus.gateway.shapes import BlockingError, Error

@@ -25,10 +25,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 from starlette.requests import Request
 
+from hookbus.access.roles import Need
 from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
 from hookbus.errors import UnavailableError
-from hookbus.gateway.access import Need
 from hookbus.gateway.allowances import Allowance, Hold
 from hookbus.gateway.answers import JSON, MSGPACK
 

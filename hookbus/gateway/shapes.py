@@ -23,10 +23,6 @@ class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Page(Query):
-    limit: int = Field(100, ge=1, le=1000, description="The most items to give.")
-
-
 class Done(BaseModel):
     success: Literal[True]
 

@@ -9,6 +9,7 @@ from typing import get_args
 import click
 from pydantic import BaseModel
 
+from hookbus.access.roles import ROLES_FOR
 from hookbus.bus.bus import Bus
 from hookbus.bus.limits import Limits
 from hookbus.chain.result import Outcome, ReviewState, Status
@@ -105,7 +106,9 @@ def _routes():
                 yield f"page {route.path}"
             continue
         name = f"{route.method} {route.path}"
-        yield line(name, f"for {route.need}")
+        takes = set(ROLES_FOR.get(route.need, ()))  # a route that takes more roles breaks nobody
+        needs = [need for need, roles in ROLES_FOR.items() if takes.issuperset(roles)] or [route.need]
+        yield line(name, *(f"for {need}" for need in needs))
         for part in ("query", "body", "answer"):
             yield from _model_fields(f"{name} > {part} ", getattr(route, part), is_input=part != "answer")
 

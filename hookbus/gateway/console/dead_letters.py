@@ -28,8 +28,7 @@ def listing(visit: Visit) -> Response:
 
 @pages.add("POST", f"{_LIST}/retry", "admin")
 def retry_all(visit: Visit) -> Response:
-    for letter in dead_letters.dead_letters(visit.bus):
-        dead_letters.retry(visit.bus, letter, by=visit.actor)
+    dead_letters.retry(visit.bus, *dead_letters.dead_letters(visit.bus), by=visit.actor)
     return redirect(url(_LIST, done="retry-all"))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pydantic import Field
 from starlette.responses import Response
 
 from hookbus.bus.acts import latest_acts
@@ -9,7 +10,7 @@ from hookbus.bus.fleet import live_workers
 from hookbus.gateway.bodies import checked
 from hookbus.gateway.console.overview import WINDOWS, window_of
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.gateway.routes.acts import Earlier
+from hookbus.gateway.shapes import Query
 from hookbus.monitoring.metrics import HandlerCounts, read_recent
 from hookbus.monitoring.risks import find_risks
 from hookbus.monitoring.status import read_status
@@ -36,7 +37,12 @@ def workers(visit: Visit) -> Response:
     return visit.page("workers.html", status=status, risks=risks)
 
 
-@pages.add("GET", "/console/activity", "admin")
+class Earlier(Query):
+    limit: int = Field(100, ge=1, le=1000)
+    before: str | None = Field(None, pattern=r"^[1-9][0-9]{0,14}-[0-9]{1,15}$")
+
+
+@pages.add("GET", "/console/activity", "auditor")
 def activity(visit: Visit) -> Response:
     query = checked(Earlier, visit.query, "The query")
     acts = latest_acts(visit.bus, query.limit + 1, query.before)

@@ -20,6 +20,7 @@ from urllib.parse import parse_qsl, quote
 
 from starlette.responses import Response
 
+from hookbus.access.roles import ROLES_FOR, Need
 from hookbus.access.sign_in import SIGN_IN_PATH, end_session, token_of_pass
 from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
@@ -27,7 +28,6 @@ from hookbus.bus.dead_letters import count_dead_letters
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.freezes import freezes
 from hookbus.bus.reviews import count_waiting_reviews
-from hookbus.gateway.access import ROLES_FOR, Need
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery

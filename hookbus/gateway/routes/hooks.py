@@ -64,6 +64,7 @@ class RunningHandler(BaseModel):
     on_error: str
     timeout: float | None
     matcher: str
+    can_stop: bool = Field(True, description="Whether it can stop an event.")
     registered: bool = Field(description="It was added over HTTP, and can be removed that way.")
     workers: int = Field(description="How many live workers run it.")
 

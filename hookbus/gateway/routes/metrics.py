@@ -12,7 +12,7 @@ routes = Routes("Service")
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
-@routes.add("GET", "/metrics", "reviewer", answer="text/plain")
+@routes.add("GET", "/metrics", "viewer", answer="text/plain")
 def metrics(call: Call) -> Response:
     """The whole bus's metrics, for Prometheus.
 

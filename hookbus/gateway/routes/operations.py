@@ -1,0 +1,155 @@
+"""A route for each operation in hookbus.operations, with the shapes of their answers for OpenAPI."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Iterator
+from functools import wraps
+from importlib import import_module
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic import BaseModel, Field, create_model
+
+import hookbus.operations
+from hookbus.gateway.routing import Call, Route
+from hookbus.gateway.shapes import Body, Done, Query, Result, Time
+from hookbus.operations.operation import Actor, Operation
+
+
+class Review(Result):
+    """A call under review. Secrets are masked, and so is personal data unless you may decide it."""
+
+    asked_at: Time
+    lapses_at: Time
+    decided_at: Time | None
+    note: str | None
+    asking: dict[str, str] = Field(description="The handlers that ask for the review, and why.")
+    reviewers: dict[str, Any] = Field(description="By handler, what the deciding token must match.")
+    signed: dict[str, str] = Field(description="By such a handler, who has approved for it.")
+    repeats: bool = Field(description="The approval is good any number of times, until `lapses_at`.")
+    used_at: Time | None = Field(description="When the approval last let the call through.")
+    used_as: str | None = Field(description="The id of the event that it then let through.")
+    may_decide: bool
+
+
+class OneReview(Review, Done):
+    pass
+
+
+class Reviews(Done):
+    count: int = Field(description="How many wait in all.")
+    reviews: list[Review]
+    more: bool = Field(description="Whether others follow these.")
+    now: Time
+
+
+class Decided(Done):
+    count: int
+    ids: list[str] = Field(description="The reviews that could still be decided.")
+    waiting_for_others: list[str] = Field(description="Those of them that another team has yet to approve.")
+
+
+class Freeze(BaseModel):
+    source: str | None = Field(description="Null for all agents.")
+    by: str
+    at: Time
+    reason: str | None
+
+
+class Frozen(Freeze, Done):
+    workers: int = Field(description="How many live workers enforce it.")
+
+
+class Freezes(Done):
+    freezes: list[Freeze]
+
+
+class Attempt(BaseModel):
+    at: str = Field(description="ISO 8601.")
+    handler: str | None = None
+    error: str
+
+
+class DeadLetter(Result):
+    """All of it is masked. The event itself never leaves Redis."""
+
+    attempts: list[Attempt]
+    failed_at: Time
+
+
+class DeadLetters(Done):
+    dead_letters: list[DeadLetter]
+    more: bool = Field(description="Whether others follow these.")
+
+
+class Taken(Done):
+    count: int = Field(description="How many dead letters were taken.")
+    events: list[dict[str, str | None]] = Field(description="The `id`, `name` and `source` of each.")
+
+
+class Act(BaseModel):
+    id: str
+    at: Time
+    actor: str = Field(description="A token's name, or the account and machine of a command.")
+    action: str
+    details: dict[str, Any]
+
+
+class Acts(Done):
+    acts: list[Act]
+
+
+_ANSWERS: dict[type[BaseModel], tuple[str, ...]] = {
+    Reviews: ("list_reviews",),
+    OneReview: ("show_review", "approve_review", "reject_review"),
+    Decided: ("approve_reviews", "reject_reviews"),
+    Freezes: ("list_freezes",),
+    Frozen: ("freeze",),
+    DeadLetters: ("list_dead_letters",),
+    Taken: ("retry_dead_letter", "drop_dead_letter", "retry_dead_letters", "drop_dead_letters"),
+    Acts: ("list_acts",),
+}
+
+
+def _operations() -> Iterator[tuple[str, Operation[...]]]:
+    for found in pkgutil.iter_modules(hookbus.operations.__path__):
+        module = import_module(f"hookbus.operations.{found.name}")
+        for each in vars(module).values():
+            if isinstance(each, Operation) and each.function.__module__ == module.__name__:
+                yield found.name.replace("_", " ").capitalize(), each
+
+
+def _route(tag: str, operation: Operation[...]) -> Route:
+    @wraps(operation.function)
+    def serve(call: Call, body: Any = (), query: Any = (), **parts: str) -> dict[str, Any]:
+        keywords = dict(body or query) | parts
+        return {"success": True} | operation(call.bus, Actor.of(call.token), **keywords)
+
+    name = operation.function.__name__
+    _, _, *keywords = signature(operation.function, eval_str=True).parameters.values()
+    fields: Any = {each.name: _field(each) for each in keywords if f"{{{each.name}}}" not in operation.path}
+    title = name.title().replace("_", "")
+    model = create_model(title, __base__=Body if operation.has_body else Query, **fields)
+    return Route(
+        method=operation.method,
+        path=operation.path,
+        need=operation.need,
+        function=serve,
+        tag=tag,
+        body=model if operation.has_body else None,
+        query=model if fields and not operation.has_body else None,
+        answer=next((shape for shape, names in _ANSWERS.items() if name in names), Done),
+        codes={**operation.codes},
+    )
+
+
+def _field(keyword: Parameter) -> tuple[Any, Any]:
+    default = ... if keyword.default is Parameter.empty else keyword.default
+    if get_origin(keyword.annotation) is not Annotated:
+        return keyword.annotation, default
+    kind, about = get_args(keyword.annotation)
+    return kind, Field(default, description=about.description, **about.bounds)
+
+
+routes = [_route(tag, operation) for tag, operation in _operations()]

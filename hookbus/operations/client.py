@@ -1,0 +1,112 @@
+"""Runs operations for a command: on Redis itself, or through a gateway with HOOKBUS_TOKEN."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import count
+from time import monotonic
+from typing import Any, Self
+from urllib.parse import parse_qsl, quote, urlencode
+
+from hookbus.bus.acts import local_actor
+from hookbus.bus.address import default_url, is_gateway
+from hookbus.bus.bus import Bus
+from hookbus.errors import AccessError, ConfigError, HookbusError, SetupError, UnavailableError
+from hookbus.network.http import HttpConnection, Server, is_one_word
+from hookbus.operations.operation import (
+    Actor,
+    Answer,
+    ConflictError,
+    Keywords,
+    NotFoundError,
+    Operation,
+)
+
+_SECONDS, _LARGEST_ANSWER, _PAGE = 120, 1 << 30, 200
+_ERRORS: dict[int, type[HookbusError]] = {
+    400: ConfigError,
+    401: AccessError,
+    403: AccessError,
+    404: NotFoundError,
+    409: ConflictError,
+    413: ConfigError,
+}
+
+
+class Client:
+    """`with Client(url, namespace) as client: client.run(freeze, source="billing-agent")`."""
+
+    def __init__(self, url: str | None, namespace: str | None) -> None:
+        url = default_url(url)
+        self._target = _Gateway(url) if is_gateway(url) else Bus(url, namespace)
+
+    @property
+    def bus(self) -> Bus | None:
+        """None through a gateway."""
+        return self._target if isinstance(self._target, Bus) else None
+
+    def run(
+        self, operation: Operation[Keywords], *args: Keywords.args, **keywords: Keywords.kwargs
+    ) -> Answer:
+        if isinstance(self._target, Bus):
+            return operation(self._target, Actor(local_actor()), *args, **keywords)
+        return self._target.run(operation, keywords)
+
+    def pages(self, operation: Operation[...], **keywords: Any) -> Iterator[Answer]:
+        """Every answer of an operation that takes `limit` and `offset`, and says whether there are `more`."""
+        for offset in count(0, _PAGE):
+            yield (page := self.run(operation, limit=_PAGE, offset=offset, **keywords))
+            if not page["more"]:
+                return
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._target.close()
+
+
+class _Gateway:
+    def __init__(self, url: str) -> None:
+        address, _, query = url.partition("?")
+        options = dict(parse_qsl(query))
+        self._server = Server(address, options.pop("ssl_ca_certs", None))
+        if options:
+            raise ConfigError("A gateway's URL takes one option, ssl_ca_certs.")
+        if not is_one_word(token := os.environ.get("HOOKBUS_TOKEN", "").strip()):
+            raise ConfigError("HOOKBUS_TOKEN is malformed. Set it just as `hookbus token create` printed it.")
+        self._headers = {"Content-Type": "application/json"}
+        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        self._connection = HttpConnection(self._server)
+        self.close: Callable[[], None] = self._connection.close
+
+    def run(self, operation: Operation[...], keywords: dict[str, Any]) -> Answer:
+        given = {name: value for name, value in keywords.items() if value is not None}
+        path = re.sub(
+            r"{(\w+)}", lambda part: quote(given.pop(part[1]), "", errors="replace"), operation.path
+        )
+        if given and not operation.has_body:
+            path += "?" + urlencode(given, doseq=True, errors="replace")
+        body = json.dumps(given).encode() if operation.has_body else b""
+        where, deadline = f"the gateway at {self._server.url}", monotonic() + _SECONDS
+        try:
+            code, text = self._connection.request(
+                operation.method, path, self._headers, body, deadline, _LARGEST_ANSWER
+            )
+        except OSError as error:
+            cause = error.strerror or str(error) or "it did not answer in time"
+            raise UnavailableError(f"Cannot reach {where}: {cause}. Check that it runs, and --url.") from None
+        except ValueError:
+            raise SetupError(f"The answer of {where} is not HTTP. Check --url.") from None
+        try:
+            answer: Answer = json.loads(text)
+            is_done = answer.pop("success")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            problem = f"Something else answered {code} in the place of {where}. Check --url, and any proxy."
+            raise UnavailableError(problem) from None
+        if not is_done:
+            raise _ERRORS.get(code, UnavailableError)(answer.get("error"))
+        return answer
