@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import queue
@@ -44,6 +45,7 @@ class LogWriter(logging.Handler):
         self._waiting: queue.SimpleQueue[bytes | threading.Event] = queue.SimpleQueue()
         self._counting = threading.RLock()  # a signal handler may log
         self._waiting_bytes = self._lost = 0
+        self._is_mid_line = False  # a disk can fill up within a line, which must not spoil the next
         start_thread(self._keep_writing)
 
     def msg(self, text: str) -> None:
@@ -86,9 +88,11 @@ class LogWriter(logging.Handler):
 
     def _write(self, line: bytes) -> bool:
         """Past the stream's buffer, whose lock a stuck write would hold against `print` and against exit."""
+        rest = b"\n" + line if self._is_mid_line else line
         try:
-            while line and self._stream:
-                line = line[os.write(self._stream.fileno(), line) :]
+            while rest and self._stream:
+                rest = rest[os.write(self._stream.fileno(), rest) :]
+                self._is_mid_line = bool(rest)
         except (OSError, ValueError):
             return False
         return True
@@ -104,15 +108,9 @@ def configure_logging(level: str = "info") -> None:
     threshold = getattr(logging, level.upper())
     for_people = sys.stderr is not None and sys.stderr.isatty()
     stamp = structlog.processors.TimeStamper("%H:%M:%S" if for_people else "iso", utc=not for_people)
-    steps: list[Any] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.processors.add_log_level,
-        stamp,
-        structlog.processors.format_exc_info,
-        _name_the_event,
-        _mask,
-        _as_text if for_people else _as_json,
-    ]
+    render = _as_text if for_people else _as_json
+    steps: list[Any] = [structlog.contextvars.merge_contextvars, structlog.processors.add_log_level, stamp]
+    steps.append(functools.partial(_make_line, render))
     writer = LogWriter(sys.stderr)
     structlog.configure(
         steps,
@@ -131,7 +129,16 @@ def configure_logging(level: str = "info") -> None:
     threading.excepthook = lambda failure: die_of(failure.exc_value)
 
 
-def _name_the_event(logger: object, method: str, line: EventDict) -> EventDict:
+def _make_line(render: Callable[[EventDict], str], logger: Any, method: str, line: EventDict) -> str:
+    """It runs on the thread that logs, which may be in the middle of a verdict."""
+    start = {name: line[name] for name in ("level", "timestamp")}
+    try:
+        return render(_mask(_name_the_event(structlog.processors.format_exc_info(logger, method, line))))
+    except Exception as error:
+        return render(start | {"message": "A log line could not be made", "error": type(error).__name__})
+
+
+def _name_the_event(line: EventDict) -> EventDict:
     """structlog calls the message `event`. In our lines, that is the event's name."""
     line["message"] = line.pop("event", "")
     if about := in_hand.get():
@@ -141,7 +148,7 @@ def _name_the_event(logger: object, method: str, line: EventDict) -> EventDict:
     return line
 
 
-def _mask(logger: object, method: str, line: EventDict) -> EventDict:
+def _mask(line: EventDict) -> EventDict:
     masked = {}
     for name, value in line.items():
         if name in _UNMASKED or value is None or isinstance(value, (bool, float)):
@@ -162,11 +169,11 @@ def _showable(value: Any, depth: int = 200) -> Any:
     return str(value)
 
 
-def _as_json(logger: object, method: str, line: EventDict) -> str:
+def _as_json(line: EventDict) -> str:
     return to_json(line)
 
 
-def _as_text(logger: object, method: str, line: EventDict) -> str:
+def _as_text(line: EventDict) -> str:
     colour = {"warning": 33, "error": 31, "critical": 31}.get(level := line.pop("level"), 32)
     trace = "".join(f"\n    {safe(each)}" for each in str(line.pop("exception", "")).splitlines())
     start = f"{_paint(line.pop('timestamp'), 2)} {_paint(f'{level:7}', colour)} {safe(line.pop('message'))}"

@@ -6,7 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Mapping
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import structlog
 
@@ -34,6 +34,20 @@ class OtherHooksError(ConfigError):
     """The bus's live workers run another policy."""
 
 
+class _Reply(NamedTuple):
+    """What heartbeat.lua returns."""
+
+    claim: bytes
+    was_live: int
+    has_description: int
+    mask_key: bytes
+    epoch: bytes
+    bus: list[bytes]
+    frozen: list[bytes]
+    registered: list[bytes]
+    has_approvals: int
+
+
 class Heartbeat:
     """A bus has one policy. Workers that run it, in whichever revision, hold the same `claim`, which the bus
     keeps. A worker that finds another claim there has been replaced.
@@ -53,7 +67,7 @@ class Heartbeat:
         self._epoch = b""  # changes when Redis loses its data
         self._stored: dict[str, dict[str, str]] = {}  # the hashes to put back then
         self._freezes = read_freezes({})
-        self.is_replaced = False
+        self._was_away = self.is_replaced = False
         self.has_approvals = threading.Event()
 
     def fresh_snapshot(self) -> PolicySnapshot:
@@ -76,26 +90,25 @@ class Heartbeat:
 
     def join(self, *, replace: bool) -> None:
         """Raises `OtherHooksError` if live workers run another policy, unless it is to `replace` that."""
-        bus = self._bus
+        bus, name = self._bus, self._source.name
         loaded = self._loader.follow(_texts(bus.call(bus.keys, "HGETALL", bus.keys.registered)))
         claim = (bus.call(bus.keys, "GET", bus.keys.hooks_name) or b"").decode()
-        others = [worker for worker in live_workers(bus) if (worker.claim or worker.hooks) == claim]
-        difference = _difference(self._source.name, loaded, others)
+        others = self._others_with(claim)
+        difference = _difference(name, loaded, others)
         if others and not difference:
             self._claim = claim
             self.beat("join")
         elif replace:
-            is_taken = bool(others) and claim == self._source.name
-            self._claim = self._source.name + (f" {loaded.hooks.policy}" if is_taken else "")
+            self._claim = f"{name} {loaded.hooks.policy}" if others and claim == name else name
             self.beat("replace")
         elif not others:
-            self._claim = self._source.name
+            self._claim = name
             self.beat("first")
         if self.is_replaced or (difference and not replace):
             raise OtherHooksError(
                 f"This bus's workers run {difference or 'other hooks'}, and a bus has one policy. Start "
-                f"{self._source.name} with --replace to take over, give it another --namespace, or put both "
-                "policies in one folder."
+                f"{name} with --replace to take over, give it another --namespace, or put both policies in "
+                "one folder."
             )
         self._loader.record_versions()
         start_thread(self._loader.keep_reloading)
@@ -106,68 +119,61 @@ class Heartbeat:
 
     def beat(self, stance: Stance = "stay") -> None:
         with self._lock:
-            bus, asked_at, loaded = self._bus, monotonic(), self._loader.loaded
-            description = ("", "") if loaded is self._described else (loaded.handlers_json, loaded.info_json)
-            counts = (part for counter in self._tally.take().items() for part in counter)
+            asked_at, loaded = monotonic(), self._loader.loaded
             self._swap(loaded)  # before the bus is told that it is in force
-            consumer, about = self._about(loaded)
-            of_bus = (FORMAT_VERSION, len(bus.shards), bus.mask_key, self._epoch)
-            reply = bus.run(
-                _HEARTBEAT, bus.keys, consumer, self._claim, stance, about, *description, *of_bus, *counts
-            )
-            if reply == b"lost":
+            while (reply := self._send(stance, loaded)) == b"lost":
                 self._restore()
-                return self.beat(stance)
             if reply in (b"left", b"refused"):
                 self.is_replaced = reply == b"refused"
-                return None
-            claim, is_described, bus.mask_key, self._epoch, record, frozen, registered, has_approvals = reply
-            self.is_replaced, self._described = (
-                claim.decode() != self._claim,
-                loaded if is_described else None,
-            )
-            bus.adopt(as_dict(record))
-            self._stored = {"bus": _texts(record), "frozen": _texts(frozen), "registered": _texts(registered)}
-            self._freezes = read_freezes(as_dict(frozen))
-            self._swap(self._loader.follow(self._stored["registered"]))
+                return
+            self._obey(_Reply(*reply), loaded, stance)
             self._read_at = asked_at
-            if has_approvals:
-                self.has_approvals.set()
-            return None
+
+    def _send(self, stance: Stance, loaded: LoadedPolicy) -> Any:
+        bus, about = self._bus, self._describe()
+        about.claim, about.policy = self._claim, loaded.hooks.policy
+        about.registered, about.problem = sorted(loaded.registered), self._loader.problem
+        said = {name: value for name, value in vars(about).items() if name != "policy_info"}
+        of_worker = (about.consumer, self._claim, stance, json.dumps({"v": HEARTBEAT_VERSION, **said}))
+        of_policy = ("", "") if loaded is self._described else (loaded.handlers_json, loaded.info_json)
+        of_bus = (FORMAT_VERSION, len(bus.shards), bus.mask_key, self._epoch)
+        counts = (part for counter in self._tally.take().items() for part in counter)
+        return bus.run(_HEARTBEAT, bus.keys, *of_worker, *of_policy, *of_bus, *counts)
+
+    def _obey(self, reply: _Reply, loaded: LoadedPolicy, stance: Stance) -> None:
+        self._was_away |= stance == "stay" and not reply.was_live
+        self._described = loaded if reply.has_description else None
+        self._bus.mask_key, self._epoch = reply.mask_key, reply.epoch
+        self._bus.adopt(as_dict(reply.bus))
+        self._stored = {name: _texts(getattr(reply, name)) for name in ("bus", "frozen", "registered")}
+        self._freezes = read_freezes(as_dict(reply.frozen))
+        self._swap(self._loader.follow(self._stored["registered"]))
+        if reply.has_approvals:
+            self.has_approvals.set()
+        # While it was away, another policy with the same file name may have found the bus unclaimed.
+        others = self._others_with(self._claim) if self._was_away else []
+        self._was_away = any(_difference(self._source.name, loaded, [each]) for each in others)
+        self.is_replaced = self._was_away or reply.claim.decode() != self._claim
+
+    def _others_with(self, claim: str) -> list[WorkerInfo]:
+        own = self._describe().consumer
+        serving = (each for each in live_workers(self._bus) if each.consumer != own)
+        return [each for each in serving if (each.claim or each.hooks) == claim]
 
     def _swap(self, loaded: LoadedPolicy) -> None:
         limits = self._bus.known_limits
         self.snapshot = PolicySnapshot(loaded.hooks, limits, self._freezes, loaded.recorders, loaded.secrets)
 
-    def _about(self, loaded: LoadedPolicy) -> tuple[str, str]:
-        about, problem = self._describe(), self._source.problem
-        about.claim, about.policy, about.registered = (
-            self._claim,
-            loaded.hooks.policy,
-            sorted(loaded.registered),
-        )
-        about.problem = problem and loaded.secrets.text(problem)  # it may quote the policy
-        said = {name: value for name, value in vars(about).items() if name != "policy_info"}
-        return about.consumer, json.dumps({"v": HEARTBEAT_VERSION, **said})
-
     def _restore(self) -> None:
         """Redis has lost its data. Its freezes and registered hooks must not end in silence."""
         bus, stored = self._bus, self._stored
-        put_back: dict[str, list[Any]] = {
+        put_back: dict[str, Any] = {
             "freezes": list(self._freezes),
             "registered": sorted(stored["registered"]),
         }
         counts = json.dumps({"v": HEARTBEAT_VERSION} | {what: len(each) for what, each in put_back.items()})
-        act = (
-            "v",
-            ACT_VERSION,
-            "actor",
-            local_actor(),
-            "action",
-            "restore",
-            "details",
-            act_details(bus, put_back),
-        )
+        who = ("v", ACT_VERSION, "actor", local_actor())
+        act = (*who, "action", "restore", "details", act_details(bus, put_back))
         self._epoch = bus.run(_RESTORE, bus.keys, self._epoch, bus.mask_key, json.dumps(stored), counts, *act)
         self._loader.record_again()
         log.error(
@@ -182,25 +188,23 @@ def _difference(hooks_name: str, loaded: LoadedPolicy, others: list[WorkerInfo])
     name, their_names = loaded.details.info.name, {each.policy_info.name for each in others} - {None}
     if name and their_names:
         return None if name in their_names else f"the policy {their_names.pop()!r}, not {name!r}"
-    own = _own_hooks(json.loads(loaded.handlers_json), list(loaded.registered))
+    own, difference = _own_hooks(json.loads(loaded.handlers_json), list(loaded.registered)), None
     for worker in others:
         theirs = _own_hooks(worker.handlers, worker.registered)
-        if (name or their_names or worker.hooks == hooks_name) and (own & theirs or own == theirs):
+        if worker.hooks != hooks_name and not (name or their_names):
+            difference = worker.hooks
+        elif own != theirs and own.isdisjoint(theirs):
+            difference = f"a {worker.hooks} that shares no hook with this one"
+        else:
             return None
-    if not others:
-        return None
-    return (
-        others[0].hooks
-        if others[0].hooks != hooks_name
-        else f"a {hooks_name} that shares no hook with this one"
-    )
+    return difference
 
 
 def _own_hooks(handlers: list[dict[str, str]], registered: list[str]) -> set[str]:
+    """The names of a worker's hooks, but for the registered ones, which all workers of a bus share."""
     names = {handler["name"] for handler in handlers} - {TOOLS_HANDLER}
-    return names - {
-        f"{name} (registered)" if f"{name} (registered)" in names else name for name in registered
-    }
+    renamed = {name for name in registered if f"{name} (registered)" in names}
+    return names - {f"{name} (registered)" if name in renamed else name for name in registered}
 
 
 def _texts(stored: Mapping[bytes, bytes] | list[bytes]) -> dict[str, str]:

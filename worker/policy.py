@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import math
 import threading
 import time
 from collections import deque
@@ -32,6 +33,9 @@ from hookbus.masking.masker import Masker
 from hookbus.worker.settings import TICK
 
 _ACT_BYTES = 1 << 20
+_SLOW_RELOAD_SECONDS = 30.0
+
+TeamRecords = Sequence[tuple[BaseMatcher, RecordRules]]  # each team's scope, and its `records`
 
 log = structlog.get_logger()
 
@@ -42,7 +46,7 @@ class PolicyDetails:
 
     info: PolicyInfo = field(default_factory=PolicyInfo)
     texts: Mapping[str, str] = field(default_factory=dict)
-    team_records: Sequence[tuple[BaseMatcher, RecordRules]] = ()
+    team_records: TeamRecords = ()
 
 
 class HookSource:
@@ -70,23 +74,21 @@ class HookSource:
 class Recorders:
     """The company's recorder, and those that add teams' `records` for the events in their scope."""
 
-    def __init__(
-        self, key: bytes, company: RecordRules, teams: Sequence[tuple[BaseMatcher, RecordRules]]
-    ) -> None:
-        self._teams = teams
-
-        @functools.lru_cache(256)
-        def recorder(*rules: RecordRules) -> Recorder:
-            keep, patterns, _ = (sum(parts, ()) for parts in zip(company, *rules, strict=True))
-            return Recorder(Masker(key, keep=keep, patterns=patterns))
-
-        self._recorder, self.company = recorder, recorder()
+    def __init__(self, key: bytes, company: RecordRules, teams: TeamRecords) -> None:
+        self._key, self._company_rules, self._teams = key, company, teams
+        self.company = Recorder(Masker(key, keep=company.keep, patterns=company.patterns), drop=company.drop)
+        self._for_teams = functools.lru_cache(256)(self._adding)
 
     def for_event(self, header: Header) -> Recorder:
         if not self._teams:
             return self.company
         agent = Event("any", source=header.get("source"), labels=header.get("labels") or {})
-        return self._recorder(*(rules for scope, rules in self._teams if scope.match(agent)))
+        in_scope = [rules for scope, rules in self._teams if scope.match(agent)]
+        return self._for_teams(*in_scope) if in_scope else self.company
+
+    def _adding(self, *teams: RecordRules) -> Recorder:
+        keep, patterns, drop = (sum(parts, ()) for parts in zip(self._company_rules, *teams, strict=True))
+        return Recorder(Masker(self._key, keep=keep, patterns=patterns), drop=drop)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +137,15 @@ class PolicyLoader:
         self._unrecorded: deque[tuple[str, dict[str, Any], Masker]] = deque(maxlen=KEPT_VERSIONS)
         self._latest_digest: str | None = None
         self._trouble: str | None = None
+        self._reloading_since = math.inf
+
+    @property
+    def problem(self) -> str | None:
+        """Why the hooks in force may not be the latest. It can quote the policy, so it is masked."""
+        is_stuck = time.monotonic() - self._reloading_since > _SLOW_RELOAD_SECONDS
+        stuck = f"Reloading has taken over {_SLOW_RELOAD_SECONDS:g} s. A hook's code, or the disk, may hang."
+        problems = [self._source.problem, self._trouble, stuck if is_stuck else None]
+        return self.loaded.secrets.text("\n".join(filter(None, problems))) or None
 
     def follow(self, registered: Mapping[str, str]) -> LoadedPolicy:
         """Take in the hooks that are registered on the bus, and its masking key."""
@@ -147,16 +158,18 @@ class PolicyLoader:
     def keep_reloading(self) -> None:
         while True:
             time.sleep(TICK)
+            self._reloading_since = time.monotonic()
             try:
                 self._source.reload()
                 with self._lock:
                     assert self._stored is not None
                     self._update(*self._stored)
+                self.record_versions()
+                self._trouble = None
             except Exception as error:  # the hooks in force serve on
                 if self._trouble != (trouble := describe(error)):
                     self._trouble = trouble
                     log.exception("Cannot reload the policy")
-            self.record_versions()
 
     def record_again(self) -> None:
         """For when the bus has lost its acts."""
@@ -167,10 +180,9 @@ class PolicyLoader:
         while self._unrecorded:
             version = digest, details, masker = self._unrecorded.popleft()
             masked, is_cut = masker.cut(details, _ACT_BYTES)
+            masked = masked | {"truncated": True} if is_cut else masked
             try:
-                record_policy(
-                    self._bus, local_actor(), digest, masked | ({"truncated": True} if is_cut else {})
-                )
+                record_policy(self._bus, local_actor(), digest, masked)
             except HookbusError:
                 self._unrecorded.appendleft(version)
                 return

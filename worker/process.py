@@ -24,7 +24,6 @@ from hookbus.errors import HookbusError
 from hookbus.logs import configure_logging
 from hookbus.threads import exit_now, start_thread
 from hookbus.worker.heartbeat import OtherHooksError
-from hookbus.worker.policy import HookSource
 from hookbus.worker.settings import GRACE_SECONDS, TICK
 from hookbus.worker.worker import Worker
 
@@ -55,6 +54,13 @@ class _Supervisor:
         os.register_at_fork(after_in_child=self._socket.close)  # nor must a handler's forked child
         with self._socket.makefile("rb") as incoming:
             self.source, self.settings, self.consumer, self.is_spare = pickle.load(incoming)
+        self._known_policy = self.source.last_good
+
+    def share_policy(self) -> None:
+        """For the processes that come after this one."""
+        if (last_good := self.source.last_good) != self._known_policy:
+            self._known_policy = last_good
+            self.tell(Message.POLICY, last_good)
 
     def tell(self, message: Message, *details: str) -> None:
         with suppress(OSError):
@@ -68,13 +74,14 @@ class _Supervisor:
 
 def main() -> NoReturn:
     supervisor = _Supervisor()
-    source: HookSource = supervisor.source
     configure_logging(supervisor.settings.log_level)
     # A handler's threads are its own affair. Ours come from `start_thread`, and end the process if they fail.
     threading.excepthook = lambda failure: log.error("A thread failed", exc_info=failure.exc_value)
     sys.setswitchinterval(0.001)  # how long a busy thread may keep a verdict, or the watchdog, waiting
     try:
-        worker = Worker(source, supervisor.settings, supervisor.consumer, is_spare=supervisor.is_spare)
+        worker = Worker(
+            supervisor.source, supervisor.settings, supervisor.consumer, is_spare=supervisor.is_spare
+        )
         start_thread(supervisor.stop_when_gone, worker)
         _stop_on_signals(worker)
         worker.prepare()
@@ -84,20 +91,18 @@ def main() -> NoReturn:
     except HookbusError as error:
         supervisor.tell(Message.FAILED, type(error).__name__, str(error)[:50_000])
         _exit(1)
-    _serve(worker, source, supervisor)
+    _serve(worker, supervisor)
     _drain(worker, supervisor)
     _exit(0)
 
 
-def _serve(worker: Worker, source: HookSource, supervisor: _Supervisor) -> None:
-    if last_good := source.last_good:
-        supervisor.tell(Message.POLICY, last_good)
+def _serve(worker: Worker, supervisor: _Supervisor) -> None:
+    supervisor.share_policy()
     supervisor.tell(Message.READY)  # first, or an event that crashes it would pass for a failure to start
     worker.start_serving()
     clogged_at = None
     while not (worker.stopping.wait(TICK) or worker.is_replaced):
-        if source.last_good is not last_good and (last_good := source.last_good):
-            supervisor.tell(Message.POLICY, last_good)
+        supervisor.share_policy()
         if clogged_at is None and worker.is_clogged:
             log.error(
                 "Too many handlers never returned; this process makes way for a new one", pid=os.getpid()

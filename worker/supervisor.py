@@ -46,7 +46,11 @@ class Child:
         with theirs:
             # A fresh interpreter inherits no locks or connections. -P keeps the working folder off its path.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "hookbus.worker.process"], stdin=theirs.fileno()
+                [sys.executable, "-P", "-m", "hookbus.worker.process"],
+                stdin=theirs.fileno(),
+                # If these stayed closed, its sockets would get their numbers, and whatever is printed.
+                stdout=None if sys.__stdout__ else subprocess.DEVNULL,
+                stderr=None if sys.__stderr__ else subprocess.DEVNULL,
             )
         with suppress(OSError):  # it died at once, which the supervisor will see
             self._socket.sendall(pickle.dumps((source, settings, self.consumer, is_spare)))

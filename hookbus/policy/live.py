@@ -26,14 +26,14 @@ log = logging.getLogger("hookbus")
 
 SETTLE_SECONDS = 0.7  # a half-written file can be valid YAML, so it has to hold still first
 RETRY_SECONDS = 5.0  # what a refused policy lacked, such as a module, can arrive without it changing
-_MOST_WARNINGS = 20
+_MOST_PROBLEMS = 20
 
 
 class LivePolicy:
     """Compares contents and not times, so renames, link swaps and network file systems all work alike.
 
-    `last_good` is the policy in force, as text. Given that of another process, it starts even when the
-    files have a mistake.
+    `last_good` is the policy in force, as text. A process that replaces another starts from that, and takes
+    in the files as any later change. So it serves even while they are half-written, wrong or slow to load.
     """
 
     current: tuple[HookManager, PolicyDetails]
@@ -49,13 +49,11 @@ class LivePolicy:
         self.problem: str | None = None
         self._load_at = math.inf
         self._seen: Contents = {}
-        try:
-            self._start(Policy(path))
-        except ConfigError as error:
-            if not last_good:
-                raise
-            self._start(Policy(path, *map(_from_text, json.loads(last_good))))
-            self._refuse(error)
+        if last_good:
+            with suppress(ConfigError):  # the code that it names may have changed since
+                self._start(Policy(path, *map(_from_text, json.loads(last_good))))
+                return
+        self._start(Policy(path))
 
     def reload(self) -> None:
         if (contents := self._read()) != self._seen:
@@ -99,7 +97,10 @@ class LivePolicy:
         self.problem, self._load_at = None, math.inf
 
     def _refuse(self, error: Exception) -> None:
-        if (problem := describe(error)) != self.problem:
+        lines = describe(error).splitlines()
+        if len(lines) > _MOST_PROBLEMS:  # every heartbeat carries them
+            lines[_MOST_PROBLEMS:] = [f"`hookbus check` lists {len(lines) - _MOST_PROBLEMS:,} more."]
+        if (problem := "\n".join(lines)) != self.problem:
             about = {"policy": self.current[0].policy}
             log.error("The changed policy is refused, and the last good one stays: %s", problem, extra=about)
         self.problem, self._load_at = problem, self._clock() + RETRY_SECONDS
@@ -129,7 +130,7 @@ def _details_of(policy: Policy) -> PolicyDetails:
         for file in policy.files
         for each in file.exceptions
     ]
-    warnings = [str(each._replace(file=Path(each.file).name)) for each in policy.problems[:_MOST_WARNINGS]]
+    warnings = [str(each._replace(file=Path(each.file).name)) for each in policy.problems[:_MOST_PROBLEMS]]
     info = PolicyInfo(policy.name, [*map(_described, policy.files)], exceptions, warnings)
     texts = {path.name: _text_for_the_record(policy, path) for path in policy.yaml}
     texts |= {

@@ -14,8 +14,8 @@ from hookbus.chain.manager import HookManager
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.extras import MissingExtraError
-from hookbus.handlers import BUILT_INS
 from hookbus.handlers.conditions.matching import within
+from hookbus.handlers.toolkit.context import Context
 from hookbus.policy import teams
 from hookbus.policy.builder import Builder
 from hookbus.policy.digests import code_digest, digest_of
@@ -25,6 +25,7 @@ from hookbus.policy.hooks import Hook, place_of
 from hookbus.policy.imports import described_with_place
 from hookbus.policy.policy_file import PolicyFile
 from hookbus.policy.problems import PolicyError, Problem
+from hookbus.policy.team_changes import CompanyHook, TeamChange, company_hook
 from hookbus.policy.tools import tools_handler
 from hookbus.text.files import decode_text
 
@@ -74,16 +75,18 @@ class Policy:
     def build(self, builder: Builder) -> HookManager:
         """The hooks, or `PolicyError`. The builder owns the handlers, and closes them."""
         handlers = [tools_handler(self.tools)] if self.tools else []
-        enforcing: list[tuple[Handler, bool]] = []  # the company's, whose files come first
+        give_kind = handlers[0].func if handlers else None
+        company: list[CompanyHook] = []  # complete before any team's hook is built, as its files come first
         for file in self.files:
             for hook in file.hooks:
                 if hook.use is None or (handler := self._handler(file, hook, builder)) is None:
                     continue
                 handlers.append(handler)
-                if file.is_scoped and hook.use.name in ("redact", "set"):
-                    handler.func = teams.JudgedAgain(handler.func, enforcing)
-                elif not file.is_scoped and handler.mode != "shadow" and hook.use.name != "audit":
-                    enforcing.append((handler, _is_repeatable(hook)))
+                if not file.is_scoped:
+                    company += company_hook(handler, hook.keys)
+                elif hook.use.name in ("redact", "set"):
+                    secrets = Context(handler.name, bus=builder.bus).masker(["secrets"])
+                    handler.func = TeamChange(handler.func, company, secrets, give_kind)
         self.raise_errors()
         manager = HookManager(policy=self.digest, **self.records._asdict())
         for handler in handlers:
@@ -142,23 +145,16 @@ class Policy:
 
     def _digest(self) -> str:
         """Of the meaning, so that comments, examples and line ends play no part."""
-        digests = []
-        for file in self.files:
-            keep, patterns, drop = _record_rules([file])
-            hooks, contents = [hook.keys for hook in file.hooks], [*map(self._content_digest, file.hooks)]
-            exceptions = [(each.hook, each.match, each.end, each.why) for each in file.exceptions]
-            # Left out when unused, so that a policy keeps its digest from one version of hookbus to the next.
-            more = [
-                file.name,
-                file.owner,
-                file.scopes,
-                list(file.tools.items()),
-                file.teams,
-                drop,
-                exceptions,
-            ]
-            digests.append(digest_of([file.shadow, keep, patterns, hooks, contents, *more * any(more)]))
+        digests = [*map(self._file_digest, self.files)]
         return digests[0] if len(digests) == 1 else digest_of(digests)
+
+    def _file_digest(self, file: PolicyFile) -> str:
+        keep, patterns, drop = _record_rules([file])
+        hooks, contents = [hook.keys for hook in file.hooks], [*map(self._content_digest, file.hooks)]
+        exceptions = [(each.hook, each.match, each.until.timestamp(), each.why) for each in file.exceptions]
+        # Left out when unused, so that a policy keeps its digest from one version of hookbus to the next.
+        newer = [file.name, file.owner, file.scopes, [*file.tools.items()], file.teams, drop, exceptions]
+        return digest_of([file.shadow, keep, patterns, hooks, contents, *(newer if any(newer) else ())])
 
     def _content_digest(self, hook: Hook) -> str | None:
         """Of what a hook names outside the YAML: its word list, or its code."""
@@ -202,12 +198,4 @@ def _record_rules(files: Sequence[PolicyFile]) -> RecordRules:
         keep=tuple(path for file in files for path in file.records.get("keep", ())),
         patterns=tuple(dict.fromkeys(pattern for file in files for pattern in file.patterns)),
         drop=tuple(path for file in files for path in file.records.get("drop", ())),
-    )
-
-
-def _is_repeatable(hook: Hook) -> bool:
-    """Whether calling it a second time counts nothing and tells nobody."""
-    use = hook.use
-    return bool(
-        use and use.name in BUILT_INS and use.name != "webhook" and not use.may_need_redis(hook.options)
     )

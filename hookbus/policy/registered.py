@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from hookbus.policy.builder import Builder
 from hookbus.policy.digests import digest_of
 from hookbus.policy.offline import OfflineBus
 from hookbus.policy.problems import Report, suggest
+from hookbus.policy.team_changes import CompanyHook, TeamChange, company_hook
 from hookbus.policy.uses import find_use
 
 VERSION = 1
@@ -54,10 +56,10 @@ def join(own: HookManager, registered: Mapping[str, str], builder: Builder) -> t
     """All the hooks, and what is wrong with any registered one. At equal priority, the own run first."""
     if not registered:
         return own, []
-    records = RecordRules.of(own)
-    joined = HookManager(policy=f"{own.policy or ''}+{digest_of(dict(registered))[:6]}", **records._asdict())
+    records, taken = RecordRules.of(own), {handler.name for handler in own.handlers}
+    added: list[Handler] = []
+    judges: list[CompanyHook] = []
     problems = []
-    taken = {joined.register(handler).name for handler in own.handlers}
     for stored_name, stored in sorted(registered.items()):
         name, hook = stored_name, {}
         while name in taken:  # it may replace nothing, and share no counters
@@ -72,9 +74,22 @@ def join(own: HookManager, registered: Mapping[str, str], builder: Builder) -> t
             problems.append(
                 f"The registered hook {stored_name!r} cannot run on this worker: {describe(error)}"
             )
-            handler = _stand_in(name, hook, problems[-1])
-        joined.register(handler)
+            handler, hook = _stand_in(name, hook, problems[-1]), {}
+        added.append(handler)
+        judges += company_hook(handler, hook)
+    joined = HookManager(policy=f"{own.policy or ''}+{digest_of(dict(registered))[:6]}", **records._asdict())
+    for handler in own.handlers + added:
+        joined.register(_judged_also_by(handler, judges))
     return joined, problems
+
+
+def _judged_also_by(handler: Handler, registered: list[CompanyHook]) -> Handler:
+    """An admin's hooks are the company's too, so a team's change must not get round them."""
+    if not isinstance(change := handler.func, TeamChange):
+        return handler
+    handler = copy.copy(handler)
+    handler.func = change.judged_also_by(registered)
+    return handler
 
 
 def _refuse_unsafe(hook: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from hookbus.errors import HandlerError
 from hookbus.handlers.conditions.cel import CelMatcher
 from hookbus.handlers.conditions.cel_input import reads_of
 from hookbus.handlers.conditions.matching import FieldMatcher, name_matcher
+from hookbus.policy.files import SUFFIXES
 from hookbus.policy.hooks import Hook
 from hookbus.policy.policy import Policy
 from hookbus.policy.problems import Place, nearest
@@ -38,6 +39,9 @@ _OTHER_NAMES = {
     **dict.fromkeys(("posttooluse", "aftertool"), "after_tool_call"),
     "userpromptsubmit": "message_received",
 }
+_SPARES_PART_OF_A_LINE = re.compile(
+    r"![\s(]*data\.(params\.)?command\.(startsWith|endsWith|contains|matches)"
+)
 _WHOLE_LINE = (
     "This exempts the whole line, so `rm -rf out && rm -rf ~` passes with `rm -rf out`. "
     "To exempt one command, list it under the `except` option of `shell`."
@@ -67,7 +71,6 @@ def add_warnings(policy: Policy) -> None:
                 file.report.warn((*hook.place, *place), f"{hook.keys['name']!r} can never run: {why}")
             if not file.shadow and hook.keys["name"] not in excepted:
                 earlier.append(hook)
-    for file in policy.files:
         for exception in file.exceptions:
             if exception.until.timestamp() <= time.time():
                 message = f"This exception ended on {exception.end}. Take it out, or give it a later date."
@@ -77,6 +80,7 @@ def add_warnings(policy: Policy) -> None:
 
 def add_quick_warnings(policy: Policy) -> None:
     """The warnings that take one look at each hook, and so are quick enough for every reload."""
+    _warn_of_subfolders(policy)
     for file in policy.files:
         sound = {hook.keys["name"]: hook for hook in file.hooks if hook.is_sound}
         for hook in sound.values():
@@ -96,9 +100,20 @@ def add_quick_warnings(policy: Policy) -> None:
                 file.report.warn((*each.place, "match", path), _WHOLE_LINE)
 
 
+def _warn_of_subfolders(policy: Policy) -> None:
+    found = (path for suffix in SUFFIXES for path in policy.path.glob(f"[!.]*/[!.]*{suffix}"))
+    if unread := min(found, default=None):
+        name = unread.relative_to(policy.path).as_posix()
+        policy.files[0].report.warn(
+            1, f"{name} is in a subfolder, so it is not read. Move it up if it has hooks."
+        )
+
+
 def _misuses(hook: Hook) -> Iterator[Finding]:
     for path in _loose_commands(hook, hook.keys.get("unless", {})):
         yield ("unless", path), _WHOLE_LINE
+    if hook.keys["use"] == "shell" and _SPARES_PART_OF_A_LINE.search(hook.keys.get("when", "")):
+        yield ("when",), _WHOLE_LINE
     if "reviewers" in hook.keys and hook.keys.get("mode", "enforce") == "enforce":
         yield ("reviewers",), "This hook blocks, so its reviewers are never asked. Add `mode: review`."
 

@@ -79,6 +79,14 @@ def test_hooks_that_cannot_be_found_say_why(write, opened, hooks, words):
     assert words in str(refusal.value)
 
 
+def test_python_hooks_have_a_digest_of_their_code_that_is_the_same_in_every_process(write, cli):
+    def digest(code):
+        write(code, "app.py")
+        return cli("check", "app.py:hooks").stdout.partition("digest")[2]
+
+    assert digest(PYTHON_HOOKS) == digest(PYTHON_HOOKS) != digest(PYTHON_HOOKS.replace("bad", "worse"))
+
+
 def test_the_plain_install_runs_python_hooks_and_names_the_extra_for_a_policy(write, policy, tmp_path):
     write(PYTHON_HOOKS, "app.py")
     policy("{name: a, event: e, use: block}")
@@ -177,9 +185,9 @@ def test_a_registered_hook_that_a_worker_cannot_run_blocks_its_own_events_only(w
 class Watched:
     """A live policy on a clock that the test moves."""
 
-    def __init__(self, path):
+    def __init__(self, path, last_good=None):
         self.now, self.builder = 0.0, Builder()
-        self.live = LivePolicy(path, self.builder, lambda: self.now)
+        self.live = LivePolicy(path, self.builder, lambda: self.now, last_good)
 
     def after(self, seconds):
         self.now += seconds
@@ -236,6 +244,45 @@ def test_a_refused_policy_is_tried_again_when_its_module_may_have_arrived(write,
     assert names(watched.settled()) == ["a"]
     write("def stop(event): event.stop()", "arrives_late.py")
     assert names(watched.after(RETRY_SECONDS + 0.01)) == ["b"]
+
+
+def test_a_replacement_starts_from_the_last_good_policy_and_then_follows_the_files(write, policy):
+    write("apple", "words.txt")
+    first = Watched(path := policy("{name: a, event: e, use: words, with: {file: words.txt}}"))
+    path.with_name("words.txt").unlink()
+    policy("typo")
+    second = Watched(path, first.live.last_good)
+    assert second.settled().publish(Event("e", {"text": "apple"})).blocked_by == "a"
+    assert "hooks.yaml:3" in second.live.problem
+    policy(B)
+    assert (names(second.settled()), second.live.problem) == (["b"], None)
+
+
+def test_a_replacement_reads_the_files_if_the_last_good_policys_code_is_gone(write, policy):
+    code = write("def stop(event): event.stop()", "renamed_since.py")
+    first = Watched(path := policy("{name: a, event: e, use: 'renamed_since.py:stop'}"))
+    code.unlink()
+    policy(B)
+    assert names(Watched(path, first.live.last_good).after(0)) == ["b"]
+
+
+def test_a_folder_is_reloaded_as_a_whole(write, policy, tmp_path):
+    policy(A)
+    watched = Watched(tmp_path)
+    team = write(f"{{version: 1, scope: {{source: x}}, hooks: [{B}]}}", "team.yaml")
+    assert names(watched.settled()) == ["a", "team/b"]
+    policy(C)
+    team.write_text("hooks: [")
+    assert (names(watched.settled()), "team.yaml:1" in watched.live.problem) == (["a", "team/b"], True)
+    team.unlink()
+    assert names(watched.settled()) == ["c"]
+
+
+def test_a_refusal_with_many_mistakes_stays_short(policy):
+    watched = Watched(policy(A))
+    policy(*["typo"] * 100)
+    watched.settled()
+    assert watched.live.problem.splitlines()[20:] == ["`hookbus check` lists 80 more."]
 
 
 def test_a_changed_word_list_is_a_changed_policy(write, policy):

@@ -28,6 +28,20 @@ hooks = HookManager()
 hooks.on("crash", name="crash")(lambda event: os._exit(9))
 """
 
+EXITS_ONCE = """
+import os
+from hookbus import HookManager
+
+hooks = HookManager()
+
+@hooks.on("leave")
+def leave(event):
+    if not os.path.exists(event.get("mark")):
+        open(event.get("mark"), "w").close()
+        os._exit(0)
+    event.stop("second time")
+"""
+
 
 def test_a_killed_process_is_restarted_and_its_callers_still_get_verdicts(
     bus, producer, start_worker, gate, aside
@@ -141,6 +155,13 @@ def test_other_hooks_are_refused_unless_they_replace(producer, start_worker, cli
     start_worker(OTHER, "--replace")
     assert first.process.wait(60) == 0
     assert not producer.publish(Event("call", {"stop": "no"})).blocked
+
+
+def test_a_handler_that_exits_with_status_0_has_crashed(producer, start_worker, tmp_path):
+    (tmp_path / "leaving.py").write_text(EXITS_ONCE)
+    worker = start_worker(tmp_path / "leaving.py:hooks", "--lease", 600)
+    assert producer.publish(Event("leave", {"mark": str(tmp_path / "left")})).reason == "second time"
+    assert [line["status"] for line in worker.log() if line["message"] == "A worker process died"] == [0]
 
 
 def test_hooks_that_do_not_load_get_a_clear_error(cli, tmp_path):

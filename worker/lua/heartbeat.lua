@@ -7,7 +7,7 @@ local now, workers, worker = now_ms(), prefix .. 'workers', prefix .. 'worker:' 
 local name, live = prefix .. 'hooks-name', prefix .. 'hooks-live'
 local LIVE_MS, DAY_MS, MOST_COUNTERS = 3000, 86400000, 4000
 
-if #ARGV > 10 then
+local function add_counts()
   local totals, minute = prefix .. 'metrics', prefix .. 'minute:' .. digits(math.floor(now / 60000))
   local is_full = call('HLEN', totals) >= MOST_COUNTERS -- handlers come and go, and their counters stay
   for i = 11, #ARGV, 2 do
@@ -19,6 +19,7 @@ if #ARGV > 10 then
   call('PEXPIRE', totals, 30 * DAY_MS)
   call('PEXPIRE', minute, DAY_MS + 120000)
 end
+if #ARGV > 10 then pcall(add_counts) end -- verdicts wait for a heartbeat, so broken metrics must not fail it
 
 local epoch = call('GET', prefix .. 'epoch')
 if known_epoch ~= '' and epoch ~= known_epoch then return 'lost' end
@@ -48,7 +49,7 @@ elseif stance == 'join' then
   return 'refused'
 end
 
-call('ZADD', workers, digits(now), consumer)
+local was_live = 1 - call('ZADD', workers, digits(now), consumer)
 call('HSET', worker, 'about', about)
 if handlers ~= '' then call('HSET', worker, 'handlers', handlers, 'policy', policy) end
 call('PEXPIRE', workers, 3 * LIVE_MS)
@@ -61,6 +62,7 @@ call('SETNX', prefix .. 'secret', secret)
 
 return {
   ruling,
+  was_live,
   call('HEXISTS', worker, 'handlers'),
   call('GET', prefix .. 'secret'),
   epoch,
