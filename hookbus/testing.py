@@ -11,7 +11,7 @@ from hookbus.chain.drivers import drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
-from hookbus.chain.result import Status
+from hookbus.chain.result import Status, Verdict
 from hookbus.chain.run import Run
 from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.context import Context
@@ -51,12 +51,18 @@ def throwaway_context(name: str = "test", *, url: str | None = None, **options: 
 
 
 def rehearse(
-    hooks: HookManager | Handler, event: Event, *, attempts: int = 1, ends: Status = "allowed"
+    hooks: HookManager | Handler,
+    event: Event,
+    *,
+    attempts: int = 1,
+    ends: Status = "allowed",
+    approved: bool = False,
 ) -> Event:
     """Run a copy of the event as a bus does on a bad day, and return that copy.
 
     The chain runs `attempts` times from the original data, and is then settled as often. If the handlers
-    let the event through, it is settled as `ends`: `blocked`, say, as if by some later handler.
+    let the event through, it is settled as `ends`: `blocked`, say, as if by some later handler. With
+    `approved`, a person approves whatever is put to a review.
     """
     if attempts < 1:
         raise ConfigError(f"attempts must be 1 or more, not {attempts}.")
@@ -65,16 +71,28 @@ def rehearse(
         manager.register(hooks)
     chain, occurrence = manager.chain_for(event.name), new_id()
     for retries in range(attempts):
-        run = Run(chain, event.copy())
+        run = _Rehearsal(chain, event.copy())
+        run.ends, run.is_approved = ends, approved
         run.event.occurrence, run.event.retries = occurrence, retries
-        drive(run, run.turns())
-    run.block_for_lack_of_reviewer()
-    run.settle_all()
+        run.settle_with_all()
+        drive(run, run.run_handlers())
     for _ in range(attempts):
-        drive(run, run.settling_turns(ends if run.status == "allowed" else run.status))
+        drive(run, run.conclude_and_settle())
     if run.failure:
         raise run.failure[1]
     return run.event
+
+
+class _Rehearsal(Run):
+    ends: Status
+    is_approved: bool
+
+    def review(self) -> Verdict:
+        return {"status": "allowed"} if self.is_approved else super().review()
+
+    def conclude(self) -> Verdict | None:
+        verdict = super().conclude()
+        return {"status": self.ends} if verdict == {"status": "allowed"} else verdict
 
 
 def _delete_keys(bus: Bus) -> None:

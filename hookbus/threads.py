@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 log = logging.getLogger("hookbus")
@@ -31,6 +33,14 @@ def die_of(error: BaseException | None) -> NoReturn:
         log.error("A thread failed, so this process ends", exc_info=error)
     finally:
         exit_now(1)
+
+
+def end_forked_child(raised: BaseException | None) -> NoReturn:
+    """For a handler's forked child that has come back into our code, with what it raised there."""
+    code = raised.code if isinstance(raised, SystemExit) else raised
+    with suppress(Exception):
+        sys.stdout.flush()
+    os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 def exit_now(status: int) -> NoReturn:

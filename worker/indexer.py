@@ -18,7 +18,7 @@ from hookbus.chain.event import new_id
 from hookbus.errors import HookbusError
 from hookbus.threads import start_thread
 
-_TEND = Script(__file__, "tend_index")
+_TRIM = Script(__file__, "trim_index")
 _ROUND_SECONDS, _REST_AFTER_ERROR = 1.0, 60.0
 _BUSY_RATE = 1000  # results a second, above which verdicts need the processor more than searches do
 _SHARE_WHEN_BUSY, _SHARE_WHEN_QUIET = 0.01, 0.5
@@ -35,7 +35,7 @@ class Indexer:
     def work(self) -> float:
         """One round, which is short while the bus is busy. Returns the seconds to rest after it."""
         began, bus = monotonic(), self._bus
-        states = {shard: bus.run(_TEND, shard, self._name) for shard in bus.shards}
+        states = {shard: bus.run(_TRIM, shard, self._name) for shard in bus.shards}
         added = sum(state[0] for state in states.values())
         is_busy = added - self._added > _BUSY_RATE * (began - self._counted_at)
         self._added, self._counted_at = added, began

@@ -1,116 +1,201 @@
-"""One lane of one shard, as one worker process sees it: the jobs in hand, and what it writes for them."""
+"""One lane of one shard, as a worker sees it: the entries that it reads, and all that it writes for them."""
 
 from __future__ import annotations
 
+import math
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import perf_counter
+from typing import Any, NamedTuple
+
+from msgpack import unpackb
 
 from hookbus.bus.bus import Bus
-from hookbus.bus.clock import ServerClock
-from hookbus.bus.keys import EMITTED, Shard
+from hookbus.bus.connection import ServerClock
+from hookbus.bus.keys import EMITTED, Shard, quoted
+from hookbus.bus.limits import Limits
+from hookbus.bus.message import FINGERPRINT_BYTES, Header, check_size, read_header
+from hookbus.bus.records import entry_time
 from hookbus.bus.scripts import Argument, Script
-from hookbus.worker.ending import Ending
-from hookbus.worker.entry import Entry
-from hookbus.worker.heartbeat import Heartbeat
-from hookbus.worker.job import DONE, TOO_LATE, Job
+from hookbus.bus.values import pack, unpack_data
+from hookbus.bus.verdicts import DeduplicationRecord
+from hookbus.chain.event import new_id
+from hookbus.errors import InvalidEventError
 from hookbus.worker.outages import Outages
-from hookbus.worker.reports import report_ending
-from hookbus.worker.rules import Rules
-from hookbus.worker.settings import WorkerSettings
-from hookbus.worker.slots import Slots
-from hookbus.worker.tally import Tally
 
 FINISH = Script(__file__, "finish")
-_MOST_AT_ONCE = 512  # Lua's `unpack` gives up near 8,000 values
+DONE, NOT_OURS, TOO_LATE = 1, 0, -1  # what the scripts answer for an entry
+PROGRESS_VERSION = 1
 
 _SAVE_PROGRESS = Script(__file__, "save_progress")
+_READ_OUTCOME = Script(__file__, "read_outcome")
+_LONGEST_REPLY_NAME = 8192
+_NO_DATA = pack({})
 
 
-@dataclass(eq=False, kw_only=True)
+class Outcome(NamedTuple):
+    """How an event ended, packed once for the record and once for its caller."""
+
+    status: str
+    retries: int
+    record: bytes
+    attempts: bytes  # empty unless the event is a dead letter
+    verdict: bytes
+
+
+class Entry:
+    """An event as it stands in a lane. Anyone may have written it, so a `problem` is noted and not raised."""
+
+    problem: str | None = None
+    deadline_ms = math.inf  # on the server's clock
+    saved: Outcome | None = None  # on record while state is being settled
+    has_progress = False
+
+    def __init__(
+        self, entry_id: bytes, fields: list[bytes], deliveries: int = 1, progress: bytes = b""
+    ) -> None:
+        self.id, self.deliveries = entry_id, deliveries
+        self.time_ms = int(entry_id.partition(b"-")[0])
+        pairs = iter(fields)
+        self.fields = dict(zip(pairs, pairs, strict=False))
+        self.data = self.fields.get(b"data", _NO_DATA)
+        self.header: Header = {}
+        self.failures: list[dict[str, Any]] = []  # of earlier attempts
+        try:
+            self._read_header()
+            if progress:
+                self._read_progress(unpackb(progress))
+        except InvalidEventError as error:
+            self.problem = str(error)
+            fallback = {"id": entry_id.decode(), "name": "(unreadable)", "created_at": self.time_ms / 1000}
+            self.header = fallback | self.header
+        self.source = quoted(self.header.get("source"))  # as it stands in keys
+
+    @property
+    def has_run_before(self) -> bool:
+        return self.deliveries > 1 or self.has_progress
+
+    def read_data(self, limits: Limits) -> dict[str, Any]:
+        """Raises `InvalidEventError` for anything that is wrong with the entry."""
+        if (size := self.fields.get(b"oversized")) is not None:  # reclaim.lua has left its data out
+            check_size(int(size) if size.isdigit() and len(size) < 20 else 0, limits)
+            raise InvalidEventError("The entry was too large to be read.")
+        if self.problem:
+            raise InvalidEventError(self.problem)
+        check_size(len(self.fields[b"event"]) + len(self.data), limits)
+        return unpack_data(self.data, limits.event_depth)
+
+    def write_off(self) -> None:
+        """Make it fit to be recorded as a dead letter, whatever it holds and however late it is."""
+        self.data, self.deadline_ms, self.saved = _NO_DATA, math.inf, None
+
+    def deadline_for(self, outcome: Outcome | None) -> Argument:
+        """The time past which the server must turn an outcome away, if there is one."""
+        is_exempt = outcome is not None and (self.saved is not None or outcome.status == "expired")
+        return "" if is_exempt or self.deadline_ms == math.inf else self.deadline_ms
+
+    def _read_header(self) -> None:
+        header = self.header = read_header(self.fields)
+        if "trace_id" not in header:
+            header["trace_id"] = new_id()
+        if "created_at" not in header:
+            header["created_at"] = self.time_ms / 1000
+        # An entry's id can be ahead of the server's clock, so only a deadline is exact.
+        if (deadline := self.fields.get(b"deadline")) is not None:
+            self.deadline_ms = _milliseconds("deadline", deadline)
+        elif (timeout := self.fields.get(b"timeout")) is not None:
+            self.deadline_ms = self.time_ms + _milliseconds("timeout", timeout)
+
+    def _read_progress(self, progress: dict[str, Any]) -> None:
+        self.has_progress = True
+        if (version := progress["v"]) > PROGRESS_VERSION:
+            raise InvalidEventError(f"The entry's progress has format {version}. Upgrade hookbus to use it.")
+        self.failures, self.saved = progress["attempts"], progress["ending"] and Outcome(*progress["ending"])
+
+
 class Lane:
-    name: str
-    shard: Shard
-    consumer: str
-    bus: Bus
-    settings: WorkerSettings
-    clock: ServerClock
-    heartbeat: Heartbeat
-    slots: Slots
-    tally: Tally
-    outages: Outages
-    retry_saved: threading.Event
-    in_hand: dict[bytes, Job] = field(default_factory=dict)
+    """Its calls to Redis wait out an outage. `clock` is the worker's own, in seconds."""
 
-    def __post_init__(self) -> None:
-        self.key, self.is_emitted = self.shard.prefix + self.name, self.name == EMITTED
-        self.label = f"{self.name[0]}{self.shard.number}"
-        self._unwritten: list[Job] = []
-        self._writing = threading.Lock()
+    def __init__(
+        self,
+        bus: Bus,
+        shard: Shard,
+        name: str,
+        consumer: str,
+        outages: Outages,
+        wake: threading.Event,
+        clock: Callable[[], float] = perf_counter,
+    ) -> None:
+        self.bus, self.shard, self.name, self.consumer = bus, shard, name, consumer
+        self.outages, self.clock, self.server_clock = outages, clock, ServerClock()
+        self.key, self.is_emitted = shard.prefix + name, name == EMITTED
+        self.label = f"{name[0]}{shard.number}"
+        self.wake = wake  # rouses the thread that keeps the shard's leases
+        self.retry_due = math.inf
+        # Counts are written for many events at once. Each is its source, its outcome and its milliseconds.
+        self.uncounted: deque[tuple[str, Outcome, float]] = deque()
 
-    def room(self) -> int:
-        return self.slots.room(self.is_emitted)
-
-    def take(self, entries: list[Entry], rules: Rules) -> list[Job]:
-        """Jobs for those that are not in hand already. Their leases are renewed from now on."""
-        jobs = [Job(self, entry, rules) for entry in entries]
-        jobs = [job for job in jobs if self.in_hand.setdefault(job.entry.id, job) is job]
-        self.slots.change(self.is_emitted, len(jobs))
-        return jobs
-
-    def drop(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            del self.in_hand[job.entry.id]
-        self.slots.change(self.is_emitted, -len(jobs))
-
-    def finish_arguments(self, jobs: list[Job]) -> list[Argument]:
-        arguments: list[Argument] = [self.name, self.consumer, self.heartbeat.rules.limits.remember * 1000]
-        for job in jobs:
-            assert job.ending is not None
-            arguments += job.entry.finish_arguments(job.ending)
+    def finish_arguments(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[Argument]:
+        """For finish.lua, which a consumer sends in one write with its next read."""
+        arguments: list[Argument] = [self.name, self.consumer, self.bus.known_limits.remember * 1000]
+        for entry, outcome in finished:
+            field = entry.fields.get
+            if len(reply_field := field(b"fingerprint", b"")) == FINGERPRINT_BYTES:
+                seen = f"{entry.source}:{entry.header['id']}"
+                size = len(field(b"event", b"")) + len(field(b"data", b""))
+            else:  # a bare client's, which was neither counted nor remembered
+                seen, size, reply_field = "", 0, entry.header["id"].encode()
+            reply = field(b"reply", b"")[:_LONGEST_REPLY_NAME]
+            deadline, has_progress = entry.deadline_for(outcome), "1" if entry.has_run_before else ""
+            arguments += entry.id, deadline, size, has_progress, seen, reply, reply_field, *outcome
         return arguments
 
-    def finished(self, jobs: list[Job], answers: list[int]) -> list[Job]:
-        """Take in what finish.lua answered. Returns the jobs that have more turns to take."""
-        now_ms, not_over = self.clock.to_server(perf_counter()), []
-        for job, answer in zip(jobs, answers, strict=True):
-            if answer == DONE:
-                report_ending(job, None if self.is_emitted else max(now_ms - job.entry.time_ms, 0))
-                if not job.is_unsettled:
-                    continue
-            if answer == TOO_LATE:
-                job.expire()
-            else:
-                job.turns = job.refund()
-            not_over.append(job)
-        self.drop([job for job in jobs if job not in not_over] if not_over else jobs)
-        return not_over
+    def finish(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[int]:
+        answers: list[int] = self._run(FINISH, *self.finish_arguments(finished))
+        return answers
 
-    def finish(self, job: Job, go_on_with: Callable[[list[Job]], None]) -> None:
-        """Write an ending; or leave it to the thread that is writing now, which takes all that gather."""
-        self._unwritten.append(job)
-        while self._unwritten and self._writing.acquire(blocking=False):
-            if jobs := self._unwritten[:_MOST_AT_ONCE]:
-                del self._unwritten[: len(jobs)]
-                write = partial(self.bus.run, FINISH, self.shard, *self.finish_arguments(jobs))
-                go_on_with(self.finished(jobs, self.outages.persist(write)))
-            self._writing.release()
+    def save_outcome(self, entry: Entry, outcome: Outcome) -> int:
+        """Put it on record before the event is finished, so that a takeover would give the same verdict."""
+        if (answer := self._save_progress(entry, outcome, "")) == DONE:
+            entry.saved = outcome
+        return answer
 
-    def save_progress(self, entry: Entry, ending: Ending | None, retry_in: float | None = None) -> int:
-        delay = "" if retry_in is None else round(retry_in * 1000)
-        arguments = (
-            self.name,
-            self.consumer,
-            entry.id,
-            entry.deadline_for(ending),
-            entry.progress(ending),
-            delay,
+    def retry_later(self, entry: Entry, delay: float) -> int:
+        answer = self._save_progress(entry, None, round(delay * 1000))
+        self.retry_due = min(self.retry_due, self.clock() + delay)
+        self.wake.set()
+        return answer
+
+    def recorded_status(self, entry: Entry) -> str | None:
+        """How the event ended, whichever worker ended it. None while that is open."""
+        progress, stored = self._run(
+            _READ_OUTCOME, self.name, entry.id, f"{entry.source}:{entry.header['id']}"
         )
-        return int(self.outages.persist(lambda: self.bus.run(_SAVE_PROGRESS, self.shard, *arguments)))
+        record = DeduplicationRecord.read(stored)
+        if record.verdict and record.fingerprint == entry.fields.get(b"fingerprint"):
+            # Any later, and the record may be that of a new event under the same id.
+            age = entry_time(record.result_entry) - entry.time_ms / 1000
+            if 0 <= age < self.bus.known_limits.remember:
+                return str(unpackb(record.verdict)["status"])
+        with suppress(KeyError, TypeError, ValueError):  # no progress, or no outcome in it
+            return Outcome(*unpackb(progress)["ending"]).status
+        return entry.saved.status if entry.saved else None
 
-    def let_go(self, job: Job) -> None:
-        """For a job with no ending to write: it waits for a retry, or another worker has it."""
-        self.drop([job])
-        self.retry_saved.set()
+    def _save_progress(self, entry: Entry, outcome: Outcome | None, delay_ms: Argument) -> int:
+        entry.has_progress = True
+        progress = pack({"v": PROGRESS_VERSION, "attempts": entry.failures, "ending": outcome})
+        deadline = entry.deadline_for(outcome)
+        return int(
+            self._run(_SAVE_PROGRESS, self.name, self.consumer, entry.id, deadline, progress, delay_ms)
+        )
+
+    def _run(self, script: Script, *arguments: Argument) -> Any:
+        return self.outages.retry_until_connected(lambda: self.bus.run(script, self.shard, *arguments))
+
+
+def _milliseconds(name: str, text: bytes) -> int:
+    if not text.isdigit() or len(text) > 14:
+        raise InvalidEventError(f"The entry's {name} must be a whole number of milliseconds.")
+    return int(text)

@@ -43,7 +43,7 @@ class Outages:
                 log.info("The bus is back", seconds=round(self._last_error - self._began, 1))
             self._began, self._last_logged = None, -_REMINDER_SECONDS
 
-    def persist(self, work: Callable[[], Value]) -> Value:
+    def retry_until_connected(self, work: Callable[[], Value]) -> Value:
         """Do it, however long that takes. It must be safe to repeat."""
         while True:
             try:

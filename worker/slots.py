@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
 
 
 class Slots:
@@ -15,10 +14,6 @@ class Slots:
         self._lock = threading.Lock()
         self._freed = threading.Condition(self._lock)
         self._sleepers = 0
-        # Lanes read at the same time, so together they can take too much. Running needs a token as well.
-        self.tokens: SimpleQueue[None] = SimpleQueue()
-        for _ in range(concurrency):
-            self.tokens.put(None)
 
     def room(self, is_emitted: bool) -> int:
         """Each lane may always have one in hand, so that neither starves."""

@@ -22,10 +22,10 @@ from hookbus.bus.bus import Bus
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.threads import start_thread
 from hookbus.worker.indexer import indexing
+from hookbus.worker.leases import release
 from hookbus.worker.policy import HookSource
 from hookbus.worker.process import Message
 from hookbus.worker.settings import GRACE_SECONDS, TICK, WorkerSettings
-from hookbus.worker.upkeep import release
 
 _LONGEST_BACKOFF = 5.0
 _SHORTEST_SILENCE = 2.0

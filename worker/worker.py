@@ -7,99 +7,101 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from time import monotonic
-
-import structlog
+from time import monotonic, perf_counter
 
 from hookbus.bus.bus import Bus
-from hookbus.bus.clock import ServerClock
 from hookbus.bus.fleet import SILENCE_SECONDS, WorkerInfo
-from hookbus.bus.keys import LANES, Shard
+from hookbus.bus.keys import LANES
 from hookbus.errors import HookbusError, UnavailableError
-from hookbus.worker.crew import Crew
+from hookbus.threads import start_thread
+from hookbus.worker.attempt import Services
+from hookbus.worker.consumer import Consumer, watch
+from hookbus.worker.executor import Executor
 from hookbus.worker.exporting import flush_spans, start_exporting
 from hookbus.worker.heartbeat import Heartbeat, OtherHooksError
-from hookbus.worker.hook_source import HookSource
 from hookbus.worker.lane import Lane
+from hookbus.worker.leases import Leases, release
 from hookbus.worker.outages import Outages
-from hookbus.worker.reader import Reader
-from hookbus.worker.reviewing import run_approved_events
+from hookbus.worker.policy import HookSource
+from hookbus.worker.retention import Retention
+from hookbus.worker.reviews import follow_up_reviews
 from hookbus.worker.settings import TICK, WorkerSettings
-from hookbus.worker.slots import Slots
 from hookbus.worker.tally import Tally
-from hookbus.worker.upkeep import Upkeep, release
-from hookbus.worker.watchdog import Watchdog
 
 MOST_STUCK_THREADS = 8
 _OVERRUN_SECONDS, _MOST_OVERRUNS = 3.0, 512
-_SPARE_IDLE_SECONDS = 2.0
-
-log = structlog.get_logger()
+_QUARANTINE_IDLE_SECONDS = 2.0
 
 
 class Worker:
+    """A quarantine worker runs poison events one at a time, and ends when there are no more."""
+
     def __init__(
         self, source: HookSource, settings: WorkerSettings, consumer: str, *, is_spare: bool
     ) -> None:
-        self.source, self.settings, self.consumer, self.is_spare = source, settings, consumer, is_spare
+        self.source, self.settings, self.consumer, self.is_quarantine = source, settings, consumer, is_spare
         self.bus = Bus(settings.url, settings.namespace)
         self.stopping = threading.Event()
-        self._slots = Slots(1 if is_spare else settings.concurrency)
-        self._crew, self._tally, self._outages = Crew(self._slots), Tally(), Outages()
-        self._watchdog = Watchdog(self._crew)
-        self._heartbeat = Heartbeat(self.bus, source, self._tally, self._describe)
-        self._lanes: list[Lane] = []
-        self._readers: list[Reader] = []
-        self._upkeeps: list[Upkeep] = []
+        self._outages, tally = Outages(), Tally()
+        self._heartbeat = Heartbeat(self.bus, source, tally, self._describe)
+        concurrency = 1 if self.is_quarantine else settings.concurrency
+        self._executor = Executor(Services(settings, self._heartbeat, tally), concurrency, perf_counter)
+        self._slots = self._executor.slots
+        self._retention = Retention(self.bus, self._outages)
+        self._consumers: list[Consumer] = []
+        self._leases: list[Leases] = []
         self._started_at = time.time()
 
     @property
     def is_replaced(self) -> bool:
-        return self._heartbeat.ruling_hooks != self.source.name
+        return self._heartbeat.is_replaced
 
     @property
     def is_clogged(self) -> bool:
         """An outage or a rush makes many handlers overrun at once, and those soon come back."""
-        crew = self._crew
-        return crew.stuck_for(_OVERRUN_SECONDS) >= MOST_STUCK_THREADS or crew.stuck_threads >= _MOST_OVERRUNS
+        stuck = self._executor.stuck_threads
+        return stuck(_OVERRUN_SECONDS) >= MOST_STUCK_THREADS or stuck() >= _MOST_OVERRUNS
 
     @property
     def sees_suspects(self) -> bool:
-        return not self.is_spare and any(upkeep.suspects for upkeep in self._upkeeps)
+        return not self.is_quarantine and any(leases.poison_events for leases in self._leases)
 
     def prepare(self) -> None:
         """Load the hooks and join the bus, but take no event. Raises if this worker could never serve."""
         self.source.open(self.bus)
         self._join()
-        _in_thread(self._keep_beating)
+        start_thread(self._keep_beating)
         start_exporting()
-        self._lanes = [lane for shard in self.bus.shards for lane in self._lanes_of(shard)]
 
     def start_serving(self) -> None:
-        if self.is_spare:
-            _in_thread(self._run_suspects_alone)
-        else:
-            self._readers = [
-                Reader(lane, self._crew, self.stopping, self._watchdog.note_work) for lane in self._lanes
-            ]
-            _in_thread(self._run_approved_events)
-            for index, upkeep in enumerate(self._upkeeps):
-                _in_thread(self._serve_shard, upkeep, self._readers[2 * index : 2 * index + 2])
-        _in_thread(self._watchdog.watch, self._lanes, self._readers)
+        executor = self._executor
+        for shard in self.bus.shards:
+            wake = threading.Event()
+            lanes = [Lane(self.bus, shard, name, self.consumer, self._outages, wake) for name in LANES]
+            self._retention.lanes += lanes
+            self._leases.append(
+                leases := Leases(lanes, executor, self.stopping, is_quarantine=self.is_quarantine)
+            )
+            if not self.is_quarantine:
+                self._consumers += (consumers := [Consumer(lane, executor, self.stopping) for lane in lanes])
+                start_thread(self._serve_shard, leases, consumers)
+        start_thread(watch, executor, self._consumers)
+        start_thread(self._retention.keep)
+        start_thread(self._run_poison_events if self.is_quarantine else self._follow_up_reviews)
 
     def has_drained(self, timeout: float) -> bool:
         """After `stopping` was set: whether, within the timeout, all that was in hand has been finished."""
-        if any(reader.is_reading for reader in self._readers):
+        if any(consumer.is_reading for consumer in self._consumers):
             time.sleep(min(timeout, 0.02))
             return False
         return self._slots.wait_for(lambda: self._slots.in_hand == 0, timeout)
 
     def leave(self) -> None:
         with suppress(HookbusError):
-            self._heartbeat.beat("leave")
+            self._retention.count()
+            self._heartbeat.leave()
             release(self.bus, self.consumer)
         flush_spans()
         self.source.close()
@@ -119,41 +121,18 @@ class Worker:
                 self._outages.pause_after(error)
         raise SystemExit
 
-    def _lanes_of(self, shard: Shard) -> list[Lane]:
-        clock, retry_saved = ServerClock(), threading.Event()
-        lanes = [
-            Lane(
-                name=name,
-                shard=shard,
-                consumer=self.consumer,
-                bus=self.bus,
-                settings=self.settings,
-                clock=clock,
-                heartbeat=self._heartbeat,
-                slots=self._slots,
-                tally=self._tally,
-                outages=self._outages,
-                retry_saved=retry_saved,
-            )
-            for name in LANES
-        ]
-        self._upkeeps.append(
-            Upkeep(lanes, self._crew, self.stopping, self._watchdog.note_work, is_spare=self.is_spare)
-        )
-        return lanes
+    def _serve_shard(self, leases: Leases, consumers: list[Consumer]) -> None:
+        self._outages.retry_until_connected(leases.reclaim)
+        for consumer in consumers:
+            consumer.start()
+        leases.keep()
 
-    def _serve_shard(self, upkeep: Upkeep, readers: list[Reader]) -> None:
-        self._outages.persist(upkeep.tend)  # makes the groups, and sets the clock
-        for reader in readers:
-            reader.start()
-        upkeep.keep_up()
-
-    def _run_suspects_alone(self) -> None:
+    def _run_poison_events(self) -> None:
         last_busy = monotonic()
-        while monotonic() - last_busy < _SPARE_IDLE_SECONDS:
-            for upkeep in self._upkeeps:
-                self._outages.persist(upkeep.tend)
-            if self._slots.in_hand or any(upkeep.suspects for upkeep in self._upkeeps):
+        while monotonic() - last_busy < _QUARANTINE_IDLE_SECONDS:
+            for leases in self._leases:
+                self._outages.retry_until_connected(leases.reclaim)
+            if self._slots.in_hand or any(leases.poison_events for leases in self._leases):
                 self._slots.wait_for(lambda: self._slots.in_hand == 0, TICK)
                 last_busy = monotonic()
             time.sleep(min(monotonic() - last_busy + 0.001, TICK))
@@ -162,13 +141,14 @@ class Worker:
     def _keep_beating(self) -> None:
         while True:
             time.sleep(TICK)
-            self._outages.persist(self._heartbeat.beat)
+            self._outages.retry_until_connected(self._heartbeat.beat)
             self._outages.note_success()
 
-    def _run_approved_events(self) -> None:
-        while self._heartbeat.has_approvals.wait():
+    def _follow_up_reviews(self) -> None:
+        while True:
+            self._heartbeat.has_approvals.wait(1)
             self._heartbeat.has_approvals.clear()
-            self._outages.persist(lambda: run_approved_events(self.bus))
+            self._outages.retry_until_connected(lambda: follow_up_reviews(self.bus))
 
     def _describe(self) -> WorkerInfo:
         return WorkerInfo(
@@ -176,18 +156,13 @@ class Worker:
             host=socket.gethostname(),
             pid=os.getpid(),
             hooks=self.source.name,
-            state="spare" if self.is_spare else "stopping" if self.stopping.is_set() else "serving",
+            state="spare" if self.is_quarantine else "stopping" if self.stopping.is_set() else "serving",
             started_at=self._started_at,
             concurrency=self._slots.concurrency,
             in_hand=self._slots.in_hand,
-            stuck_threads=self._crew.stuck_threads,
+            stuck_threads=self._executor.stuck_threads(),
             memory_bytes=_memory_bytes(),
         )
-
-
-def _in_thread(work: Callable[..., object], *arguments: object) -> None:
-    name = f"hookbus-{work.__name__.strip('_')}"
-    threading.Thread(target=work, args=arguments, name=name, daemon=True).start()
 
 
 def _memory_bytes() -> int:

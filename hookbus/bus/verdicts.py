@@ -11,8 +11,7 @@ from msgpack import unpackb
 from hookbus.bus.message import FINGERPRINT_BYTES, Header
 from hookbus.bus.values import pack_exactly
 from hookbus.chain.result import Result, Step
-
-Verdict = dict[str, Any]
+from hookbus.chain.result import Verdict as Verdict
 
 _EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
 _as_step = partial(tuple.__new__, Step)  # Step._make, without its call into Python

@@ -11,10 +11,11 @@ from contextvars import ContextVar, copy_context
 from typing import Any
 
 from hookbus.errors import HandlerError, describe
+from hookbus.threads import end_forked_child
 
-_THREAD_NAME = "hookbus-loop"
 _loops: dict[tuple[int, str], asyncio.AbstractEventLoop] = {}  # by process too: no thread survives a fork
 _starting = threading.Lock()
+_this_thread = threading.local()
 
 # Async code that sends a chain to a thread sets this, so that async handlers still run on its own loop.
 callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("callers_loop", default=None)
@@ -22,21 +23,31 @@ callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("callers
 
 def wait_for(awaitable: Awaitable[Any], timeout: float | None = None) -> Any:
     """The awaitable's value. It is cancelled after `timeout` seconds, and `TimeoutError` is raised."""
-    work = _contained(awaitable, timeout)
-    if threading.current_thread().name.startswith(_THREAD_NAME):  # the loop cannot wait for itself
-        with ThreadPoolExecutor(1, thread_name_prefix=_THREAD_NAME) as aside:
-            return aside.submit(copy_context().run, lambda: asyncio.run(work)).result()
-    loop = callers_loop.get() or background_loop(_THREAD_NAME)
-    return asyncio.run_coroutine_threadsafe(work, loop).result()
+    if getattr(_this_thread, "runs_our_loop", False):  # the loop cannot wait for itself
+        with ThreadPoolExecutor(1) as aside:
+            return aside.submit(
+                copy_context().run, asyncio.run, _contained(awaitable, timeout, True)
+            ).result()
+    theirs = callers_loop.get()
+    work = _contained(awaitable, timeout, is_our_loop=theirs is None)
+    return asyncio.run_coroutine_threadsafe(work, theirs or background_loop("hookbus-loop")).result()
 
 
-async def _contained(awaitable: Awaitable[Any], timeout: float | None) -> Any:
+async def _contained(awaitable: Awaitable[Any], timeout: float | None, is_our_loop: bool) -> Any:
     callers_loop.set(None)  # what this handler publishes in turn must not wait for the loop that it holds
+    _this_thread.runs_our_loop, pid = is_our_loop, os.getpid()
+    raised: BaseException | None = None
     try:
         async with asyncio.timeout(timeout):
             return await awaitable
-    except (SystemExit, KeyboardInterrupt) as error:  # either would end the loop that all handlers share
-        raise HandlerError(describe(error)) from error
+    except BaseException as error:
+        raised = error
+        if isinstance(error, (SystemExit, KeyboardInterrupt)):  # either would end the loop that all share
+            raise HandlerError(describe(error)) from error
+        raise
+    finally:
+        if os.getpid() != pid:
+            end_forked_child(raised)
 
 
 def background_loop(thread_name: str) -> asyncio.AbstractEventLoop:

@@ -1,4 +1,4 @@
-"""Takes a run's turns in the caller's own process, from plain or from async code."""
+"""Makes a run's calls in the caller's own process, from plain or from async code."""
 
 from __future__ import annotations
 
@@ -9,64 +9,63 @@ from concurrent.futures import Future, wait
 from time import perf_counter
 from typing import Any
 
-from hookbus.chain.event import Event
-from hookbus.chain.run import Run, Turn
+from hookbus.chain.run import Call, Run
 from hookbus.errors import HandlerError
 
 
-def drive(run: Run, turns: Iterable[Turn]) -> None:
-    for turn in turns:
+def drive(run: Run, calls: Iterable[Call]) -> None:
+    for call in calls:
         try:
-            _take(turn, run.event)
+            _make(call)
         except Exception as error:
-            run.end_turn(turn, error)
+            run.end_call(call, error)
         else:
-            run.end_turn(turn, None)
+            run.end_call(call, None)
 
 
-async def adrive(run: Run, turns: Iterable[Turn]) -> None:
-    for turn in turns:
+async def adrive(run: Run, calls: Iterable[Call]) -> None:
+    for call in calls:
         try:
-            await _atake(turn, run.event)
+            await _amake(call)
         except Exception as error:
-            run.end_turn(turn, error)
+            run.end_call(call, error)
         else:
-            run.end_turn(turn, None)
+            run.end_call(call, None)
 
 
-def _take(turn: Turn, event: Event) -> None:
-    handler, timeout = turn.handler, turn.handler.timeout
+def _make(call: Call) -> None:
+    handler, timeout = call.handler, call.handler.timeout
     if timeout is None:
-        return handler.complete(turn.call(event))
-    done = in_thread(lambda: handler.complete(turn.call(event), timeout))
-    if not wait([done], timeout).done or perf_counter() - turn.started >= timeout:
-        raise turn.timed_out(timeout)
+        return handler.complete(call.make())
+    done = in_thread(lambda: handler.complete(call.make(), timeout))
+    if not wait([done], timeout).done or perf_counter() - call.started >= timeout:
+        raise call.timeout_error(timeout)
     done.result()
     return None
 
 
-async def _atake(turn: Turn, event: Event) -> None:
+async def _amake(call: Call) -> None:
     import asyncio  # slow to import, and already loaded for whoever gets here
 
-    timeout = turn.handler.timeout
+    timeout = call.handler.timeout
     try:
         async with asyncio.timeout(timeout):
             if timeout is None:
-                returned = turn.call(event)
+                returned = call.make()
             else:
-                returned = await asyncio.wrap_future(in_thread(lambda: turn.call(event)))
+                returned = await asyncio.wrap_future(in_thread(call.make))
             while hasattr(returned, "__await__"):
                 returned = await returned
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         # Nobody cancelled the caller, so this is the handler's own failure, and `on_error` decides.
-        raise HandlerError(f"Handler {turn.handler.name!r} awaited something that was cancelled.") from error
+        raise HandlerError(f"Handler {call.handler.name!r} awaited something that was cancelled.") from error
     finally:
         # Also catches a handler that swallowed its cancellation, or held the loop past its time.
-        if timeout is not None and perf_counter() - turn.started >= timeout:
-            raise turn.timed_out(timeout)
-    turn.handler.complete(returned)
+        if timeout is not None and perf_counter() - call.started >= timeout:
+            raise call.timeout_error(timeout)
+    call.handler.complete(returned)
 
 
 def in_thread(work: Callable[[], Any]) -> Future[Any]:

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from hookbus.chain.drivers import drive
 from hookbus.chain.event import Event, copy_data
 from hookbus.chain.handler import Handler
-from hookbus.chain.index import Chain, Link
 from hookbus.chain.result import Status
-from hookbus.chain.run import Run, Turn
+from hookbus.chain.run import Call, Chain, Link, Run
 from hookbus.errors import describe
 
 explaining: ContextVar[bool] = ContextVar("explaining", default=False)
@@ -98,20 +97,21 @@ def explain(handlers: list[Handler], event: Event) -> Explanation:
         drive(run, _reporting(run, reports))
     finally:
         explaining.reset(token)
-    run.block_for_lack_of_reviewer()
-    blocked_by = run.failure[0].name if run.failure else run.event.blocked_by
-    return Explanation(run.event, run.status, blocked_by, run.error or run.event.reason, [*reports.values()])
+    told = (run.conclude() or {}).get  # it counted nothing, so there is nothing to settle
+    return Explanation(
+        run.event, told("status", "failed"), told("blocked_by"), told("reason"), [*reports.values()]
+    )
 
 
-def _reporting(run: Run, reports: dict[str, HandlerReport]) -> Iterator[Turn]:
+def _reporting(run: Run, reports: dict[str, HandlerReport]) -> Iterator[Call]:
     before = copy_data(run.event.data)
-    for turn in run.turns():
+    for call in run.run_handlers():
         steps_before = len(run.steps)
-        yield turn
-        report = reports[turn.handler.name]
-        report.matched = turn.event is not None
+        yield call
+        report = reports[call.handler.name]
+        report.matched = call.given is not None
         if len(run.steps) == steps_before:
-            report.outcome, report.why = "no match", _why_not(turn.handler, run.event)
+            report.outcome, report.why = "no match", _why_not(call.handler, run.event)
             continue
         _, report.outcome, report.milliseconds = run.steps[-1]
         report.why = run.notes.get(report.name) or run.error or run.event.reason

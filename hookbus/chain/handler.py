@@ -14,6 +14,9 @@ OnError = Literal["raise", "block", "continue"]
 Mode = Literal["enforce", "review", "ask", "shadow"]
 HandlerFunction = Callable[[Event], Any]
 
+_OPTIONS = ("on_error", "timeout", "mode", "owner", "description", "reviewers", "exception", "scoped")
+_SETTINGS = frozenset({"matcher", "func", "priority", *_OPTIONS})
+
 
 class Handler:
     """Runs `func(event)` for the events that `matcher` matches, lowest `priority` first.
@@ -38,6 +41,9 @@ class Handler:
     A subclass may override `should_handle` and `handle`. Its own `should_handle` is asked about every
     event, whatever its matcher says.
     """
+
+    edits = 0  # how often any handler's settings were changed, so that managers know to sort them anew
+    may_be_overruled: bool  # then it runs on a draft of the event, whose changes can be dropped
 
     def __init__(
         self,
@@ -69,8 +75,20 @@ class Handler:
         self.reviewers = reviewers
         self.exception = exception
         self.scoped = scoped
-        if mistake := self._mistake():
-            raise ConfigError(f"Handler {name!r}: {mistake}.")
+        self._take_settings()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name not in _SETTINGS or not hasattr(self, "may_be_overruled"):
+            return super().__setattr__(name, value)
+        before = getattr(self, name)
+        super().__setattr__(name, as_matcher(value) if name == "matcher" else value)  # type: ignore[arg-type]
+        try:
+            self._take_settings()
+        except ConfigError:
+            super().__setattr__(name, before)
+            raise
+        Handler.edits += 1
+        return None
 
     def should_handle(self, event: Event) -> bool:
         return ask(self.matcher, event)
@@ -87,19 +105,10 @@ class Handler:
         asks, handles = self._overrides("should_handle"), self._overrides("handle")
         if not (asks or handles):
             return self
+        matcher = CallableMatcher(self.should_handle) if asks else self.matcher
+        options = {name: getattr(self, name) for name in _OPTIONS}
         return Handler(
-            self.name,
-            CallableMatcher(self.should_handle) if asks else self.matcher,
-            _OwnHandle(self) if handles else self.func,
-            self.priority,
-            on_error=self.on_error,
-            timeout=self.timeout,
-            mode=self.mode,
-            owner=self.owner,
-            description=self.description,
-            reviewers=self.reviewers,
-            exception=self.exception,
-            scoped=self.scoped,
+            self.name, matcher, _OwnHandle(self) if handles else self.func, self.priority, **options
         )
 
     def _overrides(self, method: str) -> bool:
@@ -115,6 +124,11 @@ class Handler:
             raise HandlerError(
                 f"Handler {self.name!r} returned False, which blocks nothing. Call event.stop() to block."
             )
+
+    def _take_settings(self) -> None:
+        if mistake := self._mistake():
+            raise ConfigError(f"Handler {self.name!r}: {mistake}.")
+        self.may_be_overruled = self.mode == "shadow" or self.on_error == "continue" or bool(self.timeout)
 
     def _mistake(self) -> str | None:
         if not callable(self.func):

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from time import perf_counter
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from hookbus.chain.drivers import adrive, drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.explain import Explanation, explain
 from hookbus.chain.handler import Handler, HandlerFunction, Mode, OnError
-from hookbus.chain.index import Chain, HandlerIndex
-from hookbus.chain.matchers import BaseMatcher, EventNameMatcher
-from hookbus.chain.result import Result, Step, result_of
-from hookbus.chain.run import Run, Turn
-from hookbus.chain.tracing import is_tracing, start_run
+from hookbus.chain.matchers import BaseMatcher, EventNameMatcher, ask
+from hookbus.chain.result import Result
+from hookbus.chain.run import Chain, Link, Run, is_tracing
 from hookbus.errors import ConfigError, InvalidEventError
+
+REMEMBERED_NAMES = 4096
 
 Function = TypeVar("Function", bound=HandlerFunction)
 
@@ -42,7 +44,7 @@ class HookManager:
         self.keep = tuple(keep)
         self.drop = tuple(drop)
         self._patterns = (patterns,) if isinstance(patterns, str) else tuple(patterns)
-        self._index = HandlerIndex()
+        self._index = _Index()
         self._unnamed: dict[object, dict[str, HandlerFunction]] = {}  # by what they were registered for
         self._registered_for: dict[str, object] = {}
         self._suffixes = itertools.count(2)
@@ -71,7 +73,7 @@ class HookManager:
                     f"A handler named {handler.name!r} is already registered. "
                     "Choose another name, or deregister it first."
                 )
-            self._index.add(handler)
+            self._index.add(handler.name, handler)
         return handler
 
     def register_simple(
@@ -128,23 +130,24 @@ class HookManager:
             _checked(event)
         event.begin_publishing()
         chain = self._index.chain_for(event.name)
-        if chain.plain_calls is None or event.blocked or is_tracing():
-            run = start_run(chain, event)
-            drive(run, _to_the_end(run))
+        if not chain.is_plain or event.blocked or is_tracing():
+            run = _new_run(chain, event)
+            drive(run, run.calls())
             return _event_or_error(run)
-        # With only default options in play, the whole rule comes down to this loop.
-        for call, handler in chain.plain_calls:
-            if (returned := call(event)) is not None:
-                handler.complete(returned)
-            if event.blocked:
-                event.blocked_by = handler.name
-                break
+        # With only default options in play, the whole rule comes down to this loop, at a fifth of the cost.
+        for handler, condition in chain.links:
+            if condition is None or ask(condition, event):
+                if (returned := handler.func(event)) is not None:
+                    handler.complete(returned)
+                if event.blocked:
+                    event.blocked_by = handler.name
+                    break
         return event
 
     async def apublish(self, event: Event) -> Event:
         """Like `publish`, with async handlers awaited on the caller's loop."""
         run = self._start(event)
-        await adrive(run, _to_the_end(run))
+        await adrive(run, run.calls())
         return _event_or_error(run)
 
     def publish_batch(self, events: Iterable[Event]) -> list[Result]:
@@ -174,28 +177,15 @@ class HookManager:
 
     def _start(self, event: Event) -> Run:
         _checked(event).begin_publishing()
-        return start_run(self._index.chain_for(event.name), event)
+        return _new_run(self._index.chain_for(event.name), event)
 
     def _result_for(self, event: Event) -> Result:
         started, run = perf_counter(), self._start(event)
-        drive(run, _to_the_end(run))
+        drive(run, run.calls())
+        _end_tracing(run)
         if run.failure:
-            event.stop(run.error)
-            event.blocked_by = run.failure[0].name
-        return result_of(
-            event,
-            run.status,
-            blocked_by=event.blocked_by,
-            reason=event.reason,
-            retry_after=event.retry_after,
-            error=run.error,
-            steps=[Step(*step) for step in run.steps],
-            shadowed=run.shadowed,
-            notes=run.notes,
-            duration_ms=round((perf_counter() - started) * 1e3, 3),
-            policy=self.policy,
-            **run.particulars(run.status, event.blocked_by),
-        )
+            run.block(run.failure[0].name, run.error)
+        return run.result(duration_ms=round((perf_counter() - started) * 1e3, 3), policy=self.policy)
 
     def _name_for(self, func: HandlerFunction) -> str:
         name = stem = getattr(func, "__name__", type(func).__name__)
@@ -221,16 +211,109 @@ def _checked(event: object) -> Event:
     return event
 
 
-def _to_the_end(run: Run) -> Iterator[Turn]:
-    yield from run.turns()
-    run.block_for_lack_of_reviewer()
-    yield from run.settling_turns(status := run.status)
-    if status == "allowed" != run.status:
-        yield from run.settling_turns(run.status)
-    run.end(run.status, run.failure[0].name if run.failure else run.event.blocked_by)
+def _new_run(chain: Chain, event: Event) -> Run:
+    run = Run(chain, event)
+    if is_tracing():
+        run.start_tracing()
+    return run
+
+
+def _end_tracing(run: Run) -> None:
+    if run.spans:
+        run.spans.end(run.verdict["status"], run.verdict.get("blocked_by"))
 
 
 def _event_or_error(run: Run) -> Event:
+    _end_tracing(run)
     if run.failure:
         raise run.failure[1]
     return run.event
+
+
+class _Place(NamedTuple):
+    """Where a handler stands. Places sort in the order in which handlers run."""
+
+    scoped: bool
+    priority: float
+    arrival: int
+    handler: Handler
+    prefixes: frozenset[str]
+
+
+class _Index:
+    """Finds the handlers that can apply to an event name, by its start, without asking the others."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.by_name: dict[str, Handler] = {}
+        self._chains: dict[str, Chain] = {}
+        self._places: dict[str, _Place] = {}
+        self._arrivals = itertools.count()
+        self._by_prefix: dict[str, set[str]] = {}
+        self._prefix_lengths: Counter[int] = Counter()
+        self._edits = Handler.edits
+
+    def add(self, name: str, handler: Handler) -> None:
+        running = handler.as_it_runs()
+        watches = _watched(running)
+        prefixes = running.matcher.name_prefixes() | (watches.name_prefixes() if watches else frozenset())
+        with self.lock:
+            self.by_name[name] = handler
+            self._places[name] = _Place(
+                handler.scoped, handler.priority, next(self._arrivals), running, prefixes
+            )
+            for prefix in prefixes:
+                self._by_prefix.setdefault(prefix, set()).add(name)
+                self._prefix_lengths[len(prefix)] += 1
+            self._chains.clear()
+
+    def remove(self, name: str) -> bool:
+        with self.lock:
+            if self.by_name.pop(name, None) is None:
+                return False
+            for prefix in self._places.pop(name).prefixes:
+                self._by_prefix[prefix].discard(name)
+                if not self._by_prefix[prefix]:
+                    del self._by_prefix[prefix]
+                self._prefix_lengths -= Counter([len(prefix)])
+            self._chains.clear()
+            return True
+
+    def in_order(self) -> list[Handler]:
+        with self.lock:
+            self._take_in_edits()
+            return [self.by_name[name] for name in sorted(self.by_name, key=self._places.__getitem__)]
+
+    def chain_for(self, event_name: str) -> Chain:
+        return (self._edits == Handler.edits and self._chains.get(event_name)) or self._build(event_name)
+
+    def _build(self, event_name: str) -> Chain:
+        with self.lock:
+            self._take_in_edits()
+            prefixes = (event_name[:length] for length in self._prefix_lengths)
+            names = {name for prefix in prefixes for name in self._by_prefix.get(prefix, ())}
+            handlers = [place.handler for place in sorted(self._places[name] for name in names)]
+            if len(self._chains) >= REMEMBERED_NAMES:
+                self._chains.clear()
+            chain = self._chains[event_name] = Chain(
+                _links([(handler, handler.matcher) for handler in handlers], event_name),
+                _links([(handler, _watched(handler)) for handler in handlers], event_name),
+            )
+            return chain
+
+    def _take_in_edits(self) -> None:
+        if self._edits != (edits := Handler.edits):
+            for name, handler in list(self.by_name.items()):
+                self.remove(name)
+                self.add(name, handler)
+            self._edits = edits
+
+
+def _watched(handler: Handler) -> BaseMatcher | None:
+    watches = getattr(handler.func, "watches", None)
+    return watches if isinstance(watches, BaseMatcher) else None
+
+
+def _links(matchers: list[tuple[Handler, BaseMatcher | None]], name: str) -> list[Link]:
+    rests = [(handler, matcher.given_name(name)) for handler, matcher in matchers if matcher is not None]
+    return [Link(handler, None if rest is True else rest) for handler, rest in rests if rest is not False]

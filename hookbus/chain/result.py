@@ -14,6 +14,7 @@ from hookbus.errors import BlockedError
 Status = Literal["allowed", "blocked", "pending", "failed", "invalid", "expired", "unavailable"]
 ReviewState = Literal["pending", "approved", "rejected", "lapsed"]
 Outcome = Literal["passed", "blocked", "review", "shadowed", "excepted", "error", "timeout"]
+Verdict = dict[str, Any]  # the fields of a result that judging gave, and not the event
 
 
 class Step(NamedTuple):

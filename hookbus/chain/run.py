@@ -1,184 +1,340 @@
-"""One event's way through its chain: the rule for modes, errors and timeouts stands here, once."""
+"""The one rule by which an event is judged, for workers, `HookManager`, backtests and `hookbus.testing`.
+
+1. Run the handlers in order, until one stops the event or fails.
+2. Conclude: turn what they did into a verdict.
+3. Settle: tell stateful handlers that verdict. If that fails an allowed event, go back to 2.
+
+A `Run` calls no handler itself. It yields each `Call`, and its driver makes the call and reports how it
+ended. So the same rule serves plain code, async code, and a worker that has to leave a hung thread behind.
+"""
 
 from __future__ import annotations
 
 import logging
+import math
+import sys
 from collections.abc import Callable, Iterator
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hookbus.chain.event import Event
-from hookbus.chain.handler import Handler
-from hookbus.chain.index import Chain, Link
-from hookbus.chain.matchers import ask
-from hookbus.chain.result import Outcome, Status
+from hookbus.chain.handler import Handler, HandlerFunction
+from hookbus.chain.matchers import BaseMatcher, ask
+from hookbus.chain.result import Outcome, Result, Step, Verdict, result_of
 from hookbus.errors import HandlerTimeoutError, describe
+
+if TYPE_CHECKING:
+    from hookbus.chain.spans import Spans
+
+EXPIRED = {"status": "expired", "reason": "The caller's deadline passed before the event was finished."}
+_NO_REVIEWER = "This needs a person's review, and there is no bus to ask one."
+_SPARE_SECONDS = 0.05  # with less time left, handlers in shadow are left out
 
 log = logging.getLogger("hookbus")
 
 
-class Turn:
-    """One call into users' code on behalf of a handler: its matcher, if any, and then `func`."""
+class Link(NamedTuple):
+    """A handler's place in the chain for one event name."""
 
-    __slots__ = ("condition", "event", "exception", "func", "handler", "is_step", "on_draft", "started")
+    handler: Handler
+    condition: BaseMatcher | None  # what the name alone does not decide
 
-    def __init__(self, link: Link, func: Callable[[Event], Any], on_draft: bool, is_step: bool) -> None:
-        self.handler, self.condition = link
-        self.func, self.on_draft, self.is_step = func, on_draft, is_step
-        self.event: Event | None = None  # what `func` was given; None until the matcher has said yes
+
+class Chain:
+    """What to run, in order, for one event name. It never changes, so one event sees one set of hooks."""
+
+    def __init__(self, links: list[Link], watchers: list[Link]) -> None:
+        self.links, self.watchers = links, watchers
+        self.settlers = {link.handler: None for link in links if hasattr(link.handler.func, "settle")}
+        # With only default options, a handler runs on the event itself, and its stop or its error is final.
+        self.is_plain = not (watchers or self.settlers) and all(
+            (each.on_error, each.mode) == ("raise", "enforce")
+            and not (each.timeout or each.owner or each.exception)
+            for each, _ in links
+        )
+
+
+class Call:
+    """One call into users' code: a handler's matcher and function (a step), or its `settle` or `watch`."""
+
+    __slots__ = ("condition", "event", "exception", "func", "given", "handler", "is_step", "started")
+
+    def __init__(
+        self,
+        handler: Handler,
+        condition: BaseMatcher | None,
+        func: HandlerFunction,
+        event: Event,
+        started: float,
+        is_step: bool = True,
+    ) -> None:
+        self.handler, self.condition, self.func, self.event = handler, condition, func, event
+        self.started, self.is_step = started, is_step
+        self.given: Event | None = None  # the event, or a draft of it, once the matcher has said yes
         self.exception: str | None = None  # why the event is exempt from this handler
-        self.started = perf_counter()
 
-    def call(self, event: Event) -> Any:
+    @property
+    def needs_draft(self) -> bool:
+        """Whether what it does to the event may have to be dropped."""
+        handler = self.handler
+        return not self.is_step or handler.may_be_overruled or self.exception is not None
+
+    def make(self) -> Any:
+        event, handler = self.event, self.handler
         if self.condition is not None and not ask(self.condition, event):
             return None
-        if self.is_step and self.handler.exception and (why := self.handler.exception(event)):
-            self.exception, self.on_draft = why, True
-        self.event = event.copy() if self.on_draft else event
-        return self.func(self.event)
+        if handler.exception and self.is_step:
+            self.exception = handler.exception(event) or None
+        self.given = given = event.copy() if self.needs_draft else event
+        return self.func(given)
 
-    def timed_out(self, seconds: float) -> HandlerTimeoutError:
+    def timeout_error(self, seconds: float) -> HandlerTimeoutError:
         return HandlerTimeoutError(f"Handler {self.handler.name!r} timed out after {seconds:.3g} s.")
 
 
 class Run:
-    """Hands out turns and takes in how they ended. Who calls the code, and times it, is up to a driver."""
+    """One event's way through its chain. A subclass may change `review`, `conclude` and `commit`."""
 
-    def __init__(self, chain: Chain, event: Event) -> None:
-        self.chain, self.event = chain, event
+    verdict: Verdict  # once it has concluded
+    deadline = math.inf  # by `clock`
+    overruled: Verdict | None = None  # the verdict, whatever the handlers did
+    failure: tuple[Handler, BaseException] | None = None
+    error: str | None = None
+    spans: Spans | None = None
+    _is_stopped = False  # it has concluded, and not as allowed
+    _before_teams: Event | None = None  # the event as it was when the first scoped handler's turn came
+
+    def __init__(self, chain: Chain, event: Event, clock: Callable[[], float] = perf_counter) -> None:
+        self.chain, self.event, self.clock = chain, event, clock
         self.steps: list[tuple[str, Outcome, float]] = []
-        self.shadowed: list[str] = []
         self.notes: dict[str, str] = {}
-        self.asking: dict[str, str | None] = {}  # the handlers that want a review, and why
-        self.askers: list[Handler] = []  # those same handlers
-        self.exceptions: dict[str, str] = {}
-        self.failure: tuple[Handler, BaseException] | None = None
-        self.error: str | None = None
-        self.settlers: list[Handler] = []
+        self.asking: dict[Handler, str | None] = {}  # the handlers that want a review, and why
+        self.settlers: dict[Handler, None] = {}  # those that may have counted the event, in order
         self.watchers: list[Handler] = []
+        self.unsettled: list[Handler] = []  # their `settle` or `watch` failed
 
-    @property
-    def status(self) -> Status:
-        if self.failure:
-            return "failed"
-        return "blocked" if self.event.blocked else "allowed"
+    def calls(self) -> Iterator[Call]:
+        yield from self.run_handlers()
+        yield from self.conclude_and_settle()
 
-    def particulars(self, status: str, blocked_by: str | None) -> dict[str, Any]:
-        """The result's fields that come from the handlers' own settings. Empty ones are left out."""
-        fields: dict[str, Any] = {"exceptions": self.exceptions}
-        if status == "pending":
-            fields["ask"] = all(handler.mode == "ask" for handler in self.askers)
-        for handler, _ in self.chain.links if blocked_by else ():
-            if handler.name == blocked_by:
-                fields |= {"owner": handler.owner, "description": handler.description}
-        return {name: value for name, value in fields.items() if value}
+    # 1. Run the handlers.
 
-    def turns(self) -> Iterator[Turn]:
-        """The handlers in order, until one stops the event or fails."""
+    def run_handlers(self) -> Iterator[Call]:
+        event, clock, deadline = self.event, self.clock, self.deadline
+        shadows: list[tuple[Link, Event]] = []
         for link in self.chain.links:
-            if self.event.blocked or self.failure:
+            if event.blocked or self.failure or self.overruled:
                 break
-            handler = link.handler
-            on_draft = handler.mode == "shadow" or handler.on_error == "continue" or bool(handler.timeout)
-            yield Turn(link, handler.func, on_draft, True)
+            if (now := clock()) > deadline:
+                self.overruled = EXPIRED
+                break
+            handler, condition = link
+            if handler.scoped and not self._before_teams and (self.settlers or self.chain.watchers):
+                self._before_teams = event.copy()
+            if handler.mode == "shadow" and deadline != math.inf:
+                shadows.append((link, event.copy()))  # it must not use the time of those that decide
+            else:
+                yield Call(
+                    handler, condition, self._traced(handler) if self.spans else handler.func, event, now
+                )
+                event = self.event  # a worker replaces an event that a hung handler still holds
         if self.chain.watchers:
-            yield from self.watching_turns()
+            yield from self.find_watchers()
+        if shadows:
+            yield from self._run_shadows(shadows)
 
-    def watching_turns(self) -> Iterator[Turn]:
-        """Find who watches this event. A watcher that cannot tell must still be able to fail it."""
-        for link in self.chain.watchers:
-            turn = Turn(link, _do_nothing, False, False)
-            yield turn
-            if turn.event is not None:
-                self.watchers.append(link.handler)
+    def find_watchers(self) -> Iterator[Call]:
+        """A watcher whose matcher fails must still be able to fail the event."""
+        for handler, condition in self.chain.watchers:
+            call = Call(handler, condition, lambda event: None, self._seen_by(handler), self.clock(), False)
+            yield call
+            if call.given is not None:
+                self.watchers.append(handler)
 
-    def settle_all(self) -> None:
-        """Settle with every handler, because an earlier attempt may have got further than this one."""
-        self.settlers = [link.handler for link in self.chain.links if hasattr(link.handler.func, "settle")]
+    def _run_shadows(self, shadows: list[tuple[Link, Event]]) -> Iterator[Call]:
+        for (handler, condition), event in shadows:
+            if (now := self.clock()) + _SPARE_SECONDS < self.deadline:
+                yield Call(handler, condition, self._traced(handler), event, now)
+        places = {handler.name: place for place, (handler, _) in enumerate(self.chain.links)}
+        self.steps.sort(key=lambda step: places.get(step[0], len(places)))
 
-    def settlements(self, status: Status) -> list[tuple[Handler, Callable[[Event, str], Any]]]:
-        """The calls that tell stateful handlers how the event ended."""
-        calls = [(handler, "watch") for handler in self.watchers] + [
-            (handler, "settle")
-            for handler in self.settlers
-            if status != "allowed" or getattr(handler.func, "settles_allowed", True)
-        ]
-        return [(handler, getattr(handler.func, method)) for handler, method in calls]
-
-    def settling_turns(self, status: Status) -> Iterator[Turn]:
-        """Settle. If that fails an allowed event, the caller settles again to give its charges back."""
-        for handler, method in self.settlements(status):
-            yield Turn(Link(handler, None), _with_status(method, status), True, False)
-
-    def end_turn(self, turn: Turn, error: BaseException | None) -> None:
-        if error is None and (turn.event is None or not turn.is_step):
+    def end_call(self, call: Call, error: BaseException | None) -> None:
+        """The driver's report."""
+        handler = call.handler
+        if error is None and (call.given is None or not call.is_step):
             return
-        handler = turn.handler
-        if turn.is_step and hasattr(handler.func, "settle"):
-            self.settlers.append(handler)
-        outcome = self._succeeded(turn) if error is None else self._raised(handler, error)
-        self.steps.append((handler.name, outcome, int((perf_counter() - turn.started) * 1e6) / 1e3))
+        if not call.is_step:
+            self.unsettled.append(handler)
+        elif self.chain.settlers and handler in self.chain.settlers:
+            self.settlers[handler] = None
+        if error is not None:
+            outcome = self._raised(call, error)
+        elif call.given is self.event and not self.event.blocked:
+            outcome = "passed"
+        else:
+            outcome = self._returned(call)
+        seconds = self.clock() - call.started
+        self.steps.append((handler.name, outcome, int(seconds * 1e6) / 1e3))
+        if self.spans:
+            self.spans.end_step(handler, outcome, error, seconds)
 
-    def end(self, status: str, blocked_by: str | None) -> None:
-        """Told how the attempt ended. Only a traced run has a use for that."""
-
-    def block_for_lack_of_reviewer(self) -> None:
-        if self.asking and self.status == "allowed":
-            name, reason = next(iter(self.asking.items()))
-            self.event.stop(reason or "This needs a person's review, and there is no bus to ask one.")
-            self.event.blocked_by = name
-
-    def _succeeded(self, turn: Turn) -> Outcome:
-        handler, event, handled = turn.handler, self.event, turn.event
-        assert handled is not None
+    def _returned(self, call: Call) -> Outcome:
+        handler, event, given = call.handler, self.event, call.given
+        assert given is not None
         if handler.mode == "shadow":
-            if not handled.blocked:
+            if not given.blocked:
                 return "passed"
-            self.shadowed.append(handler.name)
-            self.notes[handler.name] = handled.reason or ""
+            self.notes[handler.name] = given.reason or ""
             return "shadowed"
-        if turn.exception:
-            if not handled.blocked and handled.data == event.data:
+        if call.exception:
+            if not given.blocked and given.data == event.data:
                 return "passed"
-            self.exceptions[handler.name] = self.notes[handler.name] = turn.exception
+            self.notes[handler.name] = call.exception
             return "excepted"
-        if handled is not event:
-            event.adopt(handled)
+        if given is not event:
+            event.adopt(given)
         if not event.blocked:
             return "passed"
         if handler.owner:
             event.reason = f"{event.reason or 'Stopped.'} (owner: {handler.owner})"
         if handler.mode in ("review", "ask"):
-            self.askers.append(handler)
-            self.asking[handler.name] = event.reason
-            self.notes[handler.name] = event.reason or ""
+            self.asking[handler], self.notes[handler.name] = event.reason, event.reason or ""
             event.lift_block()
             return "review"
         event.blocked_by = handler.name
         return "blocked"
 
-    def _raised(self, handler: Handler, error: BaseException) -> Outcome:
-        if handler.mode == "shadow" or handler.on_error == "continue" or self._is_lost_already(handler):
+    def _raised(self, call: Call, error: BaseException) -> Outcome:
+        handler, event = call.handler, self.event
+        may_fail = not call.is_step and getattr(handler.func, "watch_may_fail", False)
+        # A later error must not hide who stopped or failed the event first.
+        is_decided = self._is_stopped or self.failure or (event.blocked and not call.is_step)
+        if handler.mode == "shadow" or handler.on_error == "continue" or may_fail or is_decided:
             self.notes[handler.name] = describe(error)
-            about = {"trace_id": self.event.trace_id, "event_name": self.event.name, "handler": handler.name}
+            about = {"trace_id": event.trace_id, "event_name": event.name, "handler": handler.name}
             log.warning("Handler %r failed and was passed over", handler.name, exc_info=error, extra=about)
         elif handler.on_error == "block":
             self.error = describe(error)
-            self.event.stop(self.error)
-            self.event.blocked_by = handler.name
+            self.block(handler.name, self.error)
         else:
-            self.error = describe(error)
-            self.failure = (handler, error)
+            self.error, self.failure = describe(error), (handler, error)
         return "timeout" if isinstance(error, HandlerTimeoutError) else "error"
 
-    def _is_lost_already(self, handler: Handler) -> bool:
-        """A later error must not hide who stopped or failed the event first."""
-        return self.failure is not None or self.event.blocked_by not in (None, handler.name)
+    def block(self, by: str, reason: str | None) -> None:
+        self.event.stop(reason)
+        self.event.blocked_by = by
+
+    # 2. Conclude, and 3. settle.
+
+    def conclude_and_settle(self) -> Iterator[Call]:
+        while verdict := self.conclude():
+            self.verdict, self._is_stopped = verdict, verdict["status"] != "allowed"
+            settlements = self.settlements(verdict["status"]) if self.settlers or self.watchers else []
+            if not self.commit(needs_settling=bool(settlements)):
+                continue
+            yield from self.settle(settlements, verdict["status"])
+            if self._is_stopped or not (self.failure or self.event.blocked):
+                return
+
+    def conclude(self) -> Verdict | None:
+        """The verdict as things stand. A subclass gives None to end the run without one."""
+        event = self.event
+        if self.overruled:
+            return dict(self.overruled)
+        if self.failure:
+            return stopped("failed", self.failure[0].name, self.error)
+        if event.blocked:
+            return stopped("blocked", event.blocked_by, event.reason, event.retry_after)
+        if not self.asking:
+            return {"status": "allowed"}
+        verdict = self.review()
+        if verdict["status"] == "allowed":
+            event.approved = tuple(handler.name for handler in self.asking)
+        return verdict
+
+    def review(self) -> Verdict:
+        """The verdict when only handlers that want a review stand in the way. Here nobody can be asked."""
+        handler, reason = next(iter(self.asking.items()))
+        self.block(handler.name, reason or _NO_REVIEWER)
+        return stopped("blocked", handler.name, self.event.reason)
+
+    def commit(self, needs_settling: bool) -> bool:
+        """Make the verdict final before anything is settled by it. False asks for a new conclusion."""
+        return True
+
+    def settlements(self, status: str) -> list[tuple[Handler, str]]:
+        """Who is to be told of this status, and by which method."""
+        return [(handler, "watch") for handler in self.watchers] + [
+            (handler, "settle")
+            for handler in self.settlers
+            if status != "allowed" or getattr(handler.func, "settles_allowed", True)
+        ]
+
+    def settle(self, settlements: list[tuple[Handler, str]], status: str) -> Iterator[Call]:
+        for handler, method in settlements:
+            tell = _with_status(getattr(handler.func, method), status)
+            yield Call(handler, None, tell, self._seen_by(handler), self.clock(), False)
+
+    def settle_with_all(self) -> None:
+        """For when an earlier attempt may have got further along the chain than this one will."""
+        self.settlers = dict(self.chain.settlers)
+
+    def _seen_by(self, handler: Handler) -> Event:
+        """A team's handler must not be able to hide an event from the company's."""
+        if handler.scoped or not (earlier := self._before_teams):
+            return self.event
+        earlier.blocked, earlier.approved = self.event.blocked, self.event.approved
+        return earlier
+
+    # What there is to tell.
+
+    def details(self, verdict: Verdict) -> Verdict:
+        """The result's other fields. Empty ones are left out, as a bus keeps each verdict for minutes."""
+        details: Verdict = {"steps": self.steps} if self.steps else {}
+        if self.error:
+            details["error"] = self.error
+        if self.notes:
+            details["notes"] = self.notes
+            details["shadowed"] = [name for name, outcome, _ in self.steps if outcome == "shadowed"]
+            if excepted := [name for name, outcome, _ in self.steps if outcome == "excepted"]:
+                details["exceptions"] = {name: self.notes[name] for name in excepted}
+        if verdict["status"] != "allowed":
+            for handler, _ in self.chain.links:
+                if handler.name == verdict.get("blocked_by"):
+                    about = {"owner": handler.owner, "description": handler.description}
+                    details |= {name: text for name, text in about.items() if text}
+        return details
+
+    def result(self, **fields: Any) -> Result:
+        steps: Verdict = {"steps": [Step(*step) for step in self.steps]}
+        return result_of(self.event, **self.verdict | self.details(self.verdict) | steps | fields)
+
+    def start_tracing(self, traceparent: str | None = None) -> None:
+        """Spans go under the current one. A worker gives the event's `traceparent`, or "" if it has none."""
+        from hookbus.chain.spans import Spans
+
+        self.spans = Spans(self.event, traceparent)
+
+    def _traced(self, handler: Handler) -> HandlerFunction:
+        return self.spans.around(handler) if self.spans else handler.func
 
 
-def _do_nothing(event: Event) -> None:
-    pass
+def is_tracing() -> bool:
+    """Whether the program has set an OpenTelemetry provider. Many libraries import the API and set none."""
+    # The public way to ask costs a microsecond. Should the name change, spans are made in any case.
+    api = sys.modules.get("opentelemetry.trace")
+    return api is not None and getattr(api, "_TRACER_PROVIDER", True) is not None
 
 
-def _with_status(method: Callable[[Event, str], Any], status: Status) -> Callable[[Event], Any]:
+def stopped(status: str, by: str | None, reason: object, retry_after: float | None = None) -> Verdict:
+    fields = {
+        "status": status,
+        "blocked_by": by,
+        "reason": reason and str(reason),
+        "retry_after": retry_after,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _with_status(method: Callable[[Event, str], Any], status: str) -> HandlerFunction:
     return lambda event: method(event, status)

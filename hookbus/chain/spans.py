@@ -7,10 +7,9 @@ they stay out. Trouble in a tracer is logged and changes no verdict.
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
-from time import perf_counter, time_ns
+from time import time_ns
 from typing import Any
 
 from opentelemetry import trace
@@ -19,8 +18,7 @@ from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from hookbus.chain.event import Event
-from hookbus.chain.index import Chain
-from hookbus.chain.run import Run, Turn
+from hookbus.chain.handler import Handler, HandlerFunction
 
 _LONGEST_NAME = 100
 _TROUBLE = ("failed", "expired", "retrying")
@@ -30,12 +28,11 @@ _propagator = TraceContextTextMapPropagator()
 log = logging.getLogger("hookbus")
 
 
-class TracedRun(Run):
-    def __init__(self, chain: Chain, event: Event, traceparent: str | None) -> None:
-        super().__init__(chain, event)
+class Spans:
+    def __init__(self, event: Event, traceparent: str | None) -> None:
         is_remote = traceparent is not None
         self._span: Span = INVALID_SPAN
-        self._open: dict[Turn, Span] = {}
+        self._open: dict[Handler, Span] = {}
         with _harmless():
             parent = _propagator.extract({"traceparent": traceparent or ""}, Context()) if is_remote else None
             kind = SpanKind.CONSUMER if is_remote else SpanKind.INTERNAL
@@ -45,20 +42,21 @@ class TracedRun(Run):
             about = {"id": event.id, "name": event.name, "source": event.source, "retries": event.retries}
             span.set_attributes({f"hookbus.event.{k}": v for k, v in about.items() if v is not None})
 
-    def turns(self) -> Iterator[Turn]:
-        for turn in super().turns():
-            if turn.is_step:
-                turn.func = partial(self._call_in_span, turn, turn.func)
-            yield turn
+    def around(self, handler: Handler) -> HandlerFunction:
+        """Its function, run with its span as the current one, so that its own spans are the children."""
 
-    def end_turn(self, turn: Turn, error: BaseException | None) -> None:
-        steps_before = len(self.steps)
-        super().end_turn(turn, error)
-        if len(self.steps) == steps_before:
-            return
-        span = self._open.pop(turn, None) or self._start(turn)  # a matcher that failed has none yet
+        def call_in_span(event: Event) -> Any:
+            span = self._open[handler] = self._start(handler, 0)
+            with _current(span):
+                returned = handler.func(event)
+            return _awaited_in(span, returned) if hasattr(returned, "__await__") else returned
+
+        return call_in_span
+
+    def end_step(self, handler: Handler, outcome: str, error: BaseException | None, seconds: float) -> None:
+        span = self._open.pop(handler, None) or self._start(handler, seconds)  # a failed matcher has none yet
         with _harmless():
-            span.set_attribute("hookbus.outcome", self.steps[-1][1])
+            span.set_attribute("hookbus.outcome", outcome)
             if error is not None:
                 span.set_attribute("error.type", type(error).__qualname__)
                 span.set_status(StatusCode.ERROR)
@@ -73,21 +71,13 @@ class TracedRun(Run):
                 self._span.set_status(StatusCode.ERROR)
             self._span.end()
 
-    def _call_in_span(self, turn: Turn, func: Callable[[Event], Any], event: Event) -> Any:
-        """The span is current while the handler runs, so that the handler's own spans are its children."""
-        span = self._open[turn] = self._start(turn)
-        with _current(span):
-            returned = func(event)
-        return _awaited_in(span, returned) if hasattr(returned, "__await__") else returned
-
-    def _start(self, turn: Turn) -> Span:
-        handler = turn.handler
+    def _start(self, handler: Handler, seconds_ago: float) -> Span:
         with _harmless():
             return _tracer.start_span(
                 f"handler {handler.name[:_LONGEST_NAME]}",
                 trace.set_span_in_context(self._span),
                 attributes={"hookbus.handler": handler.name, "hookbus.mode": handler.mode},
-                start_time=time_ns() - int((perf_counter() - turn.started) * 1e9),
+                start_time=time_ns() - int(seconds_ago * 1e9),
             )
         return INVALID_SPAN
 

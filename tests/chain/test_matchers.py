@@ -16,7 +16,7 @@ from hookbus import (
     HookManager,
     NotMatcher,
 )
-from hookbus.chain.index import REMEMBERED_NAMES
+from hookbus.chain.manager import REMEMBERED_NAMES
 
 
 def fires(matcher, event):
@@ -146,4 +146,4 @@ def test_the_index_stays_bounded_when_names_never_repeat():
     hooks = HookManager()
     hooks.on("job.*")(Event.stop)
     assert all(hooks.publish(Event(f"job.{n}")).blocked for n in range(2 * REMEMBERED_NAMES + 1))
-    assert len(hooks._index.chains) <= REMEMBERED_NAMES
+    assert len(hooks._index._chains) <= REMEMBERED_NAMES

@@ -50,7 +50,7 @@ BREAKS = {
         checker.no_event_is_lost,
     ),
     "leases never run out": Break(
-        "worker/lua/tend.lua",
+        "worker/lua/reclaim.lua",
         "'IDLE', lease,",
         "'IDLE', '999999999',",
         [faults.kill_machine] * 2,

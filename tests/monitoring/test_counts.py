@@ -24,9 +24,9 @@ def test_a_bus_with_no_events_has_zeros_and_no_rates(bus):
 
 def test_what_a_worker_counts_is_read_back():
     tally = Tally()
-    tally.count("allowed", [("a: b", "passed", 2.0)], 3)
-    tally.count("blocked", [("a: b", "blocked", 4.0)], 5)
-    tally.count(None, [("a: b", "error", 6.0)], None)
+    tally.attempts.append(("allowed", [("a: b", "passed", 2.0)], 3))
+    tally.attempts.append(("blocked", [("a: b", "blocked", 4.0)], 5))
+    tally.attempts.append((None, [("a: b", "error", 6.0)], None))
     counts = Counts.of(tally.take())
     assert (counts.events, counts.block_rate, counts.retries, counts.latency_total_ms) == (2, 0.5, 1, 8)
     assert counts.latencies[5] == 2  # a bound is inclusive, as Prometheus has it

@@ -1,10 +1,10 @@
 #!lua flags=allow-oom
 -- Ends events: result, verdict and acknowledgement in one step, and only for the consumer that owns them.
--- ARGV: lane, consumer, how long to remember a verdict; then STRIDE values for each event (see entry.py).
+-- ARGV: lane, consumer, how long to remember a verdict; then STRIDE values for each event (see lane.py).
 -- Returns one answer for each: 1 done, 0 no longer ours, -1 too late for its caller.
 local lane, consumer, remember = ARGV[1], ARGV[2], ARGV[3]
 local stream, meter, now = prefix .. lane, prefix .. 'meter', now_ms()
-local FIRST, STRIDE, REPLIES_MS, MARKER_BYTES = 4, 11, 30000, 100
+local FIRST, STRIDE, REPLIES_MS = 4, 12, 30000
 
 local from, to = '-', '+'
 if #ARGV < FIRST + STRIDE then from, to = ARGV[FIRST], ARGV[FIRST] end
@@ -13,8 +13,7 @@ if pending.err and not pending.err:find('^NOGROUP') then return pending end
 local owned = {}
 for _, each in ipairs(pending) do owned[each[1]] = true end
 
-local answers, done, replies = {}, {}, {}
-local freed, recorded, remembered = 0, 0, 0
+local answers, done, replies, freed = {}, {}, {}, 0
 
 local function bury(entry, record, attempts)
   local found = call('XRANGE', stream, entry, entry)[1]
@@ -25,7 +24,7 @@ local function bury(entry, record, attempts)
   call('HINCRBY', meter, 'dead_entries', 1)
 end
 
-local function finish(entry, deadline, size, status, retries, record, attempts, seen, ticket, reply, verdict)
+local function finish(entry, deadline, size, has_progress, seen, reply, field, status, retries, record, attempts, verdict)
   if not owned[entry] then return 0 end
   if deadline ~= '' and now > tonumber(deadline) then return -1 end
   owned[entry] = nil
@@ -33,15 +32,15 @@ local function finish(entry, deadline, size, status, retries, record, attempts, 
   local result = call('XADD', prefix .. 'results', '*', 'v', '1', 'status', status,
     'blocked', status == 'allowed' and '0' or '1', 'retries', retries, 'result', record)
   if seen ~= '' then
-    call('SET', prefix .. 'seen:' .. seen, ticket .. result .. ' ' .. verdict, 'PX', remember)
-    freed, remembered = freed + size, remembered + MARKER_BYTES + #seen + #verdict
+    call('SET', prefix .. 'seen:' .. seen, field .. result .. ' ' .. verdict, 'PX', remember)
+    freed = freed + size
   end
   if reply ~= '' then
     local fields = replies[reply] or {}
-    replies[reply], fields[#fields + 1], fields[#fields + 2] = fields, ticket, verdict
-    remembered = remembered + #verdict / 4 -- a reply is kept for a quarter of a marker's time
+    replies[reply], fields[#fields + 1], fields[#fields + 2] = fields, field, verdict
   end
-  done[#done + 1], recorded = entry, recorded + #record + 40
+  if has_progress ~= '' then call('HDEL', prefix .. 'progress:' .. lane, entry) end
+  done[#done + 1] = entry
   return 1
 end
 
@@ -56,8 +55,5 @@ for name, fields in pairs(replies) do
 end
 call('XACK', stream, 'workers', unpack(done))
 call('XDEL', stream, unpack(done))
-call('HDEL', prefix .. 'progress:' .. lane, unpack(done))
 call('HINCRBY', meter, lane .. '_bytes', digits(-freed))
-call('HINCRBY', meter, 'results_written', digits(recorded))
-call('HINCRBY', meter, 'recent_bytes', digits(remembered))
 return answers

@@ -11,8 +11,8 @@ from hookbus.bus.bus import Bus
 from hookbus.chain.drivers import drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.manager import HookManager
-from hookbus.chain.result import Result, Status, Step, result_of
-from hookbus.chain.run import Run
+from hookbus.chain.result import Result, Status, Verdict
+from hookbus.chain.run import Chain, Run, stopped
 from hookbus.errors import HookbusError, UnavailableError
 from hookbus.handlers.toolkit.context import replaying
 from hookbus.handlers.webhook import Webhook
@@ -40,35 +40,49 @@ class Replay:
         self.webhooks = [each.name for each in hooks.handlers if isinstance(each.func, Webhook)]
 
     def judge(self, published: Event, time: float, record: Mapping[str, Any], hidden: set[Path]) -> Answer:
-        """What cannot be asked again, a person or a webhook, answers as the `record` says that it did."""
         self._clock.now, started = time, perf_counter()
-        run = Run(self.hooks.chain_for(published.name), published.copy())
+        run = _RecordedRun(self.hooks.chain_for(published.name), published.copy(), record, self.webhooks)
         run.event.occurrence = new_id()
         with quietly(), replaying(self._bus, self._clock):
-            drive(run, run.turns())
-            self._stop_as_a_webhook_did(run, record)
-            status = _decided(run, record)
-            drive(run, run.settling_turns(status))
-            if status == "allowed" != run.status:  # settling failed, so its charges go back
-                drive(run, run.settling_turns(status := run.status))
+            drive(run, run.calls())
         if run.error and str(self._bus.address) in run.error:
             raise UnavailableError(f"The backtest's own server failed, so it stops here. {run.error}")
-        result = _result(run, status, self.hooks.policy, perf_counter() - started)
+        result = run.result(duration_ms=round((perf_counter() - started) * 1e3, 3), policy=self.hooks.policy)
         result.original = published.data if published.data != result.data else None
         if not hidden:
             return Answer(result, [])
         names = [link.handler.name for link in run.chain.links]
-        if status != "pending" and result.blocked_by in names:
+        if result.status != "pending" and result.blocked_by in names:
             names = names[: names.index(result.blocked_by) + 1]
         ran = {step.name for step in result.steps}
         return Answer(result, self._blind_spots.doubted(published, hidden, names, ran))
 
-    def _stop_as_a_webhook_did(self, run: Run, record: Mapping[str, Any]) -> None:
-        name = record.get("blocked_by")
-        was_reached = name in self.webhooks and any(step[0] == name for step in run.steps)
-        if was_reached and record["status"] == "blocked" and run.status == "allowed":
-            run.event.stop(record.get("reason"))
-            run.event.blocked_by = name
+
+class _RecordedRun(Run):
+    """What cannot be asked again, a person or a webhook, answers as the record says that it did."""
+
+    def __init__(self, chain: Chain, event: Event, record: Mapping[str, Any], webhooks: list[str]) -> None:
+        super().__init__(chain, event)
+        self._record, self._webhooks = record, webhooks
+
+    def conclude(self) -> Verdict | None:
+        name = self._record.get("blocked_by", "")
+        was_reached = name in self._webhooks and any(step[0] == name for step in self.steps)
+        if was_reached and self._record["status"] == "blocked" and not (self.failure or self.event.blocked):
+            self.block(name, self._record.get("reason"))
+        return super().conclude()
+
+    def review(self) -> Verdict:
+        steps = self._record.get("steps")
+        known = [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
+        asked = [step.get("name") for step in known if step.get("outcome") == "review"]
+        was_asked = all(handler.name in asked for handler in self.asking)
+        status = _REVIEWS.get(str(self._record.get("review")), "pending") if was_asked else "pending"
+        if status == "allowed":
+            return {"status": status}
+        first, reason = next(iter(self.asking.items()))
+        may_ask = status == "pending" and all(handler.mode == "ask" for handler in self.asking)
+        return stopped(status, first.name, reason) | {"ask": may_ask}
 
 
 @contextmanager
@@ -107,37 +121,3 @@ def _bus_if_one_can_be_had(closing: ExitStack) -> Bus:
 def _close(handlers: HookManager | Builder) -> None:
     with quietly():
         handlers.close()
-
-
-def _decided(run: Run, record: Mapping[str, Any]) -> Status:
-    if run.status != "allowed" or not run.asking:
-        return run.status
-    steps = record.get("steps") if isinstance(record.get("steps"), list) else None
-    asked = [
-        step.get("name") for step in steps or () if isinstance(step, dict) and step.get("outcome") == "review"
-    ]
-    was_put_to_a_person = all(name in asked for name in run.asking)
-    return _REVIEWS.get(str(record.get("review")), "pending") if was_put_to_a_person else "pending"
-
-
-def _result(run: Run, status: Status, policy: str | None, seconds: float) -> Result:
-    event = run.event
-    blocked_by, reason = event.blocked_by, event.reason
-    if run.failure:
-        blocked_by, reason = run.failure[0].name, run.error
-    elif status != "allowed" and not event.blocked:
-        blocked_by, reason = next(iter(run.asking.items()))
-    return result_of(
-        event,
-        status,
-        blocked_by=blocked_by,
-        reason=reason,
-        retry_after=event.retry_after,
-        error=run.error,
-        steps=[Step(*step) for step in run.steps],
-        shadowed=run.shadowed,
-        notes=run.notes,
-        duration_ms=round(seconds * 1e3, 3),
-        policy=policy,
-        **run.particulars(status, blocked_by),
-    )

@@ -52,4 +52,4 @@ if call('XLEN', prefix .. 'dead') == 0 then
   call('HSET', meter, 'dead_entries', 0, 'dead_bytes', 0)
   call('DEL', prefix .. 'dead-bodies')
 end
-return 1
+return now

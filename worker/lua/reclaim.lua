@@ -1,10 +1,11 @@
 #!lua flags=allow-oom
 -- Renews a consumer's leases on one shard, and hands it the abandoned entries and the retries that are due.
--- ARGV: consumer, lease, role; then for each lane: its name, the room in it, and the entries in hand.
--- Returns the time, when the next retry is due, how many suspects wait for a spare process, and the entries.
-local consumer, lease, role, now = ARGV[1], ARGV[2], ARGV[3], now_ms()
+-- ARGV: consumer, lease, 1 in quarantine, the longest backoff; then for each lane: its name, the room in it,
+-- and the entries in hand.
+-- Returns the time and how many poison events wait; then for each lane, when a retry is due, and the entries.
+local consumer, lease, is_quarantine, longest_backoff = ARGV[1], ARGV[2], ARGV[3] == '1', ARGV[4]
+local now, poison_events = now_ms(), 0
 local LOST_MS = 1000 -- ours but not in hand for this long: the reply that carried it was lost
-local taken, suspects, next_due = {}, 0, 0
 
 -- Of an entry far past event_bytes, a worker gets only what it needs to record it, and the size.
 -- The second value says that it is a bare client's, which the bus never accepted.
@@ -23,8 +24,9 @@ local function without_bulk(fields)
   return {'oversized', digits(size), unpack(kept)}, NEEDED.fingerprint
 end
 
-local function tend(lane, room, in_hand)
+local function reclaim(lane, room, in_hand)
   local stream, retries, progress = prefix .. lane, prefix .. 'retries:' .. lane, prefix .. 'progress:' .. lane
+  local taken = {}
 
   local function take(entry, deliveries)
     local found = call('XCLAIM', stream, 'workers', consumer, 0, entry, 'FORCE', 'RETRYCOUNT', deliveries)[1]
@@ -35,14 +37,15 @@ local function tend(lane, room, in_hand)
       call('XACK', stream, 'workers', entry)
       return call('XDEL', stream, entry)
     end
-    table.insert(taken, {lane, entry, fields, deliveries, call('HGET', progress, entry) or ''})
+    table.insert(taken, {entry, fields, deliveries, call('HGET', progress, entry) or ''})
     room = room - 1
   end
 
   local own = redis.pcall('XPENDING', stream, 'workers', '-', '+', 100000, consumer)
   if own.err then
     if not own.err:find('^NOGROUP') then error(own) end
-    return call('XGROUP', 'CREATE', stream, 'workers', '0', 'MKSTREAM')
+    call('XGROUP', 'CREATE', stream, 'workers', '0', 'MKSTREAM')
+    return {0, taken}
   end
   for _, each in ipairs(own) do
     local entry, _, idle, deliveries = unpack(each)
@@ -56,28 +59,32 @@ local function tend(lane, room, in_hand)
   -- An entry whose owner was lost twice may be what kills them. From then on it runs alone.
   for _, each in ipairs(call('XPENDING', stream, 'workers', 'IDLE', lease, '-', '+', 10000)) do
     local entry, _, _, deliveries = unpack(each)
-    local is_suspect = deliveries >= 2
-    if room > 0 and is_suspect == (role == 'spare') then
+    local is_poison = deliveries >= 2
+    if room > 0 and is_poison == is_quarantine then
       take(entry, deliveries + 1)
-    elseif is_suspect then
-      suspects = suspects + 1
+    elseif is_poison then
+      poison_events = poison_events + 1
     end
   end
 
-  if room > 0 and role ~= 'spare' then
+  if room > 0 and not is_quarantine then
     for _, entry in ipairs(call('ZRANGE', retries, 0, digits(now), 'BYSCORE', 'LIMIT', 0, room)) do
       call('ZREM', retries, entry)
       take(entry, 1)
     end
   end
-  local due = tonumber(call('ZRANGE', retries, 0, 0, 'WITHSCORES')[2])
-  if due and (next_due == 0 or due < next_due) then next_due = due end
+  -- One that is due later than any backoff was put off before the server's clock was set back.
+  for _, entry in ipairs(call('ZRANGE', retries, digits(now + longest_backoff), '+inf', 'BYSCORE', 'LIMIT', 0, 1000)) do
+    call('ZADD', retries, digits(now), entry)
+  end
+  return {tonumber(call('ZRANGE', retries, 0, 0, 'WITHSCORES')[2]) or 0, taken}
 end
 
-for i = 4, #ARGV, 3 do
+local by_lane = {}
+for i = 5, #ARGV, 3 do
   local in_hand = {}
   for entry in ARGV[i + 2]:gmatch('%S+') do in_hand[entry] = true end
-  tend(ARGV[i], tonumber(ARGV[i + 1]), in_hand)
+  table.insert(by_lane, reclaim(ARGV[i], tonumber(ARGV[i + 1]), in_hand))
 end
 call('SET', prefix .. 'served', '1', 'PX', 3000)
-return {now, next_due, suspects, taken}
+return {now, poison_events, unpack(by_lane)}

@@ -1,5 +1,6 @@
 #!lua flags=no-writes
--- What is known of how an entry ends: its progress while it is in its lane, and afterwards its marker.
+-- What is known of how an entry ends: its progress while it is in its lane, and afterwards its
+-- deduplication record.
 local lane, entry, seen = unpack(ARGV)
 if #call('XRANGE', prefix .. lane, entry, entry) > 0 then
   return {call('HGET', prefix .. 'progress:' .. lane, entry) or '', ''}

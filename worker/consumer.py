@@ -1,0 +1,165 @@
+"""The worker's loop: read a batch, run it on this same thread, then finish it and read on in one write.
+
+That is the quickest way for quick handlers. For slow ones, the watchdog relieves the thread: the rest of the
+batch goes to the executor's threads, and a new thread reads on.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from time import monotonic, perf_counter
+
+from hookbus.bus.connection import Connection, entries_of
+from hookbus.bus.keys import GROUP
+from hookbus.bus.scripts import Command
+from hookbus.errors import HookbusError
+from hookbus.threads import start_thread
+from hookbus.worker.attempt import DECIDED, Attempt
+from hookbus.worker.executor import Executor
+from hookbus.worker.lane import FINISH, Entry, Lane
+
+_BLOCK_MS = 500
+_CALL_SECONDS = 60.0  # for a batch of large events; a silent connection is noticed far sooner
+_WAITING_AT_ONCE = 32  # with larger batches, callers, Redis and this thread would only take turns
+_EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
+_SLACK_BYTES = 1 << 20
+_SLOW_ATTEMPT, _SLOW_AVERAGE = 0.002, 0.0005
+_MOST_HANDED_OVER = 255
+_WATCH_SECONDS, _SECOND_LOOK_SECONDS, _LOOKS_TO_SLEEP = 0.004, 0.001, 8
+
+
+class Batch:
+    __slots__ = ("attempt_started", "decided", "started", "to_run")
+
+    def __init__(self, attempts: list[Attempt]) -> None:
+        self.to_run, self.decided = deque(attempts), list[Attempt]()
+        self.started = self.attempt_started = perf_counter()
+
+    def is_slow(self) -> bool:
+        now, allowance = perf_counter(), _SLOW_ATTEMPT + _SLOW_AVERAGE * len(self.decided)
+        return now - self.attempt_started > _SLOW_ATTEMPT or now - self.started > allowance
+
+
+class Consumer:
+    def __init__(self, lane: Lane, executor: Executor, stopping: threading.Event) -> None:
+        self._lane, self._executor, self._stopping = lane, executor, stopping
+        self._connection: Connection | None = None
+        self.batch: Batch | None = None  # the one that its thread runs now
+        self._handover = threading.Lock()
+        # After slow batches, ever more go straight to the executor before this thread tries one again.
+        self._to_hand_over = self._next_to_hand_over = 0
+        # Consumers of all shards ask at once, so each asks for its share of the room.
+        share = max(executor.slots.concurrency // len(lane.bus.shards), 8)
+        self._most = min(share, _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE)
+        self.is_reading = False
+
+    def start(self) -> None:
+        self.is_reading = True
+        start_thread(self._consume)
+
+    def _consume(self) -> None:
+        decided: list[Attempt] | None = []
+        while decided is not None:
+            if not decided and self._stopping.is_set():
+                self.is_reading = False
+                return
+            decided = self.step(decided)
+
+    def step(self, decided: list[Attempt]) -> list[Attempt] | None:
+        """Finish these, and read and run the next. Returns those to finish, or None if relieved meanwhile."""
+        entries = self._finish_and_read(decided)
+        if not (attempts := entries and self._executor.accept(self._lane, entries)):
+            return []
+        if self._to_hand_over:
+            self._to_hand_over -= 1
+            self._executor.start(attempts)
+            return []
+        return self._run(attempts)
+
+    def _finish_and_read(self, decided: list[Attempt]) -> list[Entry]:
+        lane, slots, deadline = self._lane, self._executor.slots, monotonic() + _CALL_SECONDS
+        commands: list[Command] = []
+        room = 0 if self._stopping.is_set() else slots.room(lane.is_emitted) + len(decided)
+        if not decided and room <= 0:
+            slots.wait_for(lambda: slots.room(lane.is_emitted) > 0, _BLOCK_MS / 1000)
+            return []
+        try:
+            connection = self._connection = self._connection or lane.bus.topology.open(lane.shard, deadline)
+            # Anyone can add a huge entry. Left unread, it comes back through reclaim.lua without its bulk.
+            connection.longest_value = lane.bus.known_limits.event_bytes + _SLACK_BYTES
+            if decided:
+                arguments = lane.finish_arguments(
+                    [(each.entry, each.outcome) for each in decided if each.outcome]
+                )
+                commands.append(connection.scripts.call(FINISH, lane.shard, arguments))
+            if room > 0:
+                how = ("COUNT", min(room, self._most), "BLOCK", _BLOCK_MS)
+                commands.append(("XREADGROUP", "GROUP", GROUP, lane.consumer, *how, "STREAMS", lane.key, ">"))
+            connection.send(deadline, *commands)
+            if decided:
+                answers, finished, decided = connection.receive(deadline), decided, []
+                self._executor.finished(lane, finished, answers)
+            return [Entry(*each) for each in entries_of(connection.receive(deadline))] if room > 0 else []
+        except HookbusError as error:
+            self._connection = None
+            self._executor.start(decided)  # they write their outcomes when they can
+            lane.outages.pause_after(error)
+            return []
+
+    def _run(self, attempts: list[Attempt]) -> list[Attempt] | None:
+        executor, attempt = self._executor, attempts[0]
+        batch = self.batch = Batch(attempts[1:])
+        while executor.run(attempt):
+            with self._handover:
+                is_relieved = batch is not self.batch
+                if not is_relieved:
+                    if attempt.state is DECIDED:
+                        batch.decided.append(attempt)
+                    else:
+                        executor.release(self._lane, [attempt])
+                    if not batch.to_run:
+                        self.batch, self._next_to_hand_over = None, self._next_to_hand_over // 2
+                        return batch.decided
+                    attempt, batch.attempt_started = batch.to_run.popleft(), perf_counter()
+            if is_relieved:
+                executor.finish(attempt)
+                return None
+        self.relieve(batch)  # the attempt timed out, and goes on elsewhere
+        return None
+
+    def relieve(self, batch: Batch) -> None:
+        """Does nothing if the batch is over."""
+        with self._handover:
+            if batch is not self.batch:
+                return
+            self.batch, self._to_hand_over = None, self._next_to_hand_over
+            self._next_to_hand_over = min(self._next_to_hand_over * 2 + 1, _MOST_HANDED_OVER)
+        self.start()
+        self._executor.start([*batch.decided, *batch.to_run])
+
+
+def watch(executor: Executor, consumers: list[Consumer]) -> None:
+    """The watchdog relieves slow consumers and times out hung calls. With no work in hand it sleeps."""
+    while executor.has_work.wait():
+        executor.has_work.clear()
+        for look in range(_LOOKS_TO_SLEEP):
+            time.sleep(_WATCH_SECONDS)
+            _relieve_the_slow(consumers)
+            if look % 2:
+                executor.time_out_overdue()
+        if executor.slots.in_hand:
+            executor.has_work.set()
+
+
+def _relieve_the_slow(consumers: list[Consumer]) -> None:
+    """A thread that only had to wait for a processor looks slow too. A second look tells them apart."""
+    slow = [
+        (each, batch, len(batch.to_run)) for each in consumers if (batch := each.batch) and batch.is_slow()
+    ]
+    if slow:
+        time.sleep(_SECOND_LOOK_SECONDS)
+    for consumer, batch, were_left in slow:
+        if were_left - len(batch.to_run) < 2:
+            consumer.relieve(batch)

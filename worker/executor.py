@@ -1,0 +1,218 @@
+"""Runs attempts: on the thread that read them or on threads of its own, and never past their time.
+
+Python cannot interrupt a thread. So when a call runs out of time its thread is left behind, and another
+goes on with the attempt.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from queue import SimpleQueue
+
+import structlog
+
+from hookbus.chain.run import Call
+from hookbus.errors import describe
+from hookbus.logs import in_hand
+from hookbus.threads import end_forked_child, start_thread
+from hookbus.worker.attempt import DECIDED, Attempt, Services, State
+from hookbus.worker.lane import Entry, Lane
+from hookbus.worker.policy import PolicySnapshot
+from hookbus.worker.slots import Slots
+
+_FINISHED_AT_ONCE = 512  # Lua's `unpack` gives up near 8,000 values
+_MOST_STUCK_IN_SHADOW = 4
+
+log = structlog.get_logger()
+
+
+class Executor:
+    def __init__(self, services: Services, concurrency: int, clock: Callable[[], float]) -> None:
+        self.services, self.slots, self._clock = services, Slots(concurrency), clock
+        self.in_hand: defaultdict[Lane, dict[bytes, Attempt]] = defaultdict(dict)  # their leases are renewed
+        self.has_work = threading.Event()  # wakes the watchdog, which clears it
+        self._threads = _Threads(self._run_to_the_end)
+        # Lanes read at the same time, so together they can take too much. Running needs a token as well.
+        self._tokens: SimpleQueue[None] = SimpleQueue()
+        for _ in range(concurrency):
+            self._tokens.put(None)
+        self._stuck: dict[Call, float] = {}  # by when each timed out
+        self._unwritten: defaultdict[Lane, list[Attempt]] = defaultdict(list)
+        self._writing: defaultdict[Lane, threading.Lock] = defaultdict(threading.Lock)
+        self._pid = os.getpid()
+
+    def accept(self, lane: Lane, entries: list[Entry]) -> list[Attempt]:
+        """Attempts for the entries that are not in hand already."""
+        services, own = self.services, self.in_hand[lane]
+        policy = self._fresh_policy(lane)
+        attempts = [Attempt(lane, entry, policy, services) for entry in entries]
+        attempts = [attempt for attempt in attempts if own.setdefault(attempt.entry.id, attempt) is attempt]
+        self.slots.change(lane.is_emitted, len(attempts))
+        if not self.has_work.is_set():
+            self.has_work.set()
+        return attempts
+
+    def start(self, attempts: list[Attempt]) -> None:
+        """Run them to their end on other threads, none waiting for another."""
+        if attempts:
+            self._threads.start(attempts)
+
+    def run(self, attempt: Attempt) -> bool:
+        """Make its calls on this thread. False if one timed out, and the attempt went on without us."""
+        self._tokens.get()
+        in_hand.set(attempt.log_fields)
+        try:
+            if not self._make_calls(attempt):
+                return False
+        except Exception as error:
+            # A handler can leave an event in any state, and that must cost only itself.
+            log.exception("Cannot conclude the event")
+            attempt.write_off(f"The event could not be concluded: {describe(error)}")
+            self._make_calls(attempt)
+        finally:
+            in_hand.set(None)
+        self._tokens.put(None)
+        return True
+
+    def finish(self, attempt: Attempt) -> None:
+        """Write its outcome; or leave that to the thread that is writing now, which takes all that gather."""
+        lane = attempt.lane
+        if attempt.state is not DECIDED:
+            return self.release(lane, [attempt])
+        unwritten, writing = self._unwritten[lane], self._writing[lane]
+        unwritten.append(attempt)
+        while unwritten and writing.acquire(blocking=False):
+            if attempts := unwritten[:_FINISHED_AT_ONCE]:
+                del unwritten[: len(attempts)]
+                answers = lane.finish([(each.entry, each.outcome) for each in attempts if each.outcome])
+                self.finished(lane, attempts, answers)
+            writing.release()
+        return None
+
+    def finished(self, lane: Lane, attempts: list[Attempt], answers: list[int]) -> None:
+        """Take in what finish.lua answered. An attempt that it turned away has more calls to make."""
+        done, not_done = list[Attempt](), list[Attempt]()
+        for attempt, answer in zip(attempts, answers, strict=True):
+            attempt.finished(answer)
+            (done if attempt.state is State.DONE else not_done).append(attempt)
+        self.release(lane, done)
+        self.start(not_done)
+
+    def release(self, lane: Lane, attempts: list[Attempt]) -> None:
+        own = self.in_hand[lane]
+        for attempt in attempts:
+            del own[attempt.entry.id]
+        self.slots.change(lane.is_emitted, -len(attempts))
+
+    def time_out_overdue(self) -> None:
+        now = self._clock()
+        for attempts in list(self.in_hand.values()):
+            for attempt in list(attempts.values()):
+                for call in attempt.current[:]:
+                    if now - call.started > attempt.time_limit(call):
+                        self._leave_behind(attempt, call)
+
+    def stuck_threads(self, for_seconds: float = 0) -> int:
+        now = self._clock()
+        return sum(now - since >= for_seconds for since in list(self._stuck.values()))
+
+    def _fresh_policy(self, lane: Lane) -> PolicySnapshot:
+        return lane.outages.retry_until_connected(self.services.heartbeat.fresh_snapshot)
+
+    def _run_to_the_end(self, attempt: Attempt) -> None:
+        if self.run(attempt):
+            self.finish(attempt)
+
+    def _make_calls(self, attempt: Attempt) -> bool:
+        current, clock = attempt.current, self._clock
+        for call in attempt.next_calls:
+            if self._stuck and self._is_hanging_in_shadow(call):
+                attempt.skip(call)
+                continue
+            error = None
+            current.append(call)
+            try:
+                if (returned := call.make()) is not None:
+                    call.handler.complete(returned, attempt.time_limit(call) - (clock() - call.started))
+            except BaseException as raised:
+                error = raised
+            if os.getpid() != self._pid:  # the handler forked, and its child must not go on as a worker
+                end_forked_child(error)
+            try:
+                current.remove(call)
+            except ValueError:  # the watchdog was first
+                self._stuck.pop(call, None)
+                attempt.returned_late(call)
+                return False
+            # The watchdog cannot act while a handler holds the interpreter, and a loop may cancel first.
+            if (error or call.handler.timeout) and clock() - call.started >= attempt.time_limit(call):
+                attempt.time_out(call)
+            else:
+                attempt.end_call(call, error)
+        return True
+
+    def _leave_behind(self, attempt: Attempt, call: Call) -> None:
+        self._stuck[call] = self._clock()
+        try:
+            attempt.current.remove(call)
+        except ValueError:  # it returned just now
+            self._stuck.pop(call, None)
+            return
+        attempt.time_out(call)
+        self._tokens.put(None)  # on behalf of the thread that is left behind
+        self.start([attempt])
+
+    def _is_hanging_in_shadow(self, call: Call) -> bool:
+        if not call.is_step or call.handler.mode != "shadow":
+            return False
+        return sum(stuck.handler is call.handler for stuck in list(self._stuck)) >= _MOST_STUCK_IN_SHADOW
+
+
+class _Threads:
+    """While attempts wait, one more thread is always on its way. It gets its turn when the others block.
+
+    ThreadPoolExecutor would wake a thread for each attempt, and it loses count of its idle ones.
+    """
+
+    def __init__(self, work: Callable[[Attempt], None]) -> None:
+        self._work = work
+        self._waiting: deque[Attempt] = deque()
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._idle, self._is_one_coming = 0, False
+
+    def start(self, attempts: Iterable[Attempt]) -> None:
+        self._waiting.extend(attempts)
+        self._send_for_one()
+
+    def _send_for_one(self) -> None:
+        with self._lock:
+            if self._is_one_coming or not self._waiting:
+                return
+            self._is_one_coming = True
+            if self._idle:
+                self._idle -= 1
+                self._wakeups.put(None)
+                return
+        start_thread(self._execute)
+
+    def _execute(self) -> None:
+        while True:
+            self._is_one_coming = False
+            while self._work_on_next():
+                pass
+            with self._lock:
+                self._idle += 1
+            self._wakeups.get()
+
+    def _work_on_next(self) -> bool:
+        try:
+            attempt = self._waiting.popleft()
+        except IndexError:
+            return False
+        self._send_for_one()
+        self._work(attempt)
+        return True
