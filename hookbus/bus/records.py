@@ -32,18 +32,25 @@ Page = list[tuple[bytes, dict[bytes, bytes]]]  # entries of a stream: their ids 
 class Recorder:
     """Makes records with one masker. Ids, the event's name and its source stay as they are.
 
-    `drop` lists fields to leave out, such as `data.content`.
+    `drop` lists fields to leave out, such as `data.content`. A `header_masker` takes the session, the
+    labels and the order key, by which records are found.
     """
 
-    def __init__(self, masker: Masker, data_bytes: int = DATA_BYTES, drop: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        masker: Masker,
+        data_bytes: int = DATA_BYTES,
+        drop: Iterable[str] = (),
+        header_masker: Masker | None = None,
+    ) -> None:
         self.masker, self._data_bytes, self._drop = masker, data_bytes, tuple(drop)
-        self._masked_field = lru_cache(1024)(masker.value)  # sessions and labels repeat
-        self._masked_text = lru_cache(1024)(masker.text)
+        self._masked_field = lru_cache(1024)((header_masker or masker).value)  # sessions and labels repeat
+        self._masked_text = lru_cache(1024)((header_masker or masker).text)
 
     def record(self, header: Header, verdict: Verdict, edit: Edit) -> bytes:
         """`verdict` is without its changes to the data."""
         if self._drop:
-            header = _without(header, self._drop) | {"id": header["id"], "name": header["name"]}
+            header = without_fields(header, self._drop) | {"id": header["id"], "name": header["name"]}
             edit = self._without_dropped(edit)
         record = header | verdict
         record["blocked"] = verdict["status"] != "allowed"
@@ -70,7 +77,7 @@ class Recorder:
 
     def _without_dropped(self, edit: Edit) -> Edit:
         before, after = (
-            _without({"data": data}, self._drop).get("data", {})
+            without_fields({"data": data}, self._drop).get("data", {})
             for data in (unpackb(edit.packed_before), edit.after)
         )
         return Edit(pack(before), after, pack(after))
@@ -85,7 +92,7 @@ class Recorder:
         return self.masker.value(data) if self.masker.may_hold(packed) else data
 
 
-def _without(value: Any, paths: Sequence[str]) -> Any:
+def without_fields(value: Any, paths: Sequence[str]) -> Any:
     """A copy that lacks the fields at these paths. With no index, a path means each item of a list."""
     if not paths or not isinstance(value, (dict, list)):
         return value
@@ -93,7 +100,7 @@ def _without(value: Any, paths: Sequence[str]) -> Any:
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if str(key) not in paths:
             below = [path.removeprefix(f"{key}.") for path in paths if path.startswith(f"{key}.")]
-            kept[key] = _without(item, below if isinstance(value, dict) else [*below, *paths])
+            kept[key] = without_fields(item, below if isinstance(value, dict) else [*below, *paths])
     return kept if isinstance(value, dict) else [*kept.values()]
 
 
