@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import structlog
 
-from hookbus.bus.acts import ACT_VERSION, act_details, local_actor
+from hookbus.bus.acts import local_actor, pack_act
 from hookbus.bus.bus import FORMAT_VERSION, Bus
 from hookbus.bus.connection import as_dict
 from hookbus.bus.fleet import HEARTBEAT_VERSION, WorkerInfo, live_workers
@@ -22,7 +22,7 @@ from hookbus.threads import start_thread
 from hookbus.worker.policy import HookSource, LoadedPolicy, PolicyLoader, PolicySnapshot
 from hookbus.worker.tally import Tally
 
-_HEARTBEAT, _RESTORE = Script(__file__, "heartbeat"), Script(__file__, "restore")
+_HEARTBEAT, _RESTORE = Script(__file__, "heartbeat"), Script(__file__, "restore", uses=["acts"])
 _STALE_SECONDS = 0.9  # a freeze holds within a second
 
 Stance = Literal["first", "join", "replace", "stay", "leave"]
@@ -135,7 +135,9 @@ class Heartbeat:
         about.registered, about.problem = sorted(loaded.registered), self._loader.problem
         said = {name: value for name, value in vars(about).items() if name != "policy_info"}
         of_worker = (about.consumer, self._claim, stance, json.dumps({"v": HEARTBEAT_VERSION, **said}))
-        of_policy = ("", "") if loaded is self._described else (loaded.handlers_json, loaded.info_json)
+        of_policy = ("", "", "")  # the bus has it already
+        if loaded is not self._described:
+            of_policy = (loaded.handlers_json, loaded.info_json, loaded.recorders.to_json())
         of_bus = (FORMAT_VERSION, len(bus.shards), bus.mask_key, self._epoch)
         counts = (part for counter in self._tally.take().items() for part in counter)
         return bus.run(_HEARTBEAT, bus.keys, *of_worker, *of_policy, *of_bus, *counts)
@@ -172,9 +174,8 @@ class Heartbeat:
             "registered": sorted(stored["registered"]),
         }
         counts = json.dumps({"v": HEARTBEAT_VERSION} | {what: len(each) for what, each in put_back.items()})
-        who = ("v", ACT_VERSION, "actor", local_actor())
-        act = (*who, "action", "restore", "details", act_details(bus, put_back))
-        self._epoch = bus.run(_RESTORE, bus.keys, self._epoch, bus.mask_key, json.dumps(stored), counts, *act)
+        act = pack_act(bus, local_actor(), "restore", **put_back)
+        self._epoch = bus.run(_RESTORE, bus.keys, self._epoch, bus.mask_key, json.dumps(stored), counts, act)
         self._loader.record_again()
         log.error(
             "Redis has lost its data. Freezes, registered hooks and limits are put back; "

@@ -35,9 +35,15 @@ from hookbus.worker.settings import TICK
 _ACT_BYTES = 1 << 20
 _SLOW_RELOAD_SECONDS = 30.0
 
-TeamRecords = Sequence[tuple[BaseMatcher, RecordRules]]  # each team's scope, and its `records`
-
 log = structlog.get_logger()
+
+
+class TeamRecords(NamedTuple):
+    """What a team adds to the company's `records`, for the events in its scopes."""
+
+    scopes: Sequence[Mapping[str, Any]]
+    matcher: BaseMatcher
+    rules: RecordRules
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class PolicyDetails:
 
     info: PolicyInfo = field(default_factory=PolicyInfo)
     texts: Mapping[str, str] = field(default_factory=dict)
-    team_records: TeamRecords = ()
+    team_records: Sequence[TeamRecords] = ()
 
 
 class HookSource:
@@ -74,7 +80,7 @@ class HookSource:
 class Recorders:
     """The company's recorder, and those that add teams' `records` for the events in their scope."""
 
-    def __init__(self, key: bytes, company: RecordRules, teams: TeamRecords) -> None:
+    def __init__(self, key: bytes, company: RecordRules, teams: Sequence[TeamRecords]) -> None:
         self._key, self._company_rules, self._teams = key, company, teams
         self.company = Recorder(Masker(key, keep=company.keep, patterns=company.patterns), drop=company.drop)
         self._for_teams = functools.lru_cache(256)(self._adding)
@@ -83,8 +89,11 @@ class Recorders:
         if not self._teams:
             return self.company
         agent = Event("any", source=header.get("source"), labels=header.get("labels") or {})
-        in_scope = [rules for scope, rules in self._teams if scope.match(agent)]
+        in_scope = [team.rules for team in self._teams if team.matcher.match(agent)]
         return self._for_teams(*in_scope) if in_scope else self.company
+
+    def to_json(self) -> str:
+        return json.dumps([self._company_rules, [(team.scopes, team.rules) for team in self._teams]])
 
     def _adding(self, *teams: RecordRules) -> Recorder:
         keep, patterns, drop = (sum(parts, ()) for parts in zip(self._company_rules, *teams, strict=True))

@@ -11,7 +11,6 @@ from typing import Any
 from hookbus.bus.policies import RecordRules
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
-from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.extras import MissingExtraError
 from hookbus.handlers.conditions.matching import within
@@ -28,6 +27,7 @@ from hookbus.policy.problems import PolicyError, Problem
 from hookbus.policy.team_changes import CompanyHook, TeamChange, company_hook
 from hookbus.policy.tools import tools_handler
 from hookbus.text.files import decode_text
+from hookbus.worker.policy import TeamRecords
 
 
 class Policy:
@@ -63,10 +63,9 @@ class Policy:
         return any(hook.use and hook.use.may_need_redis(hook.options) for hook in self.hooks)
 
     @property
-    def team_records(self) -> list[tuple[BaseMatcher, RecordRules]]:
-        """What teams add to the company's `records`, each for its own scope."""
+    def team_records(self) -> list[TeamRecords]:
         rules = ((file, _record_rules([file])) for file in self.files if file.is_scoped)
-        return [(within(file.scopes), own) for file, own in rules if any(own)]
+        return [TeamRecords(file.scopes, within(file.scopes), own) for file, own in rules if any(own)]
 
     def raise_errors(self) -> None:
         if errors := [problem for problem in self.problems if problem.severity == "error"]:

@@ -11,6 +11,7 @@ from hookbus.bus.fleet import WorkerInfo, live_workers, policy_in_force
 from hookbus.bus.policies import policy_versions, read_version
 from hookbus.bus.records import unpack_record
 from hookbus.bus.verdicts import Edit
+from hookbus.policy.records import recorders_in_force
 from hookbus.policy.sources import hook_source
 from hookbus.worker import heartbeat as heartbeat_module
 from hookbus.worker.heartbeat import Heartbeat, OtherHooksError
@@ -166,24 +167,24 @@ def test_each_version_is_recorded_once_with_its_text_masked(join, bus):
     assert KEY not in file["text"] and "private-path" not in file["text"]
 
 
-def record_of(heartbeat, team, data):
+def record_of(recorders, team, data):
     header = {"id": "1", "name": "e", "source": "agent", "session": "s1", "labels": {"team": team}}
-    recorder = heartbeat.snapshot.recorder_for(header)
+    recorder = recorders.for_event(header)
     return unpack_record(recorder.record(header, {"status": "allowed"}, Edit.none(packb(data))))
 
 
 def test_a_teams_patterns_mask_its_own_data_and_leave_its_records_easy_to_find(join):
-    heartbeat = join(policy(), payments=TEAM)
-    own, others = (record_of(heartbeat, team, {"text": "hello"}) for team in ("payments", "search"))
+    recorders = join(policy(), payments=TEAM).snapshot.recorders
+    own, others = (record_of(recorders, team, {"text": "hello"}) for team in ("payments", "search"))
     assert "hello" not in str(own.data)
     assert others.data == {"text": "hello"}
 
 
-def test_records_drop_the_companys_fields_for_all_and_a_teams_for_its_own(join):
+def test_records_drop_the_companys_fields_for_all_and_a_teams_for_its_own(join, bus):
+    assert recorders_in_force(bus) is None
     company = policy(records={"drop": ["data.content"]}, teams={"payments": {"may": ["drop"]}})
     heartbeat = join(company, payments=TEAM.replace("patterns: ['.+']", "drop: [data.amount]"))
     data = {"content": "a prompt", "amount": 5, "tool": "pay"}
-    assert [[*record_of(heartbeat, team, data).data] for team in ("payments", "search")] == [
-        ["tool"],
-        ["amount", "tool"],
-    ]
+    for recorders in (heartbeat.snapshot.recorders, recorders_in_force(bus)):
+        assert [*record_of(recorders, "payments", data).data] == ["tool"]
+        assert [*record_of(recorders, "search", data).data] == ["amount", "tool"]

@@ -2,7 +2,8 @@
 -- A worker's heartbeat. It says that the worker lives, adds its counts, and returns what it must obey.
 -- `stance` is "stay", or "leave" at the end. The first time it is "first" (it found no live workers), "join"
 -- (it runs their policy, and has taken their claim) or "replace".
-local consumer, claim, stance, about, handlers, policy, version, shards, secret, known_epoch = unpack(ARGV, 1, 10)
+local consumer, claim, stance, about, handlers, policy, records = unpack(ARGV, 1, 7)
+local version, shards, secret, known_epoch = unpack(ARGV, 8, 11) -- the counts follow
 local now, workers, worker = now_ms(), prefix .. 'workers', prefix .. 'worker:' .. consumer
 local name, live = prefix .. 'hooks-name', prefix .. 'hooks-live'
 local LIVE_MS, DAY_MS, MOST_COUNTERS = 3000, 86400000, 4000
@@ -10,7 +11,7 @@ local LIVE_MS, DAY_MS, MOST_COUNTERS = 3000, 86400000, 4000
 local function add_counts()
   local totals, minute = prefix .. 'metrics', prefix .. 'minute:' .. digits(math.floor(now / 60000))
   local is_full = call('HLEN', totals) >= MOST_COUNTERS -- handlers come and go, and their counters stay
-  for i = 11, #ARGV, 2 do
+  for i = 12, #ARGV, 2 do
     local counter, kind = ARGV[i], ARGV[i]:match('^step:%a+:') or ARGV[i]:match('^step_ms:')
     call('HINCRBYFLOAT', minute, counter, ARGV[i + 1])
     if is_full and kind and call('HEXISTS', totals, counter) == 0 then counter = kind .. '(other)' end
@@ -19,7 +20,7 @@ local function add_counts()
   call('PEXPIRE', totals, 30 * DAY_MS)
   call('PEXPIRE', minute, DAY_MS + 120000)
 end
-if #ARGV > 10 then pcall(add_counts) end -- verdicts wait for a heartbeat, so broken metrics must not fail it
+if #ARGV > 11 then pcall(add_counts) end -- verdicts wait for a heartbeat, so broken metrics must not fail it
 
 local epoch = call('GET', prefix .. 'epoch')
 if known_epoch ~= '' and epoch ~= known_epoch then return 'lost' end
@@ -51,7 +52,7 @@ end
 
 local was_live = 1 - call('ZADD', workers, digits(now), consumer)
 call('HSET', worker, 'about', about)
-if handlers ~= '' then call('HSET', worker, 'handlers', handlers, 'policy', policy) end
+if handlers ~= '' then call('HSET', worker, 'handlers', handlers, 'policy', policy, 'records', records) end
 call('PEXPIRE', workers, 3 * LIVE_MS)
 call('PEXPIRE', worker, 3 * LIVE_MS)
 
