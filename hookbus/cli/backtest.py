@@ -20,8 +20,16 @@ from hookbus.errors import ConfigError
 from hookbus.event_files.reading import EventFile
 from hookbus.policy.backtest.replay import open_replay
 from hookbus.policy.backtest.run import Backtest, ClockName, Outcome
-from hookbus.policy.backtest.sources import ArchiveSource, FileSource, Period, Source, StreamSource
+from hookbus.policy.backtest.sources import (
+    ArchiveSource,
+    FileSource,
+    Period,
+    Source,
+    StreamSource,
+    TranscriptSource,
+)
 from hookbus.policy.backtest.tally import Tally
+from hookbus.policy.backtest.transcripts import FORMATS
 from hookbus.policy.sources import is_python
 
 _MOST_BAD_LINES_SHOWN = 20
@@ -31,6 +39,12 @@ _MOST_BAD_LINES_SHOWN = 20
 @click.argument("hooks", default="hooks.yaml")
 @click.option(
     "--file", "path", type=click.Path(allow_dash=True), help="Events or results, as JSON. - is stdin."
+)
+@click.option(
+    "--from",
+    "host",
+    type=click.Choice(list(FORMATS)),
+    help="This coding agent's saved transcripts: all of yours, or those that --file names.",
 )
 @click.option("--archive", type=click.Path(), metavar="DIR", help="A folder that `hookbus archive` wrote.")
 @click.option("--since", metavar="WHEN", help="Such as 6h, or a time. By itself, it reads the result stream.")
@@ -50,6 +64,7 @@ _MOST_BAD_LINES_SHOWN = 20
 def backtest(
     hooks: str,
     path: str | None,
+    host: str | None,
     archive: str | None,
     since: str | None,
     until: str | None,
@@ -69,13 +84,14 @@ def backtest(
 
     \b
     Examples:
+      hookbus backtest --from claude-code --since 30d
       hookbus backtest new.yaml --since 6h
       hookbus backtest new.yaml --archive audit --since 30d
       hookbus backtest new.yaml --file calls.jsonl --against hooks.yaml --fail-on-change
     """
-    if (path and archive) or not (path or archive or since):
+    if ((path or host) and archive) or not (path or host or archive or since):
         raise click.UsageError(
-            "Name the events in one way: --file, --archive, or --since for the bus's results."
+            "Name the events in one way: --file, --from, --archive, or --since for the bus's results."
         )
     if ignore_doubtful and not fail_on_change:
         raise click.UsageError("--ignore-doubtful goes with --fail-on-change.")
@@ -85,7 +101,9 @@ def backtest(
         )
     with ExitStack() as closing:
         source: Source
-        if path:
+        if host:
+            source = TranscriptSource(host, path, _period(since, until, time.time))
+        elif path:
             source = FileSource(closing.enter_context(EventFile(path)), _period(since, until, time.time))
         elif archive:
             source = ArchiveSource(Folder(archive), _period(since, until, time.time))
@@ -103,7 +121,7 @@ def backtest(
         print_report(tally, source.name, baseline)
     for text in (*notes_on(tally), *run.notes):
         note(f"Note: {text}")
-    if tally.bad_lines:
+    if tally.bad_lines and not host:  # a transcript is nobody's mistake
         sys.exit(WRONG_USE)
     if fail_on_change and not tally.compared:
         raise ConfigError(

@@ -33,10 +33,15 @@ def print_report(tally: Tally, source: str, baseline: str) -> None:
         for hook, examples in tally.hook_examples.items():
             stops = sum(tally.by_hook[hook][how] for how in _STOPS)
             _print_examples(f"{hook} stops {some(stops, 'event')}", examples, hook)
+        if tally.altered:
+            _print_changed_data(tally)
         for (was, now, by), count in tally.changes.most_common():
             title = f"Changed from {was} to {now}{f' ({by})' if by else ''}: {some(count, 'event')}"
             _print_examples(title, tally.change_examples[was, now, by], by)
         click.echo(f"From {local_time(tally.period[0])} to {local_time(tally.period[1])}.")
+        if tally.sessions and tally.has_all_sessions:
+            stopped = sum(tally.sessions.values())
+            click.echo(f"{stopped:,} of {some(len(tally.sessions), 'session')} met a stop or a question.")
     click.secho(safe(headline(tally, source, baseline)), bold=True)
 
 
@@ -66,13 +71,23 @@ def _print_counts(
     click.echo(f"and {more:,} more\n" if more > 0 else "")
 
 
+def _print_changed_data(tally: Tally) -> None:
+    click.secho(f"Hooks change the data of {some(tally.altered, 'allowed event')}", bold=True)
+    for outcome, fields in tally.altered_examples:
+        click.echo(safe(f"  {_about(outcome)}: {brief(', '.join(fields))}"))
+    click.echo()
+
+
+def _about(outcome: Outcome) -> str:
+    return "  ".join(filter(None, [outcome.item.place, outcome.result.source, outcome.result.name]))
+
+
 def _print_examples(title: str, examples: list[Outcome], hook: str | None) -> None:
     click.secho(safe(title), bold=True)
     for outcome in examples:
         result = outcome.result
         reason = result.notes.get(hook or "") if hook in result.shadowed else result.reason
-        about = "  ".join(filter(None, [outcome.item.place, result.source, result.name]))
         doubt = "  (masked or cut)" if outcome.doubted else ""
-        click.echo(safe(f"  {about}{doubt}{f': {brief(reason)}' if reason else ''}"))
+        click.echo(safe(f"  {_about(outcome)}{doubt}{f': {brief(reason)}' if reason else ''}"))
         click.secho(safe(f"    {brief(to_json(result.data), 110)}"), dim=True)
     click.echo()

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from hookbus.bus.records import DATA_BYTES, masked_words
+from hookbus.chain.explain import changes_between
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
@@ -15,7 +16,7 @@ from hookbus.masking.masker import Masker
 from hookbus.policy.backtest.run import Outcome
 
 OTHER_AGENTS = "(others)"
-_MOST_AGENTS = 10_000
+_MOST_AGENTS, _MOST_SESSIONS = 10_000, 100_000
 
 
 class Tally:
@@ -31,6 +32,9 @@ class Tally:
         self.hook_examples: defaultdict[str, list[Outcome]] = defaultdict(list)
         self.change_examples: defaultdict[tuple[str, str, str | None], list[Outcome]] = defaultdict(list)
         self.compared = self.doubtful = self.doubtful_changes = self.bad_lines = 0
+        self.sessions: dict[tuple[str | None, str], bool] = {}  # whether a hook stopped any event of each
+        self.altered = 0  # allowed events whose data the hooks changed
+        self.altered_examples: list[tuple[Outcome, list[str]]] = []  # with the fields
         self.period: tuple[float, float] | None = None
         self._examples = examples
         try:
@@ -53,6 +57,14 @@ class Tally:
             + ["shadowed"] * bool(result.shadowed)
             + ["changed"] * outcome.is_changed
         )
+        self._count_session(result)
+        if result.status == "allowed" and result.original is not None:
+            self.altered += 1
+            if len(self.altered_examples) < self._examples:
+                fields = [
+                    self._masker.text(each.field) for each in changes_between(result.original, result.data)
+                ]
+                self.altered_examples.append((self._as_example(outcome), fields))
         for name in {step.name for step in result.steps}:
             self.by_hook[name]["events"] += 1
         stops = [(name, "shadowed") for name in result.shadowed]
@@ -67,6 +79,16 @@ class Tally:
             self.changes[change] += 1
             self.doubtful_changes += bool(outcome.doubted)
             self._keep(outcome, self.change_examples[change])
+
+    def _count_session(self, result: Result) -> None:
+        if result.session and (
+            (key := (result.source, result.session)) in self.sessions or self.has_all_sessions
+        ):
+            self.sessions[key] = self.sessions.get(key) or result.status != "allowed"
+
+    @property
+    def has_all_sessions(self) -> bool:
+        return len(self.sessions) < _MOST_SESSIONS
 
     def masked(self, result: Result) -> Result:
         """As the bus would record it: a file of events holds real secrets, and CI logs are read by many."""
@@ -86,5 +108,8 @@ class Tally:
 
     def _keep(self, outcome: Outcome, examples: list[Outcome]) -> None:
         if len(examples) < self._examples:
-            bare = outcome.item._replace(event=None, fields={})
-            examples.append(outcome._replace(item=bare, result=self.masked(outcome.result)))
+            examples.append(self._as_example(outcome))
+
+    def _as_example(self, outcome: Outcome) -> Outcome:
+        bare = outcome.item._replace(event=None, fields={})
+        return outcome._replace(item=bare, result=self.masked(outcome.result))
