@@ -147,4 +147,4 @@ def test_the_examples_on_the_page_run_on_masked_records_of_a_real_worker(
         assert done.returncode == 0, done.stdout + done.stderr
     [file] = (tmp_path / "audit").glob("*.jsonl")
     assert "[email:" in file.read_text() and "a@example.com" not in file.read_text()
-    assert done.stdout.startswith("2 lines")
+    assert done.stdout.startswith("3 lines")  # the start, the policy and the result

@@ -59,6 +59,7 @@ def test_another_side_goes_first_in_each_round():
 
 def test_writing_the_docs_names_a_missed_target_and_keeps_the_prose(tmp_path):
     (tmp_path / "docs").mkdir()
+    (tmp_path / "benchmarks").mkdir()
     (tmp_path / "docs/performance.md").write_text((ROOT / "docs/performance.md").read_text())
     (tmp_path / "README.md").write_text("<!-- headline -->\nOld figures\n<!-- /headline -->\n")
     systems = list(enumerate(["floor", "hookbus", *PEERS], 1))
@@ -72,6 +73,8 @@ def test_writing_the_docs_names_a_missed_target_and_keeps_the_prose(tmp_path):
     write_docs(Report(Plan(), describe_machine(Plan(with_peers=False)), rows), tmp_path)
 
     page = (tmp_path / "docs/performance.md").read_text()
-    assert "| One caller | against the floor | 2.1 × (1 to 3) | at most 2 × | **missed** |" in page
+    assert "| One caller | against the floor | 2.1 × | at most 2 × |" in page
+    results = (tmp_path / "benchmarks/results.md").read_text()
+    assert "| against the floor | 2.1 × (1 to 3) | at most 2 × | **missed** |" in results
     assert "## Method" in page
     assert "the best peer, Celery, gives 5,000 verdicts/s" in (tmp_path / "README.md").read_text()
