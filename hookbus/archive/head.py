@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from hookbus.archive.lines import NO_HASH, VERSION, Line
 from hookbus.bus.bus import Bus
-from hookbus.bus.link import as_dict
+from hookbus.bus.connection import as_dict
 from hookbus.bus.scripts import Script
 from hookbus.bus.versions import refuse_newer
 from hookbus.errors import ConfigError

@@ -13,8 +13,8 @@ from hookbus.archive.lines import Line, time_text
 from hookbus.archive.record_json import record_json
 from hookbus.bus.acts import read_act
 from hookbus.bus.bus import Bus
+from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Scope, Shard
-from hookbus.bus.link import as_dict
 from hookbus.bus.records import RECORD_VERSION, entry_time
 from hookbus.bus.scripts import Script
 from hookbus.bus.versions import refuse_newer

@@ -40,11 +40,13 @@ COMMANDS = {
     },
     "Operate": {
         "status": ("status", "Show workers, backlog and risks."),
-        "results": ("results", "Read the result stream."),
+        "results": ("results", "Show what became of events."),
+        "acts": ("acts", "Show who approved, froze or changed what."),
         "reviews": ("reviews", "List and decide the calls that wait for a person."),
         "dlq": ("dlq", "List, retry and drop dead letters."),
         "freeze": ("freeze", "Block one agent, or all."),
         "unfreeze": ("freeze", "Lift a freeze."),
+        "acknowledge": ("acknowledge", "Accept a warning that cannot be cleared."),
         "limits": ("limits", "Show or set the bus's limits."),
     },
     "Run in production": {
@@ -87,7 +89,7 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, group in COMMANDS.items():
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(9), summary) for name, (_, summary) in group.items()])
+                formatter.write_dl([(name.ljust(11), summary) for name, (_, summary) in group.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

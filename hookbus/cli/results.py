@@ -1,119 +1,110 @@
-"""`hookbus results`: the result stream."""
+"""`hookbus results`: what became of events."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import Any, get_args
+from operator import attrgetter
+from typing import Any
 
 import click
 
-from hookbus.bus.bus import Bus
+from hookbus.archive.lines import time_text
 from hookbus.bus.records import entry_time
-from hookbus.chain.result import Result, Status
-from hookbus.cli.listing import RunningTable, fields_of, gist, local_time, print_fields
-from hookbus.cli.options import bus_options, json_option, moment
-from hookbus.cli.output import note, print_json
+from hookbus.chain.result import Result
+from hookbus.cli.listing import fields_of, gist, local_time
+from hookbus.cli.output import note
+from hookbus.cli.searching import PAGE, Layout, Search, search_options
 from hookbus.errors import UnavailableError
-from hookbus.search.results import Filters, Tail
+from hookbus.operations.client import Client
+from hookbus.operations.results import list_results, new_results
+from hookbus.search.archived import archived_results
+from hookbus.search.filters import Matcher, tool_of
 
 _POLL_SECONDS = 0.1
-_ROWS_AT_ONCE = 200
+_IN_CSV = (
+    *("status", "name", "source", "blocked_by", "owner", "reason", "review", "decided_by", "review_id"),
+    *("exceptions", "shadowed", "session", "labels", "id", "trace_id", "policy", "retries", "data"),
+)
+
+
+def _at(result: Result) -> float:
+    return entry_time(result.position or "0")
+
+
+_LAYOUT = Layout[Result](
+    plural="results",
+    headings=("time", "status ", "name", "source", "id", "detail"),
+    row=lambda each: (local_time(_at(each)), each.status, each.name, each.source, each.id, gist(each)),
+    fields=lambda each: {"time": local_time(_at(each))} | fields_of(each),
+    json=Result.to_dict,
+    columns={
+        "time": lambda each: time_text(_at(each)),
+        "tool": tool_of,
+        **{n: attrgetter(n) for n in _IN_CSV},
+    },
+)
 
 
 @click.command()
-@click.option(
-    "--limit",
-    "-n",
-    type=click.IntRange(0, 10**9),
-    default=50,
-    metavar="N",
-    help="The newest N (50). 0 is all.",
-)
 @click.option("--follow", "-f", is_flag=True, help="Go on with new results as they come.")
-@click.option("--id", metavar="ID", help="One event, in full.")
-@click.option(
-    "--status", type=click.Choice(get_args(Status)), multiple=True, help="May be given several times."
-)
-@click.option("--name", metavar="GLOB", help="The event's name.")
-@click.option("--source", metavar="NAME", help="The agent that published it.")
-@click.option("--session", metavar="ID", help="Its conversation.")
-@click.option("--trace", "trace_id", metavar="ID", help="Its trace.")
-@click.option("--batch", "batch_id", metavar="ID", help="Its batch.")
-@click.option("--blocked-by", metavar="HOOK", help="The hook that stopped it.")
-@click.option("--shadowed", is_flag=True, help="A hook in shadow would have stopped it.")
-@click.option(
-    "--since", metavar="WHEN", help="How long ago, such as 2h, or a time such as '2026-01-05 09:30'."
-)
-@click.option("--until", metavar="WHEN", help="Likewise. A time that names no zone is local.")
-@click.option("--text", metavar="TEXT", help="Anywhere in the result, in any case.")
-@bus_options
-@json_option
-def results(
-    limit: int, follow: bool, url: str | None, namespace: str | None, as_json: bool, **wanted: Any
-) -> None:
+@search_options
+def results(follow: bool, **options: Any) -> None:
     """Show what became of events, oldest first, with secrets and personal data masked.
 
     \b
     Examples:
       hookbus results --status blocked --since 1h
       hookbus results --follow --source billing-agent
-      hookbus results --limit 0 --json > results.jsonl
+      hookbus results --label team=payments --since 7d --archive audit --csv > week.csv
     """
-    with Bus(url, namespace) as bus:
-        wanted |= {end: moment(end, wanted[end], bus.now) for end in ("since", "until")}
-        filters = Filters(**wanted)
-        tail, printer = Tail(bus, filters), _Printer(as_json, in_full=filters.id is not None)
-        if limit:
-            newest = [*tail.earlier(limit + 1)]
-            printer.print(newest[-limit:])
-            if len(newest) > limit and not follow:
-                note(f"These are the newest {limit:,}. --limit 0 shows all.")
-        else:
-            printer.print(tail.earlier())
-        if follow:
-            with suppress(KeyboardInterrupt):
-                _follow(tail, printer)
-        elif not printer.count:
-            note("There are no results yet." if filters == Filters() else "No result meets these filters.")
+    search = Search(_LAYOUT, **options)
+    if search.archive and follow:
+        raise click.UsageError("--follow reads the bus, so leave out --archive.")
+    if search.archive:
+        matcher = Matcher(search.filters(time.time), search.mask_key)
+        search.show_archived(archived_results(search.archive, matcher, note))
+    else:
+        with Client(search.url, search.namespace) as client:
+            _read_the_bus(client, search, follow)
+    if not follow:
+        search.finish()
 
 
-class _Printer:
-    def __init__(self, as_json: bool, in_full: bool) -> None:
-        self._as_json, self._in_full = as_json, in_full
-        self._table = RunningTable("time", "status ", "name", "source", "id", "detail")
-        self.count = 0
-
-    def print(self, found: Iterable[Result]) -> None:
-        remaining = iter(found)
-        while some := [*islice(remaining, _ROWS_AT_ONCE)]:
-            if self._as_json:
-                for result in some:
-                    print_json(result.to_dict())
-            elif self._in_full:
-                for number, result in enumerate(some, self.count):
-                    click.echo("\n" if number else "", nl=False)
-                    print_fields({"time": _time(result)} | fields_of(result))
-            else:
-                self._table.add((_time(r), r.status, r.name, r.source, r.id, gist(r)) for r in some)
-            self.count += len(some)
+def _read_the_bus(client: Client, search: Search[Result], follow: bool) -> None:
+    start = client.run(new_results)
+    where = search.filters(lambda: start["now"]).to_terms()
+    if search.limit:
+        found = _found(client, where=where, through=start["end"], limit=min(search.limit + 1, PAGE))
+        search.show_newest(found, tell_of_more=not follow)
+    else:
+        search.show(_found(client, where=where, through=start["end"], limit=PAGE, oldest_first=True))
+    if follow:
+        with suppress(KeyboardInterrupt):
+            _follow(client, search, where, start["end"])
 
 
-def _time(result: Result) -> str:
-    return local_time(entry_time(result.position or "0"))
+def _found(client: Client, **query: Any) -> Iterator[Result]:
+    beyond = None
+    while True:
+        page = client.run(list_results, beyond=beyond, **query)
+        yield from map(Result.from_dict, page["results"])
+        if not (beyond := page["beyond"]):
+            return
 
 
-def _follow(tail: Tail, printer: _Printer) -> None:
+def _follow(client: Client, search: Search[Result], where: list[str], end: str) -> None:
     is_cut_off = False
     while True:
         try:
-            printer.print(tail.poll())
-            is_cut_off = False
+            page = client.run(new_results, where=where, after=end)
         except UnavailableError as error:
             if not is_cut_off:
                 note(f"{error} Still trying.")
             is_cut_off = True
-        if is_cut_off or not tail.is_behind:
+        else:
+            search.show(map(Result.from_dict, page["results"]))
+            end, is_cut_off = page["end"], False
+        if is_cut_off or not page["more"]:
             time.sleep(_POLL_SECONDS)

@@ -3,64 +3,108 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_args
+from urllib.parse import quote, unquote
 
 from msgpack import unpackb
 
-from hookbus.bus.bus import Bus
 from hookbus.bus.result_index import ID_FIELDS, ID_START, Wish, fact, is_made_id, rough_text, word_clues
-from hookbus.chain.result import Result
+from hookbus.chain.result import Result, Status
+from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
 from hookbus.text.globs import compile_glob, is_glob
 
-_EXACT = ("id", "source", "session", "trace_id", "batch_id", "blocked_by")
+_INDEXED = ("source", "session", "trace_id", "batch_id", "blocked_by")
+_EXACT = (*_INDEXED, "review_id", "policy")
+_TIMES = ("since", "until")
+_PLAIN = ("id", "name", "tool", *_EXACT, "decided_by", "shadowed_by", "text", *_TIMES)
+_SECONDS = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _END_OF_TIME = 1e12
+_BETWEEN_WORDS = re.compile(r"""(?:[\s"'{},]|:(?=\s))+""")  # as in `{"amount": 150}`
+
+TERMS = (
+    f"Each is FIELD=VALUE, with status, labels.KEY, {', '.join(_PLAIN)} as the field, or shadowed=true. "
+    "Times are in seconds since 1970."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Filters:
-    """A result must meet all that are set. A session or text that records mask is found by its tag."""
+    """A result must meet all that are set. A value that records mask is found by its tag."""
 
-    id: str | None = None
+    id: str | None = None  # whole; of an id that hookbus made, 8 or more characters from its start
     status: tuple[str, ...] = ()  # any of these
     name: str | None = None  # a name or a glob
+    tool: str | None = None  # likewise
     source: str | None = None
     session: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
     trace_id: str | None = None
     batch_id: str | None = None
     blocked_by: str | None = None
+    review_id: str | None = None
+    decided_by: str | None = None  # a token's name, an account, or "ACCOUNT on MACHINE"
+    policy: str | None = None  # its digest
     shadowed: bool = False  # a hook in shadow would have stopped it
     shadowed_by: str | None = None  # this one would have
     since: float | None = None  # when it was recorded, in seconds on the server's clock
     until: float | None = None
-    text: str | None = None  # anywhere in the result, in any case; of a made id, 8 or more from its start
+    text: str | None = None  # each of its words is somewhere in the result, in any case
+
+    def to_terms(self) -> list[str]:
+        """As `FIELD=VALUE` texts, which a URL's query can hold."""
+        terms = [f"labels.{quote(key)}={value}" for key, value in self.labels.items()]
+        terms += (f"status={status}" for status in self.status)
+        terms += ["shadowed=true"] * self.shadowed
+        return terms + [f"{name}={value}" for name in _PLAIN if (value := getattr(self, name)) is not None]
+
+    @classmethod
+    def from_terms(cls, terms: Iterable[str] | None) -> Filters:
+        given: dict[str, Any] = {"labels": {}, "status": ()}
+        for term in terms or ():
+            name, equals, value = term.partition("=")
+            if equals and name.startswith("labels."):
+                given["labels"][unquote(name.removeprefix("labels."))] = value
+            elif name == "status" and value in get_args(Status):
+                given["status"] += (value,)
+            elif term == "shadowed=true":
+                given["shadowed"] = True
+            elif name in _TIMES and _SECONDS.fullmatch(value):
+                given[name] = float(value)
+            elif equals and name in _PLAIN and name not in _TIMES:
+                given[name] = value
+            else:
+                raise ConfigError(f"{term[:80]!r} is not a filter. {TERMS}")
+        return cls(**given)
 
 
-class Sieve:
+class Matcher:
     """Filters, made ready for many results. Each stage lets through fewer, and none says a false no:
 
     the range of entries, `wishes` for the index, `may_pass` for an entry as it is stored, and `passes`.
+    `mask_key` is called only if a filter holds something that records mask.
     """
 
-    def __init__(self, filters: Filters, bus: Bus) -> None:
-        self._filters = filters
+    def __init__(self, filters: Filters, mask_key: Callable[[], bytes]) -> None:
+        self.filters, self._mask_key = filters, mask_key
         self._exact = {name: {value} for name in _EXACT if (value := getattr(filters, name)) is not None}
-        self._texts: set[str] = set()
         if filters.session:
-            self._exact["session"].add(Masker(bus.mask_key).value(filters.session, "session"))
-        if filters.text:
-            self._texts = {filters.text.casefold(), Masker(bus.mask_key).text(filters.text).casefold()}
-        self._id_start = next((text for text in self._texts if _may_start_an_id(text)), None)
-        self._words = [[word.decode() for _, word in word_clues(text)] for text in self._texts]
+            self._exact["session"] = self._forms(filters.session, "session")
+        self._labels = [
+            (self._forms(key, "text"), self._forms(value, f"labels.{key}"))
+            for key, value in filters.labels.items()
+        ]
+        self._texts = [_words_of(text) for text in self._forms(filters.text, "text")] if filters.text else []
+        self._clues = [[word.decode() for _, word in word_clues(" ".join(words))] for words in self._texts]
+        text = (filters.text or "").strip().casefold()
+        self._id_start = text if _may_start_an_id(text) else None
         self._name = None if filters.name is None else compile_glob(filters.name)
+        self._tool = None if filters.tool is None else compile_glob(filters.tool)
         self._statuses = {status.encode() for status in filters.status}
-        needles = [text for values in self._exact.values() for text in values if len(values) == 1]
-        needles += re.split(r"[*?]", filters.name or "")
-        needles += [filters.shadowed_by or "", "shadowed" * filters.shadowed]
-        self._needles = [text.encode(errors="surrogatepass") for text in needles if text]
 
+        self.needles = [text.encode(errors="surrogatepass") for text in self._needles() if text]
         self.first_entry = _milliseconds(filters.since or 0) << 64
         until = _END_OF_TIME if filters.until is None else filters.until
         self.last_entry = (_milliseconds(until) + 1 << 64) - 1
@@ -70,41 +114,65 @@ class Sieve:
         if self._statuses and entry[b"status"] not in self._statuses:
             return False
         packed = entry[b"result"]
-        for needle in self._needles:
+        for needle in self.needles:
             if needle not in packed:
                 return False
         if not self._texts or (self._id_start and self._id_start.encode() in packed):
             return True
         rough = rough_text(unpackb(packed)).casefold()
-        return any(all(word in rough for word in words) for words in self._words)
+        return any(all(word in rough for word in words) for words in self._clues)
 
     def passes(self, result: Result) -> bool:
-        filters, milliseconds = self._filters, int((result.position or "0").partition("-")[0])
+        filters, milliseconds = self.filters, int((result.position or "0").partition("-")[0])
         return (
-            all(getattr(result, name) in values for name, values in self._exact.items())
+            self.first_entry <= milliseconds << 64 <= self.last_entry
+            and (filters.id is None or _is_id_of(filters.id, result))
+            and (not filters.status or result.status in filters.status)
+            and all(getattr(result, name) in values for name, values in self._exact.items())
+            and all(any(result.labels.get(key) in values for key in keys) for keys, values in self._labels)
+            and (filters.decided_by is None or _is_by(filters.decided_by, result.decided_by or ""))
             and (self._name is None or bool(self._name(result.name)))
+            and (self._tool is None or bool((tool := tool_of(result)) and self._tool(tool)))
             and (bool(result.shadowed) or not filters.shadowed)
             and (filters.shadowed_by is None or filters.shadowed_by in result.shadowed)
-            and self.first_entry <= milliseconds << 64 <= self.last_entry
             and (not self._texts or self._holds_text(result))
         )
 
+    def _forms(self, value: str, place: str) -> set[str]:
+        """The value as it was given, and as a record would have it."""
+        if Masker(b"").value(value, place) == value:
+            return {value}
+        return {value, Masker(self._mask_key()).value(value, place)}
+
+    def _needles(self) -> Iterator[str | None]:
+        """Texts that stand in every record that passes."""
+        filters = self.filters
+        for forms in (*self._exact.values(), *(each for label in self._labels for each in label)):
+            yield from forms if len(forms) == 1 else ()
+        yield from re.split(r"[*?]", f"{filters.name or ''}*{filters.tool or ''}")
+        yield from (filters.id, filters.decided_by, filters.shadowed_by, "shadowed" * filters.shadowed)
+
     def _wishes(self) -> Iterator[Wish]:
-        filters = self._filters
-        for name, values in self._exact.items():
-            yield [[fact(name, value)] for value in values]
+        filters = self.filters
+        for name in self._exact.keys() & _INDEXED:
+            yield [[fact(name, value)] for value in self._exact[name]]
+        if filters.id is not None:
+            yield [[fact("id", filters.id)], [fact("start", filters.id[:ID_START])]]
         if filters.status:
             yield [[fact("status", status)] for status in filters.status]
         if filters.name is not None:
-            words = word_clues(re.sub(r"[*?]", " ", filters.name))
-            yield [words if is_glob(filters.name) else [fact("name", filters.name)]]
+            yield [_glob_clues(filters.name) if is_glob(filters.name) else [fact("name", filters.name)]]
+        if filters.tool is not None:
+            yield [_glob_clues(filters.tool)]
+        for _, values in self._labels:
+            yield [*map(word_clues, values)]
         if filters.shadowed:
             yield [[fact("shadowed", True)]]
         if filters.shadowed_by is not None:
             yield [[fact("shadowed_by", filters.shadowed_by)]]
         if self._texts:
             as_id = [[fact("start", self._id_start[:ID_START])]] if self._id_start else []
-            yield [*map(word_clues, self._texts), *as_id]
+            yield [*(word_clues(" ".join(words)) for words in self._texts), *as_id]
 
     def _holds_text(self, result: Result) -> bool:
         ids = [value for name in ID_FIELDS if (value := getattr(result, name))]
@@ -116,7 +184,20 @@ class Sieve:
             *(each for each in ids if not is_made_id(each)),
         ]
         whole = "\n".join(_texts_in(parts)).casefold()
-        return any(text in whole for text in self._texts)
+        return any(all(word in whole for word in words) for words in self._texts)
+
+
+def tool_of(result: Result) -> str | None:
+    return tool if isinstance(tool := result.data.get("tool"), str) else None
+
+
+def _words_of(text: str) -> list[str]:
+    text = text.casefold()
+    return [word for word in _BETWEEN_WORDS.split(text) if word] or [text]
+
+
+def _glob_clues(glob: str) -> list[tuple[str, bytes]]:
+    return word_clues(re.sub(r"[*?]", " ", glob))
 
 
 def _milliseconds(seconds: float) -> int:
@@ -125,6 +206,15 @@ def _milliseconds(seconds: float) -> int:
 
 def _may_start_an_id(text: str) -> bool:
     return len(text) >= ID_START and bool(is_made_id(text.ljust(32, "0")))
+
+
+def _is_id_of(text: str, result: Result) -> bool:
+    is_start = len(text) >= ID_START and result.id.startswith(text) and is_made_id(result.id)
+    return result.id == text or bool(is_start)
+
+
+def _is_by(who: str, actor: str) -> bool:
+    return actor == who or actor.startswith(f"{who} on ")
 
 
 def _texts_in(value: Any) -> Iterator[str]:

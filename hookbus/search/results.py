@@ -1,4 +1,4 @@
-"""Reads the result stream, all shards as one: `search` for what is there, `Tail` for what comes."""
+"""Reads the result stream, all shards as one: `search` for what is there, `results_after` for what comes."""
 
 from __future__ import annotations
 
@@ -11,17 +11,30 @@ from time import monotonic
 from typing import NamedTuple
 
 from hookbus.bus.bus import Bus
+from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Shard
-from hookbus.bus.link import as_dict
 from hookbus.bus.records import Page, read_pages, read_record
 from hookbus.bus.result_index import as_entry_id, as_number, find_blocks
 from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
-from hookbus.search.filters import Filters, Sieve
+from hookbus.search.filters import Filters, Matcher
 
-__all__ = ["Filters", "Found", "Position", "Tail", "find", "latest", "result_at", "search"]
+__all__ = [
+    "Filters",
+    "Found",
+    "New",
+    "Position",
+    "end_of_results",
+    "find",
+    "latest",
+    "result_at",
+    "results_after",
+    "search",
+]
 
 _POLLED_AT_ONCE = 512
+
+Ends = list[str]  # the id of an entry on each shard, up to which the results have been seen
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -64,6 +77,12 @@ class Found(NamedTuple):
     beyond: Position | None  # where to go on from; None if nothing is left
 
 
+class New(NamedTuple):
+    results: list[Result]
+    seen: Ends
+    is_behind: bool  # more are there already
+
+
 Progress = tuple[Position, Result | None]  # all up to here has been searched; and the result here, if any
 
 
@@ -71,7 +90,9 @@ def search(
     bus: Bus, filters: Filters, *, newest_first: bool = False, beyond: Position | None = None
 ) -> Iterator[Result]:
     """The results that are there now, read as they are asked for. `beyond` goes on from an earlier page."""
-    return _results(_walk(bus, Sieve(filters, bus), _ends(bus), newest_first, beyond))
+    return _results(
+        _walk(bus, Matcher(filters, lambda: bus.mask_key), end_of_results(bus), newest_first, beyond)
+    )
 
 
 def find(
@@ -82,10 +103,12 @@ def find(
     *,
     newest_first: bool = True,
     beyond: Position | None = None,
+    through: Ends | None = None,
 ) -> Found:
     """One page of a search: up to `limit` results, or those that it has when the time is up."""
     until, results = monotonic() + seconds, list[Result]()
-    for position, result in _walk(bus, Sieve(filters, bus), _ends(bus), newest_first, beyond):
+    ends = through or end_of_results(bus)
+    for position, result in _walk(bus, Matcher(filters, lambda: bus.mask_key), ends, newest_first, beyond):
         if result:
             if len(results) == limit:
                 return Found(results, beyond)
@@ -109,38 +132,26 @@ def result_at(bus: Bus, position: Position) -> Result | None:
     return read_record(shard, *found[0]) if found else None
 
 
-class Tail:
-    """The results that are added after it was made. After an outage it goes on where it was."""
-
-    def __init__(self, bus: Bus, filters: Filters) -> None:
-        self._bus, self._sieve = bus, Sieve(filters, bus)
-        self._seen = _ends(bus)
-        self.is_behind = False  # the latest poll left some unread
-
-    def earlier(self, limit: int = 0) -> Iterator[Result]:
-        """What came before, oldest first: all, or the newest `limit`. Ask before the first poll."""
-        found = _results(_walk(self._bus, self._sieve, self._seen, newest_first=bool(limit)))
-        return reversed([*islice(found, limit)]) if limit else found
-
-    def poll(self) -> list[Result]:
-        """Some of those not seen yet, oldest first. It does not wait."""
-        pages = {shard: self._after(shard, seen) for shard, seen in self._seen.items()}
-        found = [r for shard, page in pages.items() for r in _results(_sift(shard, page, self._sieve))]
-        self._seen |= {shard: as_number(page[-1][0]) for shard, page in pages.items() if page}
-        self.is_behind = any(len(page) == _POLLED_AT_ONCE for page in pages.values())
-        return sorted(found, key=Position.of)
-
-    def _after(self, shard: Shard, seen: int) -> Page:
-        window = (as_entry_id(seen + 1), "+", "COUNT", _POLLED_AT_ONCE)
-        entries = self._bus.call(shard, "XRANGE", shard.results, *window)
-        return [(entry_id, as_dict(fields)) for entry_id, fields in entries]
+def end_of_results(bus: Bus) -> Ends:
+    newest = (bus.call(shard, "XREVRANGE", shard.results, "+", "-", "COUNT", 1) for shard in bus.shards)
+    return [page[0][0].decode() if page else "0-0" for page in newest]
 
 
-def _ends(bus: Bus) -> dict[Shard, int]:
-    newest = {
-        shard: bus.call(shard, "XREVRANGE", shard.results, "+", "-", "COUNT", 1) for shard in bus.shards
-    }
-    return {shard: as_number(page[0][0]) if page else 0 for shard, page in newest.items()}
+def results_after(bus: Bus, filters: Filters, seen: Ends) -> New:
+    """Some of the results that came after `seen`, oldest first. It does not wait."""
+    matcher, found, now_seen, is_behind = Matcher(filters, lambda: bus.mask_key), list[Result](), [], False
+    for shard, last in _by_shard(bus, seen).items():
+        entries = bus.call(shard, "XRANGE", shard.results, f"({last}", "+", "COUNT", _POLLED_AT_ONCE)
+        found += _results(_sift(shard, [(each, as_dict(fields)) for each, fields in entries], matcher))
+        now_seen.append(entries[-1][0].decode() if entries else last)
+        is_behind |= len(entries) == _POLLED_AT_ONCE
+    return New(sorted(found, key=Position.of), now_seen, is_behind)
+
+
+def _by_shard(bus: Bus, ends: Ends) -> dict[Shard, str]:
+    if len(ends) != len(bus.shards) or not all(re.fullmatch(r"[0-9]{1,15}-[0-9]{1,15}", end) for end in ends):
+        raise ConfigError("That is not the end of this bus's results. Give it as an earlier answer had it.")
+    return dict(zip(bus.shards, ends, strict=True))
 
 
 def _results(progress: Iterable[Progress]) -> Iterator[Result]:
@@ -148,15 +159,15 @@ def _results(progress: Iterable[Progress]) -> Iterator[Result]:
 
 
 def _walk(
-    bus: Bus, sieve: Sieve, ends: dict[Shard, int], newest_first: bool, beyond: Position | None = None
+    bus: Bus, matcher: Matcher, ends: Ends, newest_first: bool, beyond: Position | None
 ) -> Iterator[Progress]:
     each_shard = []
-    for shard, end in ends.items():
-        low, high = sieve.first_entry, min(end, sieve.last_entry)
+    for shard, end in _by_shard(bus, ends).items():
+        low, high = matcher.first_entry, min(as_number(end), matcher.last_entry)
         if beyond:
             before, after = beyond.neighbours(shard)
             low, high = (low, min(high, before)) if newest_first else (max(low, after), high)
-        each_shard.append(_ShardSearch(bus, shard, sieve, newest_first).between(low, high))
+        each_shard.append(_ShardSearch(bus, shard, matcher, newest_first).between(low, high))
     return heapq.merge(*each_shard, key=lambda progress: progress[0], reverse=newest_first)
 
 
@@ -166,12 +177,12 @@ class _ShardSearch:
 
     bus: Bus
     shard: Shard
-    sieve: Sieve
+    matcher: Matcher
     newest_first: bool
 
     def between(self, low: int, high: int) -> Iterator[Progress]:
         """Reads all that the index does not rule out."""
-        bus, shard, wishes, backwards = self.bus, self.shard, self.sieve.wishes, self.newest_first
+        bus, shard, wishes, backwards = self.bus, self.shard, self.matcher.wishes, self.newest_first
         while wishes and low <= high:
             near = find_blocks(bus, shard, wishes, high if backwards else low, newest_first=backwards)
             if not (blocks := [block for block in near if block.first <= high and block.last >= low]):
@@ -192,11 +203,11 @@ class _ShardSearch:
             return
         bounds = map(as_entry_id, (high, low) if self.newest_first else (low, high))
         for page in read_pages(self.bus, self.shard, *bounds, newest_first=self.newest_first):
-            yield from _sift(self.shard, page, self.sieve)
+            yield from _sift(self.shard, page, self.matcher)
             yield Position.at(self.shard, as_number(page[-1][0])), None
 
 
-def _sift(shard: Shard, page: Page, sieve: Sieve) -> Iterator[Progress]:
+def _sift(shard: Shard, page: Page, matcher: Matcher) -> Iterator[Progress]:
     for entry_id, entry in page:
-        if sieve.may_pass(entry) and sieve.passes(result := read_record(shard, entry_id, entry)):
+        if matcher.may_pass(entry) and matcher.passes(result := read_record(shard, entry_id, entry)):
             yield Position.at(shard, as_number(entry_id)), result

@@ -2,8 +2,13 @@ from itertools import islice
 
 import pytest
 
+from hookbus.archive.archiver import Archiver
+from hookbus.archive.files import Folder
+from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
-from hookbus.search.results import Filters, Position, Tail, latest, search
+from hookbus.search.archived import archived_results
+from hookbus.search.filters import Matcher
+from hookbus.search.results import Filters, Position, end_of_results, find, latest, results_after, search
 from tests.support.records import add_result, with_shards
 
 
@@ -41,12 +46,26 @@ def test_pages_neither_skip_nor_repeat(bus, spread, newest_first):
     assert seen == (spread[::-1] if newest_first else spread)
 
 
-def test_a_tail_joins_what_came_before_to_what_comes_with_no_seam(bus, spread):
-    tail = Tail(bus, Filters())
+def test_following_joins_what_came_before_to_what_comes_with_no_seam(bus, spread):
+    end = end_of_results(bus)
     add_result(bus, "new", shard=2)
-    assert ids(tail.earlier()) == spread
-    assert ids(tail.poll()) == ["new"]
-    assert tail.poll() == []
+    assert ids(find(bus, Filters(), 1000, 60, newest_first=False, through=end).results) == spread
+    new = results_after(bus, Filters(), end)
+    assert ids(new.results) == ["new"]
+    assert results_after(bus, Filters(), new.seen).results == []
+
+
+def test_an_id_that_hookbus_made_is_found_by_its_start(bus):
+    add_result(bus, made := "3f9a1c20" + "7b" * 12)
+    add_result(bus, "3f9a1c20-of-the-agents-own")
+    assert ids(search(bus, Filters(id="3f9a1c20"))) == [made]
+    assert ids(search(bus, Filters(id="3f9a"))) == []
+
+
+@pytest.mark.parametrize("term", ["", "colour=red", "status=fine", "since=yesterday", "since=nan", "source"])
+def test_a_term_that_is_no_filter_is_refused(term):
+    with pytest.raises(ConfigError, match="is not a filter"):
+        Filters.from_terms([term])
 
 
 @pytest.mark.parametrize(
@@ -70,18 +89,51 @@ def test_a_tail_joins_what_came_before_to_what_comes_with_no_seam(bus, spread):
         ({"text": "4040"}, "a"),
         ({"text": "over budget"}, "b"),
         ({"text": "ann@example.com"}, "b"),
+        ({"text": "4040 straße"}, "a"),
+        ({"text": "n: 4040"}, "a"),
+        ({"text": '"n": 4040,'}, "a"),
+        ({"text": "4040 budget"}, ""),
+        ({"tool": "pay_*"}, "a"),
+        ({"tool": "pay"}, ""),
+        ({"labels": {"team": "payments"}}, "ab"),
+        ({"labels": {"team": "payments", "a=b": "c=d"}}, "a"),
+        ({"labels": {"team": "pay"}}, ""),
+        ({"labels": {"user": "ann@example.com"}}, "b"),
+        ({"decided_by": "lead"}, "b"),
+        ({"decided_by": "lead on laptop"}, "b"),
+        ({"decided_by": "lea"}, ""),
+        ({"review_id": "r1"}, "b"),
+        ({"policy": "d1"}, "b"),
     ],
 )
-def test_filters_pick_the_same_results_in_both_directions(bus, filters, expected):
+def test_filters_pick_the_same_results_in_both_directions_and_in_the_archive(
+    bus, tmp_path, filters, expected
+):
     tag = Masker(bus.mask_key).text("ann@example.com")
-    data = {"params": [{"to": "Straße", "n": 4040}]}
+    data = {"tool": "pay_refund", "params": [{"to": "Straße", "n": 4040}]}
+    labels = {"team": "payments", "a=b": "c=d"}
     add_result(
-        bus, "a", at="1000-0", name="tool.call", source="billing", session="s1", shadowed=["x"], data=data
+        bus,
+        "a",
+        at="1000-0",
+        name="tool.call",
+        source="billing",
+        session="s1",
+        shadowed=["x"],
+        data=data,
+        labels=labels,
     )
     stopped = {"status": "blocked", "blocked_by": "budget", "reason": "Over budget"}
+    stopped |= {"labels": {"team": "payments", "user": tag}, "policy": "d1"}
+    stopped |= {"review_id": "r1", "decided_by": "lead on laptop"}
     add_result(
         bus, "b", at="2000-5", name="tool.call", source="billing-2", session=tag, trace_id="t", **stopped
     )
     add_result(bus, "c", at="3000-0", status="failed", batch_id="t", data={"shadowed": "billing"})
     assert ids(search(bus, Filters(**filters))) == [*expected]
     assert ids(latest(bus, Filters(**filters), 9)) == [*expected]
+
+    assert Filters.from_terms(Filters(**filters).to_terms()) == Filters(**filters)
+    Archiver(bus, Folder(tmp_path)).catch_up()
+    matcher = Matcher(Filters(**filters), lambda: bus.mask_key)
+    assert ids(archived_results(tmp_path, matcher, pytest.fail)) == [*expected]
