@@ -29,6 +29,12 @@ def alert_options(command: Function) -> Function:
             help=f"A webhook, or Slack's, for dead letters and new reviews. {SECRET_VARIABLE} signs them.",
         ),
         setting(
+            "--alert-team",
+            metavar="K=V=URL",
+            multiple=True,
+            help="A webhook for the reviews that a token with this label may decide. May be repeated.",
+        ),
+        setting(
             "--alert-interval",
             type=DURATION,
             default=AlertSettings.alert_interval,
@@ -51,4 +57,4 @@ def take_alert_settings(options: dict[str, Any]) -> AlertSettings:
 
 
 def announcing(bus: Bus, settings: AlertSettings) -> AbstractContextManager[object]:
-    return Announcer(bus, settings) if settings.alert_url else nullcontext()
+    return Announcer(bus, settings) if settings.alert_url or settings.alert_team else nullcontext()

@@ -1,136 +1,192 @@
-"""`hookbus status`: workers, backlog and risks."""
+"""`hookbus status`: workers, load and risks."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
-from hookbus.bus.bus import Bus
-from hookbus.bus.fleet import WorkerInfo
 from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.limits import format_bytes
 from hookbus.cli.listing import print_fields
-from hookbus.cli.options import bus_options, json_option
-from hookbus.cli.output import note, print_json, print_table, safe
-from hookbus.monitoring.metrics import Counts, HandlerCounts
-from hookbus.monitoring.risks import find_risks
-from hookbus.monitoring.servers import Server
-from hookbus.monitoring.status import RECENT_MINUTES, Lane, Status, read_status
+from hookbus.cli.options import client_options, json_option
+from hookbus.cli.output import note, print_json, print_table, safe, some
+from hookbus.monitoring.status import RECENT_MINUTES
+from hookbus.operations.client import Client
+from hookbus.operations.status import show_status
 from hookbus.text.durations import format_duration
 
-_HANDLERS_SHOWN = 50
+_HANDLERS_SHOWN, _AGENTS_SHOWN = 50, 10
+
+Fields = dict[str, Any]  # a part of what --json prints
 
 
 @click.command()
-@bus_options
+@client_options
 @json_option
 def status(url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Show the workers and their handlers, the traffic, the backlog, and what needs attention.
+    """Show the workers and their handlers, the traffic, the busiest agents, and what needs attention.
 
     \b
     Examples:
       hookbus status
       hookbus status --json | jq .warnings
     """
-    with Bus(url, namespace) as bus:
-        found = read_status(bus)
-    risks = find_risks(found)
+    with Client(url, namespace) as client:
+        found = client.run(show_status)
     if as_json:
-        print_json(found.to_dict() | {"warnings": [risk._asdict() for risk in risks]})
+        print_json(found)
         return
     _print_headlines(found)
-    if found.workers:
-        _print_workers(found)
-        _print_handlers(found.workers, found.totals)
-    click.echo("\n" if risks else "", nl=False)
-    for risk in risks:
-        lines = "\n  ".join(map(safe, risk.message.split("\n")))
-        click.echo(f"{click.style('Warning:', fg='yellow')} {lines}")
+    _print_workers(found)
+    _print_handlers(found)
+    _print_agents(found["agents"])
+    _print_warnings(found)
 
 
-def _print_headlines(found: Status) -> None:
-    total, shards = found.total, f", {len(found.shards)} shards" if len(found.shards) > 1 else ""
+def _print_headlines(found: Fields) -> None:
+    shards = f", {found['shards']} shards" if found["shards"] > 1 else ""
+    sender = found["alerts"]["sender"]
     print_fields(
         {
-            "bus": f"{found.address}, namespace {found.namespace}{shards}",
-            "server": [*map(_server, found.servers)],
-            "workers": f"{len(found.workers):,}",
-            "handlers": f"{found.handler_count:,}",
-            "events in all": _events(found.totals),
-            f"last {RECENT_MINUTES} minutes": _recent(found),
-            "awaited events": _lane(total.lanes[WAITING]),
-            "emitted events": _lane(total.lanes[EMITTED]),
-            "dead letters": f"{total.dead_letters:,}",
-            "waiting reviews": f"{found.reviews:,}",
-            "results kept": f"{total.results:,}",
-            "alerts": f"sent by {found.alerts.sender}" if found.alerts.sender else "off",
+            "bus": f"{found['address']}, namespace {found['namespace']}{shards}",
+            "server": [*map(_server, found["servers"])],
+            "policy": found["policy"] and _policy(found["policy"], found["now"]),
+            "workers": f"{len(found['workers']):,}",
+            "handlers": f"{found['handler_count']:,}",
+            "events in all": _events(found["totals"]),
+            f"last {RECENT_MINUTES} minutes": [*_recent(found["recent"])],
+            "awaited events": _lane(found["lanes"][WAITING]),
+            "emitted events": _lane(found["lanes"][EMITTED]),
+            "dead letters": f"{found['dead_letters']:,}",
+            "waiting reviews": f"{found['reviews_waiting']:,}",
+            "results kept": f"{found['results']:,}",
+            "archive": found["lag"]["archive"] and _lag(found["lag"]["archive"]),
+            "reader groups": [f"{name}: {_lag(lag)}" for name, lag in found["lag"]["groups"].items()],
+            "alerts": f"sent by {sender}" if sender else "off",
         }
     )
 
 
-def _events(counts: Counts) -> str:
-    statuses = ", ".join(f"{count:,} {status}" for status, count in counts.statuses.items() if count)
-    retries = f"; retries: {counts.retries:,}" if counts.retries else ""
-    return (f"{counts.events:,}: {statuses}" if statuses else "none") + retries
+def _server(server: Fields) -> str:
+    memory = server["memory_bytes"] and f"{format_bytes(server['memory_bytes'])} in use"
+    aof = server["aof"] and f"AOF {server['fsync'] or 'on'}"
+    return _listed(server["version"] or "unknown", memory, aof, server["eviction"])
 
 
-def _recent(found: Status) -> list[str]:
-    rate, counts = found.recent.rate, found.recent.counts
-    lines = [_events(counts)]
-    if counts.block_rate is not None:
+def _policy(policy: Fields, now: float) -> str:
+    in_shadow = sum(bool(file["shadow"]) for file in policy["files"])
+    exceptions = sum(each["until"] > now for each in policy["exceptions"])
+    return _listed(
+        policy["name"] or policy["hooks"],
+        len(policy["files"]) > 1 and some(len(policy["files"]), "file"),
+        in_shadow and f"{some(in_shadow, 'file')} in shadow",
+        exceptions and some(exceptions, "exception"),
+        policy["warnings"] and f"{some(len(policy['warnings']), 'warning')} from `hookbus check`",
+    )
+
+
+def _events(counts: Fields) -> str:
+    statuses = _listed(*(count and f"{count:,} {status}" for status, count in counts["statuses"].items()))
+    retries = f"; retries: {counts['retries']:,}" if counts["retries"] else ""
+    return (f"{counts['events']:,}: {statuses}" if statuses else "none") + retries
+
+
+def _recent(recent: Fields) -> Iterator[str]:
+    rate, latency = recent["rate"], recent["latency_ms"]
+    yield _events(recent)
+    if recent["block_rate"] is not None:
         pace = f"{rate:,.1f} a second" if rate >= 1 else f"{rate * 60:.1f} a minute"
-        lines.append(f"{pace}, {counts.block_rate:.1%} not allowed")
-    median, slowest = counts.latency_ms(0.5), counts.latency_ms(0.99)
-    if median is not None:
-        lines.append(f"half of the verdicts within about {median:,.1f} ms, 99% within {slowest:,.1f} ms")
-    return lines
+        yield f"{pace}, {recent['block_rate']:.1%} not allowed"
+    if latency["p50"] is not None:
+        yield "half of the verdicts within about {p50:,.1f} ms, 99% within {p99:,.1f} ms".format(**latency)
 
 
-def _server(server: Server) -> str:
-    memory = server.memory_bytes and f"{format_bytes(server.memory_bytes)} in use"
-    aof = server.aof and f"AOF {server.fsync or 'on'}"
-    return ", ".join(part for part in (server.version or "unknown", memory, aof, server.eviction) if part)
+def _lane(lane: Fields) -> str:
+    counts = lane["backlog"], lane["in_hand"], lane["retrying"]
+    oldest = f"; the oldest came {format_duration(lane['oldest_seconds'])} ago" if any(counts) else ""
+    return "{:,} in the backlog, {:,} in hand, {:,} to retry".format(*counts) + oldest
 
 
-def _lane(lane: Lane) -> str:
-    oldest = f"; the oldest came {format_duration(lane.oldest_seconds)} ago" if lane.unfinished else ""
-    return f"{lane.backlog:,} in the backlog, {lane.in_hand:,} in hand, {lane.retrying:,} to retry{oldest}"
+def _lag(lag: Fields) -> str:
+    return (
+        f"{some(lag['unseen'], 'result')} and {_period(lag['seconds'])} behind"
+        if lag["unseen"]
+        else "up to date"
+    )
 
 
-def _print_workers(found: Status) -> None:
-    click.echo()
+def _print_workers(found: Fields) -> None:
     rows = [
         (
-            worker.host,
-            worker.pid,
-            worker.state,
-            format_duration(max(round(found.now - worker.started_at), 1)),
-            f"{worker.in_hand}/{worker.concurrency}",
-            format_bytes(worker.memory_bytes),
-            worker.hooks,
-            worker.policy,
+            *(worker[key] for key in ("host", "pid", "state")),
+            _period(found["now"] - worker["started_at"]),
+            f"{worker['in_hand']}/{worker['concurrency']}",
+            format_bytes(worker["memory_bytes"]),
+            *(worker[key] for key in ("hooks", "policy")),
         )
-        for worker in found.workers
+        for worker in found["workers"]
     ]
-    print_table(("host", "pid", "state", "up", "in hand", "memory", "hooks", "policy"), rows)
+    _print_section(("host", "pid", "state", "up", "in hand", "memory", "hooks", "policy"), rows)
 
 
-def _print_handlers(workers: list[WorkerInfo], totals: Counts) -> None:
+def _print_handlers(found: Fields) -> None:
     """Those of all workers, each once."""
-    rows = [*dict.fromkeys(_handler(handler, totals) for worker in workers for handler in worker.handlers)]
-    click.echo()
+    counts = found["totals"]["handlers"]
+    rows = (_handler(each, counts.get(each["name"])) for one in found["workers"] for each in one["handlers"])
     headings = ("handler", "priority", "mode", "on error", "runs", "errors", "mean ms", "applies to")
-    print_table(headings, rows[:_HANDLERS_SHOWN])
-    if len(rows) > _HANDLERS_SHOWN:
-        note(f"And {len(rows) - _HANDLERS_SHOWN:,} more, which --json lists.")
+    _print_section(headings, [*dict.fromkeys(rows)], _HANDLERS_SHOWN)
 
 
-def _handler(about: dict[str, Any], totals: Counts) -> tuple[object, ...]:
-    counts = totals.handlers.get(about["name"], HandlerCounts())
-    numbers = f"{counts.runs:,}", f"{counts.errors:,}", f"{counts.mean_ms:,.2f}" if counts.runs else None
-    return (
-        *(about.get(key) for key in ("name", "priority", "mode", "on_error")),
-        *numbers,
-        about.get("matcher"),
-    )
+def _handler(about: Fields, counts: Fields | None) -> tuple[object, ...]:
+    numbers: tuple[object, ...] = 0, 0, None
+    if counts and counts["runs"]:
+        numbers = (
+            f"{counts['runs']:,}",
+            f"{counts['error'] + counts['timeout']:,}",
+            f"{counts['mean_ms']:,.2f}",
+        )
+    return (*map(about.get, ("name", "priority", "mode", "on_error")), *numbers, about.get("matcher"))
+
+
+def _print_agents(agents: list[Fields]) -> None:
+    rows = [
+        (
+            agent["source"] or None,
+            f"{agent['worker_share']:.0%}",
+            f"{agent['deferred']:,}",
+            _listed(*(f"{part:.0%} of {cap}" for cap, part in agent["caps"].items() if part >= 0.01)) or None,
+        )
+        for agent in agents
+    ]
+    _print_section(("agent", "workers' time", "waiting its turn", "holds"), rows, _AGENTS_SHOWN)
+
+
+def _print_warnings(found: Fields) -> None:
+    click.echo("\n" if found["warnings"] or found["acknowledged"] else "", nl=False)
+    for risk in found["warnings"]:
+        lines = "\n  ".join(map(safe, risk["message"].split("\n")))
+        code = click.style(safe(f"[{risk['code']}]"), dim=True)
+        click.echo(f"{click.style('Warning:', fg='yellow')} {lines} {code}")
+    for risk in found["acknowledged"]:
+        click.secho(safe(f"Acknowledged by {risk['by']}: {risk['code']} ({risk['why']})"), dim=True)
+
+
+def _print_section(
+    headings: Sequence[str], rows: Sequence[Sequence[object]], most: int | None = None
+) -> None:
+    if not rows:
+        return
+    click.echo()
+    print_table(headings, rows[:most])
+    if most and len(rows) > most:
+        note(f"And {len(rows) - most:,} more, which --json lists.")
+
+
+def _listed(*parts: Any) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _period(seconds: float) -> str:
+    return format_duration(max(round(seconds), 1))

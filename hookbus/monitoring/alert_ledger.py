@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ DEAD_LETTERS, REVIEWS = "dead_letters", "reviews"
 
 @dataclass
 class Outbox:
-    """One kind of alert. Each has its own, so that a storm of dead letters delays no review."""
+    """One kind of alert for one receiver, so that neither a storm nor a broken receiver delays the others."""
 
     message: dict[str, Any] | None = None  # stays until the receiver has taken it
     error: str | None = None  # why it has not
@@ -35,6 +36,10 @@ class Ledger:
         saved = json.loads(text)
         refuse_newer("The ledger of alerts", saved["v"], LEDGER_VERSION)
         return cls({kind: Outbox(**each) for kind, each in saved["outboxes"].items()}, saved["dead_after"])
+
+    def keep_outboxes(self, names: Iterable[str]) -> None:
+        """One of a team that no longer has a URL would report its last error for ever."""
+        self.outboxes = {name: self.outboxes.get(name, Outbox()) for name in (REVIEWS, DEAD_LETTERS, *names)}
 
     def to_json(self) -> str:
         return json.dumps({"v": LEDGER_VERSION, **asdict(self)})

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.records import entry_time, read_record
-from hookbus.bus.reviews import find_review
+from hookbus.bus.reviews import Review, find_review, review_state
 from hookbus.bus.scripts import Script
 from hookbus.chain.result import Result
 from hookbus.masking.masker import Masker
 
 LISTED = 10  # in one alert; the rest are only counted
 _LONGEST_TEXT = 512
+_SORTED_AT_ONCE = 1000  # reviews that are read for their reviewers, well within the sender's lease
 _NEW_REVIEWS = Script(__file__, "new_reviews")
 
 Item = dict[str, str | None]
@@ -23,7 +24,7 @@ Item = dict[str, str | None]
 class News(NamedTuple):
     total: int
     items: list[Item]  # the oldest
-    review_ids: Sequence[str] = ()  # all of them, to be marked as announced
+    review_ids: Sequence[str] = ()  # all that were looked at, to be marked as dealt with
 
 
 def new_dead_letters(bus: Bus, after: dict[str, str]) -> News:
@@ -44,13 +45,18 @@ def new_dead_letters(bus: Bus, after: dict[str, str]) -> News:
     return News(total, [_item(bus, each, failed_at=as_time(_failed_at(each))) for each in oldest])
 
 
-def new_reviews(bus: Bus) -> News:
-    ids, items = [each.decode() for each in bus.run(_NEW_REVIEWS, bus.keys)], []
-    for review_id in ids[:LISTED]:
+def new_reviews(bus: Bus, outbox: str, is_wanted: Callable[[Review], bool] | None) -> News:
+    """Those that this outbox has not dealt with. With no `is_wanted`, it wants all."""
+    ids = wanted = [each.decode() for each in bus.run(_NEW_REVIEWS, bus.keys, outbox)]
+    if is_wanted:
+        ids = ids[:_SORTED_AT_ONCE]
+        wanted = [each for each in ids if (review := review_state(bus, each)) and is_wanted(review)]
+    items = []
+    for review_id in wanted[:LISTED]:
         if (review := find_review(bus, review_id, whole=False)) and (call := review.call):
             call.reason = review.asking.get(call.blocked_by or "")
             items.append(_item(bus, call, review_id=review.id, lapses_at=as_time(review.lapses_at)))
-    return News(len(ids), items, ids)
+    return News(len(wanted), items, ids)
 
 
 def as_time(seconds: float) -> str:

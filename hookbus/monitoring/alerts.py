@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import socket
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -19,11 +20,13 @@ import structlog
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.scripts import Script
-from hookbus.errors import ConfigError, HookbusError, UnavailableError
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.monitoring.alert_ledger import REVIEWS, Ledger, Outbox
 from hookbus.monitoring.alert_messages import compose
 from hookbus.monitoring.alert_news import new_dead_letters, new_reviews
-from hookbus.webhooks import Endpoint, WebhookError, secret_from
+from hookbus.monitoring.alert_routes import Route, make_routes
+from hookbus.threads import start_thread
+from hookbus.webhooks import WebhookError, secret_from
 
 SECRET_VARIABLE = "HOOKBUS_ALERT_SECRET"
 BURST = 5  # messages of one kind that may go at once after a quiet time
@@ -41,6 +44,7 @@ log = structlog.get_logger()
 @dataclass(frozen=True, kw_only=True)
 class AlertSettings:
     alert_url: str | None = field(default=None, repr=False)  # Slack's is a secret
+    alert_team: Sequence[str] = field(default=(), repr=False)  # each is LABEL=VALUE=URL
     alert_interval: float = 60.0
     alert_link: str | None = None  # the gateway's address, as people's browsers reach it
 
@@ -50,19 +54,15 @@ class Announcer:
 
     def __init__(self, bus: Bus, settings: AlertSettings) -> None:
         secret = secret_from(SECRET_VARIABLE) if os.environ.get(SECRET_VARIABLE) else None
-        try:
-            self._endpoint = Endpoint(settings.alert_url or "", secret)
-        except ConfigError as error:
-            raise ConfigError(f"--alert-{error}") from None
+        self._routes = make_routes(settings.alert_url, settings.alert_team, secret)
         self._bus, self._settings, self._is_signed = bus, settings, secret is not None
         self._name = f"{socket.gethostname()}-{os.urandom(6).hex()}"
-        self._retries: dict[str, tuple[float, float]] = {}  # by kind: when, and after how long a pause
+        self._retries: dict[str, tuple[float, float]] = {}  # by outbox: when, and after how long a pause
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._keep_announcing, name="hookbus-alerts", daemon=True)
 
     def __enter__(self) -> Self:
         log.info("Alerts are on", signed=self._is_signed)
-        self._thread.start()
+        self._thread = start_thread(self._keep_announcing)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -70,19 +70,19 @@ class Announcer:
         self._thread.join(_POST_SECONDS + 1)
 
     def announce(self) -> None:
-        """One look at the bus, and at most one post for each kind of alert."""
-        for kind in Ledger().outboxes:
+        """One look at the bus, and at most one post for each outbox."""
+        for route in self._routes:
             if self._stopping.is_set() or not (claim := self._claim(_LEASE_SECONDS)):
                 return
             now, ledger = claim
-            outbox = ledger.outboxes[kind]
-            is_due = monotonic() >= self._retries.get(kind, (0, 0))[0]
-            if is_due and (outbox.message or self._write(kind, ledger, now)):
-                self._deliver(kind)
+            is_due = monotonic() >= self._retries.get(route.outbox, (0, 0))[0]
+            if is_due and (ledger.outboxes[route.outbox].message or self._write(route, ledger, now)):
+                self._deliver(route)
 
     def resign(self) -> None:
         """Let another process take over at once."""
-        self._endpoint.close()
+        for route in self._routes:
+            route.endpoint.close()
         with suppress(HookbusError):
             self._claim(0)
 
@@ -99,42 +99,50 @@ class Announcer:
                 pause = 30 * _LOOK_SECONDS
         self.resign()
 
-    def _write(self, kind: str, ledger: Ledger, now: float) -> bool:
+    def _write(self, route: Route, ledger: Ledger, now: float) -> bool:
         """Put all that is new into one message, unless too many were sent of late."""
-        bus, outbox, interval = self._bus, ledger.outboxes[kind], self._settings.alert_interval
+        bus, outbox, interval = self._bus, ledger.outboxes[route.outbox], self._settings.alert_interval
         credit = min(outbox.credit + max(now - outbox.written_at, 0) / interval, BURST)
         if credit < 1:
             return False
-        news = new_reviews(bus) if kind == REVIEWS else new_dead_letters(bus, ledger.dead_after)
-        if not news.total:
+        if route.kind == REVIEWS:
+            news = new_reviews(bus, route.outbox, route.is_wanted)
+        else:
+            news = new_dead_letters(bus, ledger.dead_after)
+        if news.total:
+            message = compose(route.kind, news, bus.namespace, now, self._settings.alert_link)
+            ledger.outboxes[route.outbox] = Outbox(message, written_at=now, credit=credit - 1)
+        elif not news.review_ids:
             return False
-        message = compose(kind, news, bus.namespace, now, self._settings.alert_link)
-        ledger.outboxes[kind] = Outbox(message, written_at=now, credit=credit - 1)
-        return self._save(ledger, *news.review_ids)
+        return self._save(ledger, route, *news.review_ids) and bool(news.total)
 
-    def _deliver(self, kind: str) -> None:
+    def _deliver(self, route: Route) -> None:
         if not (claim := self._claim(_POST_SECONDS + _LEASE_SECONDS)):
             return
-        _, ledger = claim
-        outbox = ledger.outboxes[kind]
+        name, ledger = route.outbox, claim[1]
+        outbox = ledger.outboxes[name]
         if (message := outbox.message) is None:
             return
-        about = {"alert": kind, "alert_id": message["id"], "count": message["data"]["count"]}
+        about = {"alert": name, "alert_id": message["id"], "count": message["data"]["count"]}
         try:
-            self._endpoint.post(message["id"], message, _POST_SECONDS)
+            route.endpoint.post(message["id"], message, _POST_SECONDS)
         except WebhookError as error:
-            pause = min(2 * self._retries.get(kind, (0, 0))[1] or _LOOK_SECONDS, _LONGEST_BACKOFF)
-            self._retries[kind], outbox.error = (monotonic() + pause, pause), str(error)
+            pause = min(2 * self._retries.get(name, (0, 0))[1] or _LOOK_SECONDS, _LONGEST_BACKOFF)
+            self._retries[name], outbox.error = (monotonic() + pause, pause), str(error)
             log.warning("An alert was not delivered", **about, error=outbox.error, retry_in=pause)
         else:
-            self._retries.pop(kind, None)
+            self._retries.pop(name, None)
             outbox.message = outbox.error = None
             log.info("Alert sent", **about)
-        self._save(ledger)
+        self._save(ledger, route)
 
     def _claim(self, seconds: float) -> tuple[float, Ledger] | None:
-        reply = self._bus.run(_CLAIM, self._bus.keys, self._name, round(seconds * 1000))
-        return (reply[0] / 1000, Ledger.from_json(reply[1])) if reply else None
+        if not (reply := self._bus.run(_CLAIM, self._bus.keys, self._name, round(seconds * 1000))):
+            return None
+        ledger = Ledger.from_json(reply[1])
+        ledger.keep_outboxes(route.outbox for route in self._routes)
+        return reply[0] / 1000, ledger
 
-    def _save(self, ledger: Ledger, *review_ids: str) -> bool:
-        return bool(self._bus.run(_SAVE, self._bus.keys, self._name, ledger.to_json(), *review_ids))
+    def _save(self, ledger: Ledger, route: Route, *review_ids: str) -> bool:
+        saved = self._bus.run(_SAVE, self._bus.keys, self._name, ledger.to_json(), route.outbox, *review_ids)
+        return bool(saved)

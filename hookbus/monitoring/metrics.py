@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 from hookbus.bus.bus import Bus
-from hookbus.bus.link import as_dict
+from hookbus.bus.connection import as_dict
 from hookbus.bus.scripts import Script
 from hookbus.chain.result import Outcome
 from hookbus.errors import ConfigError

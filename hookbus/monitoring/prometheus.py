@@ -1,4 +1,4 @@
-"""The whole bus in Prometheus's text form. No label holds anything that an agent chose."""
+"""The whole bus in Prometheus's text form. Of the agents, only a few noisy ones are named."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from hookbus.bus.bus import Bus
+from hookbus.monitoring.lag import Lags
 from hookbus.monitoring.metrics import OUTCOMES, Counts
 from hookbus.monitoring.risks import find_risks
 from hookbus.monitoring.status import Status, read_status
@@ -18,6 +19,7 @@ from hookbus.monitoring.status import Status, read_status
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _WORKER_STATES = ("serving", "stopping", "spare")
+_NOISY_NAMED = 10
 
 
 def metrics_text(bus: Bus) -> bytes:
@@ -35,6 +37,8 @@ class _Collector:
         yield from _of_handlers(status.totals)
         yield from _of_lanes(status)
         yield from _of_workers(status)
+        yield from _of_load(status)
+        yield from _of_lags(status.lags)
         yield from _for_people(status)
 
 
@@ -83,6 +87,26 @@ def _of_workers(status: Status) -> Iterator[Metric]:
     yield _gauge("worker_memory_bytes", "A worker process's resident memory.", memory, "host", "process")
     yield _gauge("stuck_handlers", "Handler calls that ran out of time and never returned.", [(stuck,)])
     yield _gauge("handlers", "Handlers that live workers run.", [(status.handler_count,)])
+
+
+def _of_load(status: Status) -> Iterator[Metric]:
+    caps = ((name, cap.fraction) for name, cap in status.usage.caps.items())
+    noisy = [each for each in status.usage.sources if each.is_noisy][:_NOISY_NAMED]
+    shares = ((each.source, max(each.caps.values(), default=0)) for each in noisy)
+    deferred = ((each.source, each.deferred) for each in noisy)
+    yield _gauge("cap_used_ratio", "How full a cap is, on the fullest shard.", caps, "cap")
+    yield _gauge("noisy_agent_cap_ratio", "The most of any cap that a noisy agent holds.", shares, "source")
+    yield _gauge("noisy_agent_deferred_events", "Its events that wait for their turn.", deferred, "source")
+
+
+def _of_lags(lags: Lags) -> Iterator[Metric]:
+    followers = [("archive", "", lags.archive), *(("reader", name, lag) for name, lag in lags.groups.items())]
+    for name, field, meaning in (
+        ("lag_results", "unseen", "Results that the archive or a reader group has yet to see."),
+        ("lag_seconds", "seconds", "The age of the oldest of those."),
+    ):
+        rows = ((kind, group, getattr(lag, field)) for kind, group, lag in followers if lag)
+        yield _gauge(name, meaning, rows, "follower", "group")
 
 
 def _for_people(status: Status) -> Iterator[Metric]:

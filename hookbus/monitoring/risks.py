@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from hookbus.bus.limits import format_bytes
@@ -12,6 +13,19 @@ from hookbus.monitoring.status import Status
 from hookbus.text.durations import format_duration
 
 _NEARLY_FULL = 0.8
+_WELL_BEHIND = 0.5  # of the way to being trimmed
+_SOON_SECONDS = 7 * 86_400
+_RECENT_SECONDS = 3600
+_CAPS = {  # by the warning's code: its caps, what they hold, and the remedy
+    "backlog_full": (
+        ("waiting_entries", "waiting_bytes", "emitted_entries", "emitted_bytes"),
+        "The backlog is",
+        "Run more workers.",
+    ),
+    "dead_letters_full": (("dead_entries", "dead_bytes"), "Dead letters are", "See `hookbus dlq`."),
+    "reviews_full": (("review_entries", "review_bytes"), "Reviews are", "See `hookbus reviews`."),
+    "recent_full": (("recent_bytes",), "Recent verdicts are", "Raise it with `hookbus limits`."),
+}
 
 
 class Risk(NamedTuple):
@@ -20,8 +34,19 @@ class Risk(NamedTuple):
 
 
 def find_risks(status: Status) -> list[Risk]:
-    of_servers = (risk for server in status.servers for risk in _of_server(server, len(status.servers) > 1))
-    return [*_of_workers(status), *_of_caps(status), *_for_people(status), *of_servers]
+    """Those that nobody has acknowledged."""
+    return [risk for risk in _all_risks(status) if risk.code not in status.acknowledged]
+
+
+def acknowledged_risks(status: Status) -> list[Risk]:
+    return [risk for risk in _all_risks(status) if risk.code in status.acknowledged]
+
+
+def _all_risks(status: Status) -> Iterator[Risk]:
+    for find in (_of_workers, _of_policy, _of_load, _of_results, _for_people):
+        yield from find(status)
+    for server in status.servers:
+        yield from _of_server(server, len(status.servers) > 1)
 
 
 def _of_workers(status: Status) -> Iterator[Risk]:
@@ -43,33 +68,59 @@ def _of_workers(status: Status) -> Iterator[Risk]:
         )
 
 
-def _of_caps(status: Status) -> Iterator[Risk]:
-    """Each shard has an even share of a cap, so the fullest one decides."""
-    limits, shards = status.limits, status.shards
-    lanes = [lane for shard in shards for lane in shard.lanes.values()]
-    backlog = max(
-        max(each.unfinished / limits.backlog_entries, each.bytes / limits.backlog_bytes) for each in lanes
-    )
-    dead = max(
-        max(each.dead_letters / limits.dead_entries, each.dead_bytes / limits.dead_bytes) for each in shards
-    )
-    for code, what, share, remedy in (
-        ("backlog_full", "The backlog is", backlog * len(shards), "Run more workers."),
-        (
-            "dead_letters_full",
-            "Dead letters are",
-            dead * len(shards),
-            "Retry or drop some with `hookbus dlq`.",
-        ),
-    ):
-        if share >= _NEARLY_FULL:
-            yield Risk(code, f"{what} at {share:.0%} of the cap, at which publishing is refused. {remedy}")
+def _of_policy(status: Status) -> Iterator[Risk]:
+    if (policy := status.policy) is None or policy.digest is None:  # a worker that is just joining has none
+        return
+    if not policy.enforces:
+        why = "Every hook is in shadow or only watches" if policy.handlers else "The policy has no hooks"
+        yield Risk("nothing_enforces", f"{why}, so nothing is stopped or masked.")
+    for each in policy.exceptions:
+        if 0 < (left := each["until"] - status.now) < _SOON_SECONDS:
+            which = f"The exception to {each['hook']} ({each['why']})"
+            yield Risk("exception_ending", f"{which} ends in {_period(left)}. Extend it, or let it end.")
+
+
+def _of_load(status: Status) -> Iterator[Risk]:
+    for code, (names, what, remedy) in _CAPS.items():
+        cap = max((status.usage.caps[name] for name in names), key=lambda each: each.fraction)
+        if cap.fraction >= _NEARLY_FULL:
+            refused = "One agent is refused from 91%, and all at 100%."
+            yield Risk(code, f"{what} at {cap.fraction:.0%} of {cap.limit}. {refused} {remedy}")
+    for each in (source for source in status.usage.sources if source.is_noisy):
+        name, share = max(each.caps.items(), key=itemgetter(1), default=("", 0.0))
+        signs = [
+            f"holds {share:.0%} of {status.usage.caps[name].limit}" if share >= 0.05 else None,
+            f"has {_counted(each.deferred, 'event')} waiting for its turn" if each.deferred else None,
+        ]
+        what = f"{each.source or 'An agent with no name'} {' and '.join(filter(None, signs))}"
+        yield Risk("noisy_agent", f"{what}. Other agents go first. `hookbus freeze` stops an agent.")
+
+
+def _of_results(status: Status) -> Iterator[Risk]:
+    lags = status.lags
+    followers = [("archive_behind", "The archive", lags.archive)]
+    followers += (("reader_behind", f"The reader group {name}", lag) for name, lag in lags.groups.items())
+    remedy = "See that it runs, or raise results_bytes and results_age with `hookbus limits`."
+    for code, who, lag in followers:
+        if lag and lag.missed:
+            yield Risk(code, f"{who} missed {_counted(lag.missed, 'result')}, now trimmed. {remedy}")
+        elif lag and lag.danger >= _WELL_BEHIND:
+            unseen = f"{_counted(lag.unseen, 'result')} of the last {_period(lag.seconds)}"
+            yield Risk(code, f"{who} has not seen {unseen}, which will soon be trimmed. {remedy}")
+    if (ago := status.now - status.total.results_gave_way_at) < _RECENT_SECONDS:
+        what = f"Redis was full {_period(ago)} ago, so results were trimmed early"
+        yield Risk("results_gave_way", f"{what}. Raise its maxmemory, or lower `hookbus limits`.")
+    if loss := status.data_loss:
+        back = f"{_counted(loss.freezes, 'freeze')} and {_counted(loss.registered, 'registered hook')}"
+        lost = "Tokens, counters, reviews and results are gone."
+        when = _period(status.now - loss.at)
+        yield Risk("data_lost", f"Redis lost its data {when} ago. Workers put back {back}. {lost}")
 
 
 def _for_people(status: Status) -> Iterator[Risk]:
     for each in status.freezes:
         who = "All agents are" if each.source is None else f"{each.source} is"
-        ago = format_duration(max(round(status.now - each.at), 1))
+        ago = _period(status.now - each.at)
         why = f" ({each.reason})" if each.reason else ""
         yield Risk(
             "frozen", f"{who} frozen, by {each.by}, {ago} ago{why}. `hookbus unfreeze` lifts a freeze."
@@ -106,3 +157,7 @@ def _of_server(server: Server, is_one_of_several: bool) -> Iterator[Risk]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _period(seconds: float) -> str:
+    return format_duration(max(round(seconds), 1))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hookbus.bus.bus import Bus
+from hookbus.bus.connection import as_dict
 from hookbus.bus.errors import RefusalError
 from hookbus.bus.keys import Scope
-from hookbus.bus.link import as_dict
 from hookbus.errors import AccessError
 
 

@@ -6,13 +6,23 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from hookbus.bus.bus import Bus
-from hookbus.bus.fleet import WorkerInfo, live_workers
+from hookbus.bus.fleet import (
+    DataLoss,
+    PolicyInForce,
+    WorkerInfo,
+    latest_data_loss,
+    live_workers,
+    policy_in_force,
+)
 from hookbus.bus.freezes import Freeze, freezes
 from hookbus.bus.keys import EMITTED, WAITING, Shard
 from hookbus.bus.limits import Limits
 from hookbus.bus.reviews import count_waiting_reviews
 from hookbus.bus.scripts import Script
+from hookbus.bus.usage import Usage, read_usage
+from hookbus.monitoring.acknowledgements import Acknowledgement, read_acknowledgements
 from hookbus.monitoring.alert_ledger import AlertState, read_alert_state
+from hookbus.monitoring.lag import Lags, read_lags
 from hookbus.monitoring.metrics import Counts, Period, read_recent, read_totals
 from hookbus.monitoring.servers import Server, read_servers
 
@@ -42,6 +52,7 @@ class Gauges(NamedTuple):
     dead_letters: int
     dead_bytes: int
     results: int
+    results_gave_way_at: float  # when results were last trimmed because Redis was full
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +71,14 @@ class Status:
     totals: Counts
     recent: Period
     alerts: AlertState
+    usage: Usage
+    lags: Lags
+    data_loss: DataLoss | None
+    acknowledged: dict[str, Acknowledgement]
+
+    @property
+    def policy(self) -> PolicyInForce | None:
+        return policy_in_force([worker for worker in self.workers if worker.state == "serving"])
 
     @property
     def handler_count(self) -> int:
@@ -67,12 +86,12 @@ class Status:
 
     @property
     def total(self) -> Gauges:
-        lanes, *counts = zip(*self.shards, strict=True)
+        lanes, *counts, gave_way = zip(*self.shards, strict=True)
         together = {name: _together([each[name] for each in lanes]) for name in (WAITING, EMITTED)}
-        return Gauges(together, *map(sum, counts))
+        return Gauges._make([together, *map(sum, counts), max(gave_way)])
 
     def to_dict(self) -> dict[str, Any]:
-        total = self.total
+        total, policy = self.total, self.policy
         unfinished = _together([*total.lanes.values()])
         return {
             "address": self.address,
@@ -93,15 +112,21 @@ class Status:
             "reviews_waiting": self.reviews,
             "freezes": [each._asdict() for each in self.freezes],
             "servers": [asdict(server) for server in self.servers],
+            "now": self.now,
+            "policy": policy and asdict(policy),
+            "caps": [asdict(cap) for cap in self.usage.caps.values()],
+            "agents": [asdict(each) | {"noisy": each.is_noisy} for each in self.usage.sources],
+            "lag": asdict(self.lags),
         }
 
 
 def read_status(bus: Bus) -> Status:
     bus.load()
+    now = bus.now()
     return Status(
         address=str(bus.address),
         namespace=bus.namespace,
-        now=bus.now(),
+        now=now,
         workers=live_workers(bus),
         shards=[_read_shard(bus, shard) for shard in bus.shards],
         reviews=count_waiting_reviews(bus),
@@ -111,13 +136,18 @@ def read_status(bus: Bus) -> Status:
         totals=read_totals(bus),
         recent=read_recent(bus, RECENT_MINUTES),
         alerts=read_alert_state(bus),
+        usage=read_usage(bus),
+        lags=read_lags(bus, now),
+        data_loss=latest_data_loss(bus),
+        acknowledged=read_acknowledgements(bus),
     )
 
 
 def _read_shard(bus: Bus, shard: Shard) -> Gauges:
-    waiting, emitted, *counts = bus.run(_GAUGES, shard)
+    waiting, emitted, *counts, gave_way_ms = bus.run(_GAUGES, shard)
     lanes = {WAITING: waiting, EMITTED: emitted}
-    return Gauges({name: Lane._make([*lane[:-1], lane[-1] / 1000]) for name, lane in lanes.items()}, *counts)
+    in_seconds = {name: Lane._make([*lane[:-1], lane[-1] / 1000]) for name, lane in lanes.items()}
+    return Gauges._make([in_seconds, *counts, gave_way_ms / 1000])
 
 
 def _together(lanes: list[Lane]) -> Lane:

@@ -1,6 +1,6 @@
 """Each event's data says what becomes of it."""
 
-from hookbus import HookManager
+from hookbus import AttributeMatcher, Handler, HookManager
 
 hooks = HookManager()
 
@@ -17,3 +17,12 @@ def guard(event):
 def second_look(event):
     if event.get("ask"):
         event.stop(event.get("ask"))
+
+
+def ask(event):
+    event.stop("For that team")
+
+
+for team in ("finance", "legal"):
+    matcher = AttributeMatcher(team, True)
+    hooks.register(Handler(team, matcher, ask, mode="review", reviewers={"labels.team": team}))

@@ -2,6 +2,7 @@ import base64
 import hmac
 import json
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hookbus import Event, Producer
 from hookbus.bus import dead_letters
 from hookbus.bus.bus import Bus
 from hookbus.bus.reviews import decide, waiting_reviews
+from hookbus.errors import ConfigError
 from hookbus.monitoring import alerts
 from hookbus.monitoring.alerts import BURST, AlertSettings, Announcer
 from hookbus.monitoring.risks import find_risks
@@ -63,6 +65,37 @@ class TestOneAnnouncer:
         publish(stop="no")
         announcer().announce()
         assert receiver.posts == []
+
+    def test_a_team_hears_of_its_reviews_and_the_general_webhook_of_the_rest(
+        self, publish, announcer, receiver
+    ):
+        calls = {"finance": True}, {"legal": True}, {"finance": True, "legal": True}, {"ask": "Anyone"}
+        finance, legal, both, anyone = (publish(**data)[0].review_id for data in calls)
+        sender = announcer(
+            alert_team=[f"team=finance={receiver.url}/finance", f"team=idle={receiver.url}/idle"]
+        )
+        sender.announce()
+        sender.announce()
+        heard = [
+            (post.path, {each["review_id"] for each in post.json["data"]["items"]}) for post in receiver.posts
+        ]
+        assert heard == [("/finance", {finance, both}), ("/T0/hidden", {legal, both, anyone})]
+
+    def test_a_teams_broken_webhook_delays_no_other(self, bus, publish, announcer, receiver):
+        publish(finance=True), publish(ask="Anyone")
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            announcer(alert_team=[f"team=finance=http://127.0.0.1:{closed.getsockname()[1]}"]).announce()
+        assert len(receiver.taken("reviews")) == 1
+        assert "alerts_failing" in dict(find_risks(read_status(bus)))
+
+    @pytest.mark.parametrize(
+        "team", ["finance", "https://example.com/secret", "finance=https://example.com/secret"]
+    )
+    def test_a_team_needs_a_label_and_a_url(self, announcer, team):
+        with pytest.raises(ConfigError, match="takes a label and a URL") as raised:
+            announcer(alert_team=[team])
+        assert "secret" not in str(raised.value)
 
     def test_a_dead_letter_and_a_review_are_each_announced_once(self, publish, announcer, receiver):
         [failed], [pending] = publish(**{"raise": "boom"}), publish(ask="Over 500", tool="pay_refund")

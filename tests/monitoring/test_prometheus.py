@@ -47,7 +47,7 @@ def test_metrics_and_status_give_the_whole_fleets_numbers(bus, producer, start_w
         ("handler_runs_total", "guard", "passed"): 8,
         ("handler_runs_total", "second_look", "review"): 1,
         ("handler_errors_total", "guard"): 2,
-        ("handlers",): 2,
+        ("handlers",): 4,
         ("workers", "serving"): 2,
         ("dead_letters",): 1,
         ("reviews_waiting",): 1,
@@ -111,5 +111,5 @@ def test_the_route_is_for_reviewers_and_fails_when_the_bus_does(tmp_path):
 
 
 def test_the_docs_list_exactly_the_metrics_that_exist(bus):
-    listed = re.findall(r"^\| `(hookbus_\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"`(hookbus_\w+)`", (ROOT / "docs/monitoring.md").read_text())
     assert sorted(listed) == sorted(re.findall(r"# TYPE (\w+)", metrics_text(bus).decode()))

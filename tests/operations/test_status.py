@@ -1,14 +1,20 @@
 import dataclasses
+import json
 
 import pytest
 
-from hookbus import Event
+from hookbus import Event, ResultReader
+from hookbus.archive.archiver import Archiver
+from hookbus.archive.files import Folder
+from hookbus.bus.acts import latest_acts
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import WorkerInfo
+from hookbus.bus.policies import PolicyInfo
+from hookbus.monitoring.prometheus import metrics_text
 from hookbus.monitoring.risks import find_risks
 from hookbus.monitoring.status import read_status
 from tests.support import RedisServer
-from tests.support.records import with_shards
+from tests.support.records import add_result, with_shards
 
 
 def risks_of(status):
@@ -64,3 +70,60 @@ def test_workers_that_differ_or_refused_a_policy_are_named(bus):
 def test_server_settings_at_risk_are_found_even_where_config_is_forbidden(tmp_path, options, expected):
     with RedisServer(tmp_path, *options) as server, Bus(server.url) as bus:
         assert risks_of(read_status(bus)).keys() - {"no_workers"} == expected
+
+
+def test_an_acknowledged_warning_leaves_the_warnings_and_the_metrics_until_that_is_undone(bus, cli):
+    assert cli("acknowledge", "no_persistence", "--why", "Managed, with a replica").returncode == 0
+    found = json.loads(cli("status", "--json").stdout)
+    assert [each["code"] for each in found["warnings"]] == ["no_workers"]
+    assert [(each["code"], each["why"]) for each in found["acknowledged"]] == [
+        ("no_persistence", "Managed, with a replica")
+    ]
+    assert b"no_persistence" not in metrics_text(bus)
+    assert cli("acknowledge", "no_workers", "--why", "It is Friday").returncode == 2
+    assert cli("acknowledge", "no_persistence", "--undo").returncode == 0
+    assert b'code="no_persistence"' in metrics_text(bus)
+    assert [act["action"] for act in latest_acts(bus, 9)] == ["acknowledge undo", "acknowledge"]
+
+
+def test_it_warns_before_results_are_trimmed_that_the_archive_or_a_group_has_not_seen(bus, tmp_path):
+    def behind():
+        return {code: text for code, text in risks_of(read_status(bus)).items() if code.endswith("_behind")}
+
+    now_ms = int(bus.now() * 1000)
+    add_result(bus, "seen", at=f"{now_ms - 9_000_000}-0")
+    Archiver(bus, Folder(tmp_path)).catch_up()
+    with ResultReader(bus.url, namespace=bus.namespace, group="reports", start="oldest") as reader:
+        reader.ack(reader.read(timeout=30))
+    for number in range(3):
+        add_result(bus, f"unseen-{number}", at=f"{now_ms - 3_600_000}-{number}")
+    lags = read_status(bus).lags
+    assert (lags.archive.unseen, lags.groups["reports"].unseen, behind()) == (3, 3, {})
+    assert b'hookbus_lag_results{follower="reader",group="reports"} 3.0' in metrics_text(bus)
+
+    bus.set_limits(results_age=7000)
+    assert "has not seen 3 results" in behind()["reader_behind"]
+    bus.set_limits(results_age=700_000, results_bytes=100_000)
+    assert not behind()
+    bus.redis.hset(bus.shards[0].meter, "results_written", 90_000)
+    assert "has not seen 3 results" in behind()["archive_behind"]
+    bus.redis.xtrim(bus.shards[0].results, 1, approximate=False)
+    assert "missed 2 results" in behind()["archive_behind"]
+    Archiver(bus, Folder(tmp_path)).catch_up()
+    assert behind().keys() == {"reader_behind"}
+
+
+def test_a_policy_that_enforces_nothing_and_an_exception_that_ends_soon_are_risks(bus):
+    status = read_status(bus)
+
+    def risks(mode, days):
+        exception = {"hook": "refunds", "why": "Backfill", "until": status.now + days * 86_400}
+        about = {
+            "handlers": [{"name": "refunds", "mode": mode}],
+            "policy_info": PolicyInfo(exceptions=[exception]),
+        }
+        worker = WorkerInfo(consumer="c", host="h", pid=1, hooks="hooks.yaml", policy="aaa", **about)
+        return risks_of(dataclasses.replace(status, workers=[worker])).keys() - {"no_persistence"}
+
+    assert risks("enforce", 30) == risks("enforce", -1) == set()
+    assert risks("shadow", 3) == {"nothing_enforces", "exception_ending"}

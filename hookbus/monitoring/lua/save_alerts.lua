@@ -1,11 +1,11 @@
 #!lua flags=allow-oom
 -- Saves the ledger and marks reviews as announced, in one step, and only for the sender that has the right.
--- ARGV: the sender, the ledger, then each review's id.
+-- ARGV: the sender, the ledger, the outbox, then each review's id.
 if call('GET', prefix .. 'alert-sender') ~= ARGV[1] then return 0 end
 call('SET', prefix .. 'alerts', ARGV[2], 'EX', 30 * 86400)
 
-local announced = prefix .. 'alerted-reviews'
-for i = 3, #ARGV do
+local announced = prefix .. 'alerted-' .. ARGV[3]
+for i = 4, #ARGV do
   local lapses_at = call('ZSCORE', prefix .. 'reviews', ARGV[i])
   if lapses_at then call('ZADD', announced, lapses_at, ARGV[i]) end
 end
