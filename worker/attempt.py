@@ -366,7 +366,7 @@ class Attempt(Run):
             None if lane.is_emitted else max(lane.server_clock.to_server(now) - self.entry.time_ms, 0)
         )
         self._services.tally.attempts.append((status, self.steps, latency_ms))
-        lane.uncounted.append((self.entry.source, self.outcome, verdict["duration_ms"]))
+        lane.count(self.entry, self.outcome, verdict["duration_ms"])
         if self.spans:
             self.spans.end(status, verdict.get("blocked_by"))
         if status == "allowed" and self._services.settings.log_level != "debug":

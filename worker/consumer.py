@@ -24,6 +24,7 @@ _BLOCK_MS = 500
 _CALL_SECONDS = 60.0  # for a batch of large events; a silent connection is noticed far sooner
 _WAITING_AT_ONCE = 32  # with larger batches, callers, Redis and this thread would only take turns
 _EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
+_BUSY_SECONDS, _FULL_SECONDS = 0.005, 0.05  # between looks, while there is no room
 _SLACK_BYTES = 1 << 20
 _SLOW_ATTEMPT, _SLOW_AVERAGE = 0.002, 0.0005
 _MOST_HANDED_OVER = 255
@@ -53,7 +54,7 @@ class Consumer:
         # Consumers of all shards ask at once, so each asks for its share of the room.
         share = max(executor.slots.concurrency // len(lane.bus.shards), 8)
         self._most = min(share, _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE)
-        self.is_reading = False
+        self.is_reading = self._found_nothing = False
 
     def start(self) -> None:
         self.is_reading = True
@@ -70,20 +71,20 @@ class Consumer:
     def step(self, decided: list[Attempt]) -> list[Attempt] | None:
         """Finish these, and read and run the next. Returns those to finish, or None if relieved meanwhile."""
         entries = self._finish_and_read(decided)
+        self._found_nothing = not entries
         if not (attempts := entries and self._executor.accept(self._lane, entries)):
             return []
-        if self._to_hand_over:
-            self._to_hand_over -= 1
+        deferred = self._lane.deferred  # a source that has filled its share is a slow one
+        if self._to_hand_over or (deferred and any(each.entry.source in deferred for each in attempts)):
+            self._to_hand_over = max(self._to_hand_over - 1, 0)
             self._executor.start(attempts)
             return []
         return self._run(attempts)
 
     def _finish_and_read(self, decided: list[Attempt]) -> list[Entry]:
-        lane, slots, deadline = self._lane, self._executor.slots, monotonic() + _CALL_SECONDS
+        lane, read, deadline = self._lane, self._next_read(len(decided)), monotonic() + _CALL_SECONDS
         commands: list[Command] = []
-        room = 0 if self._stopping.is_set() else slots.room(lane.is_emitted) + len(decided)
-        if not decided and room <= 0:
-            slots.wait_for(lambda: slots.room(lane.is_emitted) > 0, _BLOCK_MS / 1000)
+        if not (decided or read):
             return []
         try:
             connection = self._connection = self._connection or lane.bus.topology.open(lane.shard, deadline)
@@ -94,19 +95,43 @@ class Consumer:
                     [(each.entry, each.outcome) for each in decided if each.outcome]
                 )
                 commands.append(connection.scripts.call(FINISH, lane.shard, arguments))
-            if room > 0:
-                how = ("COUNT", min(room, self._most), "BLOCK", _BLOCK_MS)
-                commands.append(("XREADGROUP", "GROUP", GROUP, lane.consumer, *how, "STREAMS", lane.key, ">"))
+            if read:
+                commands.append(read)
             connection.send(deadline, *commands)
             if decided:
                 answers, finished, decided = connection.receive(deadline), decided, []
                 self._executor.finished(lane, finished, answers)
-            return [Entry(*each) for each in entries_of(connection.receive(deadline))] if room > 0 else []
+            return [Entry(*each) for each in entries_of(connection.receive(deadline))] if read else []
         except HookbusError as error:
             self._connection = None
             self._executor.start(decided)  # they write their outcomes when they can
             lane.outages.pause_after(error)
             return []
+
+    def _next_read(self, freed: int) -> Command | None:
+        """Read only what there is room for, as the rest belongs to other workers.
+
+        But once slow handlers fill one source's share, read on past its events, to find the other sources'.
+        """
+        lane, slots = self._lane, self._executor.slots
+        how: Command = ("BLOCK", _BLOCK_MS)
+        if self._stopping.is_set():
+            return None
+        if (count := slots.room_for_any(lane.is_emitted) + freed) <= 0:
+            if freed:
+                return None
+            count = self._most
+            if not self._executor.is_waiting_on_handlers:
+                slots.wait_for(lambda: slots.room_for_any(lane.is_emitted) > 0, _BUSY_SECONDS)
+                return None
+            if slots.room(lane.is_emitted) <= 0:
+                if self._found_nothing and slots.wait_for(
+                    lambda: slots.room(lane.is_emitted) > 0, _FULL_SECONDS
+                ):
+                    return None
+                how = ()  # not waiting, it gets only what no idle worker was there for
+        count = min(count, self._most)
+        return ("XREADGROUP", "GROUP", GROUP, lane.consumer, "COUNT", count, *how, "STREAMS", lane.key, ">")
 
     def _run(self, attempts: list[Attempt]) -> list[Attempt] | None:
         executor, attempt = self._executor, attempts[0]

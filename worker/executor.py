@@ -7,9 +7,11 @@ goes on with the attempt.
 from __future__ import annotations
 
 import os
+import random
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from itertools import compress
 from queue import SimpleQueue
 
 import structlog
@@ -35,7 +37,7 @@ class Executor:
         self.in_hand: defaultdict[Lane, dict[bytes, Attempt]] = defaultdict(dict)  # their leases are renewed
         self.has_work = threading.Event()  # wakes the watchdog, which clears it
         self._threads = _Threads(self._run_to_the_end)
-        # Lanes read at the same time, so together they can take too much. Running needs a token as well.
+        # Each lane may have one slot more than there is room for. So running needs a token as well.
         self._tokens: SimpleQueue[None] = SimpleQueue()
         for _ in range(concurrency):
             self._tokens.put(None)
@@ -45,15 +47,28 @@ class Executor:
         self._pid = os.getpid()
 
     def accept(self, lane: Lane, entries: list[Entry]) -> list[Attempt]:
-        """Attempts for the entries that are not in hand already."""
-        services, own = self.services, self.in_hand[lane]
+        """Attempts for the entries that may run now. The others wait on the bus, for their turn or a slot."""
+        if own := self.in_hand[lane]:
+            entries = [entry for entry in entries if entry.id not in own]
+        if any(entry.order for entry in entries):
+            entries = lane.first_in_order(entries)
         policy = self._fresh_policy(lane)
-        attempts = [Attempt(lane, entry, policy, services) for entry in entries]
-        attempts = [attempt for attempt in attempts if own.setdefault(attempt.entry.id, attempt) is attempt]
-        self.slots.change(lane.is_emitted, len(attempts))
-        if not self.has_work.is_set():
-            self.has_work.set()
+        has_slot = self.slots.take(lane.is_emitted, [entry.source for entry in entries])
+        attempts = self._begin(lane, list(compress(entries, has_slot)), policy)
+        if not all(has_slot):
+            lane.defer([entry for entry, is_taken in zip(entries, has_slot, strict=True) if not is_taken])
         return attempts
+
+    def accept_deferred(self, lane: Lane, entries: list[Entry]) -> list[Attempt]:
+        """For entries for which slots are reserved."""
+        policy = self._fresh_policy(lane)
+        self.slots.add(lane.is_emitted, [entry.source for entry in entries])
+        return self._begin(lane, entries, policy)
+
+    @property
+    def is_waiting_on_handlers(self) -> bool:
+        """Whether slow handlers fill the slots, and not merely attempts that wait for the processor."""
+        return 2 * (self.slots.concurrency - self._tokens.qsize()) >= self.slots.in_hand
 
     def start(self, attempts: list[Attempt]) -> None:
         """Run them to their end on other threads, none waiting for another."""
@@ -95,17 +110,23 @@ class Executor:
     def finished(self, lane: Lane, attempts: list[Attempt], answers: list[int]) -> None:
         """Take in what finish.lua answered. An attempt that it turned away has more calls to make."""
         done, not_done = list[Attempt](), list[Attempt]()
-        for attempt, answer in zip(attempts, answers, strict=True):
+        for attempt, answer in zip(attempts, answers, strict=False):
             attempt.finished(answer)
             (done if attempt.state is State.DONE else not_done).append(attempt)
         self.release(lane, done)
         self.start(not_done)
+        if len(answers) > len(attempts):  # the next event of an order key may run
+            lane.note_deferred()
 
     def release(self, lane: Lane, attempts: list[Attempt]) -> None:
         own = self.in_hand[lane]
         for attempt in attempts:
             del own[attempt.entry.id]
-        self.slots.change(lane.is_emitted, -len(attempts))
+        self.slots.free(lane.is_emitted, [attempt.entry.source for attempt in attempts])
+        if with_deferred := [each for each in list(self.in_hand) if each.deferred]:
+            random.shuffle(with_deferred)  # the shard that wakes first gets the slot
+            for each in with_deferred:
+                each.wake.set()
 
     def time_out_overdue(self) -> None:
         now = self._clock()
@@ -118,6 +139,17 @@ class Executor:
     def stuck_threads(self, for_seconds: float = 0) -> int:
         now = self._clock()
         return sum(now - since >= for_seconds for since in list(self._stuck.values()))
+
+    def _begin(self, lane: Lane, entries: list[Entry], policy: PolicySnapshot) -> list[Attempt]:
+        attempts, own = [], self.in_hand[lane]
+        for entry in entries:
+            if own.setdefault(entry.id, attempt := Attempt(lane, entry, policy, self.services)) is attempt:
+                attempts.append(attempt)
+            else:
+                self.slots.free(lane.is_emitted, [entry.source])
+        if not self.has_work.is_set():
+            self.has_work.set()
+        return attempts
 
     def _fresh_policy(self, lane: Lane) -> PolicySnapshot:
         return lane.outages.retry_until_connected(self.services.heartbeat.fresh_snapshot)

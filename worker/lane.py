@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
@@ -25,12 +25,17 @@ from hookbus.chain.event import new_id
 from hookbus.errors import InvalidEventError
 from hookbus.worker.outages import Outages
 
-FINISH = Script(__file__, "finish")
+FINISH = Script(__file__, "finish", uses=["order"])
 DONE, NOT_OURS, TOO_LATE = 1, 0, -1  # what the scripts answer for an entry
 PROGRESS_VERSION = 1
 
 _SAVE_PROGRESS = Script(__file__, "save_progress")
 _READ_OUTCOME = Script(__file__, "read_outcome")
+_HOLD = Script(__file__, "hold", uses=["order"])
+_DEFER = Script(__file__, "defer", uses=["order"])
+_COUNT = Script(__file__, "count")
+_RESULT_BYTES, _VERDICT_BYTES = 40, 150  # what Redis needs for each, besides its content
+_LARGE_VERDICT = 8192
 _LONGEST_REPLY_NAME = 8192
 _NO_DATA = pack({})
 
@@ -72,6 +77,8 @@ class Entry:
             fallback = {"id": entry_id.decode(), "name": "(unreadable)", "created_at": self.time_ms / 1000}
             self.header = fallback | self.header
         self.source = quoted(self.header.get("source"))  # as it stands in keys
+        order_key = self.header.get("order_key")
+        self.order = f"{self.source}:{order_key}" if order_key else None  # the name of its list
 
     @property
     def has_run_before(self) -> bool:
@@ -134,8 +141,29 @@ class Lane:
         self.label = f"{name[0]}{shard.number}"
         self.wake = wake  # rouses the thread that keeps the shard's leases
         self.retry_due = math.inf
-        # Counts are written for many events at once. Each is its source, its outcome and its milliseconds.
-        self.uncounted: deque[tuple[str, Outcome, float]] = deque()
+        self.deferred: dict[str, int] = {}  # by source, as that thread last saw
+        self.has_more_deferred = self.is_count_urgent = False  # news for that thread
+        self._uncounted: deque[tuple[str, Outcome, float]] = deque()
+
+    def first_in_order(self, entries: list[Entry]) -> list[Entry]:
+        """Those that may run now. The others are held on the bus until their turn."""
+        ordered = [entry for entry in entries if entry.order]
+        about = (
+            part for each in ordered for part in (each.id, each.order or "", int(b"listed" in each.fields))
+        )
+        may_run = dict(zip(ordered, self._run(_HOLD, self.name, self.consumer, *about), strict=True))
+        return [entry for entry in entries if may_run.get(entry, True)]
+
+    def defer(self, entries: list[Entry]) -> None:
+        """Leave them on the bus for whichever worker first has room for their sources."""
+        self._run(
+            _DEFER, self.name, self.consumer, *(part for each in entries for part in (each.id, each.source))
+        )
+        self.note_deferred()
+
+    def note_deferred(self) -> None:
+        self.has_more_deferred = True
+        self.wake.set()
 
     def finish_arguments(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[Argument]:
         """For finish.lua, which a consumer sends in one write with its next read."""
@@ -148,8 +176,20 @@ class Lane:
             else:  # a bare client's, which was neither counted nor remembered
                 seen, size, reply_field = "", 0, entry.header["id"].encode()
             reply = field(b"reply", b"")[:_LONGEST_REPLY_NAME]
-            deadline, has_progress = entry.deadline_for(outcome), "1" if entry.has_run_before else ""
-            arguments += entry.id, deadline, size, has_progress, seen, reply, reply_field, *outcome
+            extras, is_counted = b"", b"counted" in entry.fields
+            if is_counted or entry.order or outcome.attempts or entry.has_progress or entry.deliveries > 1:
+                known = {"has_progress": entry.has_run_before, "is_counted": is_counted, "order": entry.order}
+                extras = pack(known | {"source": entry.source})
+            arguments += (
+                entry.id,
+                entry.deadline_for(outcome),
+                size,
+                extras,
+                seen,
+                reply,
+                reply_field,
+                *outcome,
+            )
         return arguments
 
     def finish(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[int]:
@@ -182,6 +222,29 @@ class Lane:
         with suppress(KeyError, TypeError, ValueError):  # no progress, or no outcome in it
             return Outcome(*unpackb(progress)["ending"]).status
         return entry.saved.status if entry.saved else None
+
+    def count(self, entry: Entry, outcome: Outcome, milliseconds: float) -> None:
+        """Note a finished event for the shard's meter, which is written for many events at once."""
+        self._uncounted.append((entry.source, outcome, milliseconds))
+        if len(outcome.verdict) > _LARGE_VERDICT:
+            self.is_count_urgent = True
+            self.wake.set()
+
+    def write_counts(self) -> None:
+        self.is_count_urgent, results = False, 0
+        sizes, times = defaultdict[str, int](int), defaultdict[str, float](float)
+        for _ in range(len(self._uncounted)):
+            source, outcome, milliseconds = self._uncounted.popleft()
+            results += len(outcome.record) + _RESULT_BYTES
+            sizes[source] += (
+                len(outcome.verdict) * 5 // 4 + _VERDICT_BYTES
+            )  # a reply is kept a quarter as long
+            times[source] += milliseconds
+        if results:
+            by_source = pack({source: (size, round(times[source])) for source, size in sizes.items()})
+            self.bus.run(
+                _COUNT, self.shard, results, sum(sizes.values()), round(sum(times.values())), by_source
+            )
 
     def _save_progress(self, entry: Entry, outcome: Outcome | None, delay_ms: Argument) -> int:
         entry.has_progress = True

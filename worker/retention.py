@@ -1,9 +1,10 @@
-"""Keeps a bus within its limits: counts what this worker wrote, and trims results and old dead letters."""
+"""Keeps a bus within its limits: trims results and old dead letters, and makes room when Redis is full."""
 
 from __future__ import annotations
 
 import time
 from itertools import islice
+from time import monotonic
 
 import structlog
 
@@ -11,42 +12,43 @@ from hookbus.bus import dead_letters
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Shard
 from hookbus.bus.scripts import Script
-from hookbus.worker.lane import Lane
 from hookbus.worker.outages import Outages
-from hookbus.worker.settings import TICK
 
-_TRIM = Script(__file__, "trim")
+_TRIM = Script(__file__, "trim", uses=["order"])
+_GIVE_WAY = Script(__file__, "give_way")
 _DROPS_AT_ONCE = 100
-_RESULT_BYTES, _VERDICT_BYTES = 40, 150  # what Redis needs for each, besides its content
+_ROUND_SECONDS, _HURRIED_SECONDS = 1.0, 0.1
+_REMINDER_SECONDS = 60.0
 
 log = structlog.get_logger()
 
 
 class Retention:
-    def __init__(self, bus: Bus, outages: Outages) -> None:
-        self._bus, self._outages = bus, outages
-        self.lanes: list[Lane] = []
+    def __init__(self, bus: Bus) -> None:
+        self._bus, self._warned_at = bus, -_REMINDER_SECONDS
 
-    def keep(self) -> None:
+    def keep(self, outages: Outages) -> None:
         while True:
-            for _ in range(4):
-                time.sleep(TICK)
-                self._outages.retry_until_connected(self.count)
-            self._outages.retry_until_connected(self.trim)
-
-    def count(self) -> None:
-        for lane in self.lanes:
-            if outcomes := [lane.uncounted.popleft()[1] for _ in range(len(lane.uncounted))]:
-                written = sum(len(outcome.record) + _RESULT_BYTES for outcome in outcomes)
-                recent = sum(len(outcome.verdict) * 5 // 4 + _VERDICT_BYTES for outcome in outcomes)
-                self._bus.call(lane.shard, "HINCRBY", lane.shard.meter, "results_written", written)
-                self._bus.call(lane.shard, "HINCRBY", lane.shard.meter, "recent_bytes", recent)
+            outages.retry_until_connected(self.trim)
+            is_filling = outages.retry_until_connected(self.give_way)
+            time.sleep(_HURRIED_SECONDS if is_filling else _ROUND_SECONDS)
 
     def trim(self) -> None:
         bus, limits = self._bus, self._bus.known_limits
         for shard in bus.shards:
             if now_ms := bus.run(_TRIM, shard, limits.results_age * 1000, *limits.for_meter(len(bus.shards))):
                 self._drop_dead_letters(shard, max(now_ms - limits.dead_age * 1000, 0))
+
+    def give_way(self) -> bool:
+        """Returns whether any server has used over half of its maxmemory."""
+        bus = self._bus
+        percentages, trimmed = zip(
+            *(bus.run(_GIVE_WAY, shard, len(bus.shards)) for shard in bus.shards), strict=True
+        )
+        if any(trimmed) and monotonic() - self._warned_at > _REMINDER_SECONDS:
+            self._warned_at = monotonic()
+            log.warning("Redis is nearly full, so the oldest results give way. Raise its maxmemory")
+        return bool(max(percentages) > 50)
 
     def _drop_dead_letters(self, shard: Shard, older_than_ms: int) -> None:
         letters = list(islice(dead_letters.dead_letters_of(self._bus, shard, older_than_ms), _DROPS_AT_ONCE))

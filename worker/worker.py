@@ -39,9 +39,20 @@ class Worker:
     """A quarantine worker runs poison events one at a time, and ends when there are no more."""
 
     def __init__(
-        self, source: HookSource, settings: WorkerSettings, consumer: str, *, is_spare: bool
+        self,
+        source: HookSource,
+        settings: WorkerSettings,
+        consumer: str,
+        *,
+        is_spare: bool = False,
+        is_quarantine: bool = False,
     ) -> None:
-        self.source, self.settings, self.consumer, self.is_quarantine = source, settings, consumer, is_spare
+        self.source, self.settings, self.consumer, self.is_quarantine = (
+            source,
+            settings,
+            consumer,
+            is_spare or is_quarantine,
+        )
         self.bus = Bus(settings.url, settings.namespace)
         self.stopping = threading.Event()
         self._outages, tally = Outages(), Tally()
@@ -49,7 +60,6 @@ class Worker:
         concurrency = 1 if self.is_quarantine else settings.concurrency
         self._executor = Executor(Services(settings, self._heartbeat, tally), concurrency, perf_counter)
         self._slots = self._executor.slots
-        self._retention = Retention(self.bus, self._outages)
         self._consumers: list[Consumer] = []
         self._leases: list[Leases] = []
         self._started_at = time.time()
@@ -65,8 +75,10 @@ class Worker:
         return stuck(_OVERRUN_SECONDS) >= MOST_STUCK_THREADS or stuck() >= _MOST_OVERRUNS
 
     @property
-    def sees_suspects(self) -> bool:
+    def sees_poison_events(self) -> bool:
         return not self.is_quarantine and any(leases.poison_events for leases in self._leases)
+
+    sees_suspects = sees_poison_events
 
     def prepare(self) -> None:
         """Load the hooks and join the bus, but take no event. Raises if this worker could never serve."""
@@ -80,7 +92,6 @@ class Worker:
         for shard in self.bus.shards:
             wake = threading.Event()
             lanes = [Lane(self.bus, shard, name, self.consumer, self._outages, wake) for name in LANES]
-            self._retention.lanes += lanes
             self._leases.append(
                 leases := Leases(lanes, executor, self.stopping, is_quarantine=self.is_quarantine)
             )
@@ -88,7 +99,7 @@ class Worker:
                 self._consumers += (consumers := [Consumer(lane, executor, self.stopping) for lane in lanes])
                 start_thread(self._serve_shard, leases, consumers)
         start_thread(watch, executor, self._consumers)
-        start_thread(self._retention.keep)
+        start_thread(Retention(self.bus).keep, self._outages)
         start_thread(self._run_poison_events if self.is_quarantine else self._follow_up_reviews)
 
     def has_drained(self, timeout: float) -> bool:
@@ -100,7 +111,8 @@ class Worker:
 
     def leave(self) -> None:
         with suppress(HookbusError):
-            self._retention.count()
+            for lane in list(self._executor.in_hand):
+                lane.write_counts()
             self._heartbeat.leave()
             release(self.bus, self.consumer)
         flush_spans()

@@ -35,9 +35,18 @@ PUBLISH = Script(__file__, "publish")
 ACCEPTED, LATE = 1, 0
 _TOO_LARGE = -1
 _FULL = {
-    -2: "The bus is full: its backlog is at the cap. Start workers; see `hookbus status`.",
-    -3: "The bus is full: its dead letters are at the cap. Retry or drop some with `hookbus dlq`.",
-    -4: "The bus is full of recent verdicts. Slow down, or raise recent_bytes in `hookbus limits`.",
+    -2: (
+        "The bus is full: its backlog is at the cap, or this source has its share. "
+        "Start workers; see `hookbus status`."
+    ),
+    -3: (
+        "The bus is full: its dead letters are at the cap, or this source has its share. "
+        "Retry or drop some with `hookbus dlq`."
+    ),
+    -4: (
+        "The bus is full of recent verdicts, or this source has its share. "
+        "Slow down, or raise recent_bytes in `hookbus limits`."
+    ),
 }
 
 

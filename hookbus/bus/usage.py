@@ -11,7 +11,7 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.keys import DEFERRED, HELD, LANES
 from hookbus.bus.scripts import Script
 
-_SHARD = Script(__file__, "shard_usage", uses=["meter"])
+_SHARD = Script(__file__, "shard_usage")
 _REVIEWS = Script(__file__, "asking_usage", uses=["reviews"])
 _NOISY_SHARE = 0.5  # of a cap
 _NOISY_DEFERRED = 32  # a few are deferred for a moment in any burst

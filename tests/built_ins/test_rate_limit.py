@@ -4,7 +4,6 @@ from decimal import Decimal
 import pytest
 
 from hookbus import ConfigError, Context, Handler
-from hookbus.chain.drivers import drive
 from hookbus.handlers import RateLimit
 from hookbus.testing import rehearse
 from tests.built_ins.calls import call, chain
@@ -85,10 +84,7 @@ def test_an_approved_call_counts_and_one_that_only_waits_for_review_does_not(hoo
     assert passes(limit, 1) == [True]
 
     clock.advance(30)
-    approved = chain(limit)._start(call(usd=1))
-    drive(approved, approved.turns())
-    assert list(approved.asking) == ["hook"]
-    drive(approved, approved.settling_turns("allowed"))
+    assert rehearse(limit, call(usd=1), approved=True).approved == ("hook",)
     clock.advance(30)
     assert passes(limit, 1) == [False]
     clock.advance(30)

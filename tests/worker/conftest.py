@@ -2,6 +2,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from structlog.testing import capture_logs
 
 from hookbus import Producer
 from hookbus.bus.bus import Bus
@@ -28,6 +29,13 @@ def agent(served):
         bus.url, namespace=bus.namespace, source=f"agent-{uuid.uuid4().hex[:6]}", timeout=30
     ) as agent:
         yield agent
+
+
+@pytest.fixture(autouse=True)
+def logged():
+    """What a worker's parts log in the test's own process."""
+    with capture_logs() as lines:
+        yield lines
 
 
 @pytest.fixture

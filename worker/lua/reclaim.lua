@@ -2,7 +2,8 @@
 -- Renews a consumer's leases on one shard, and hands it the abandoned entries and the retries that are due.
 -- ARGV: consumer, lease, 1 in quarantine, the longest backoff; then for each lane: its name, the room in it,
 -- and the entries in hand.
--- Returns the time and how many poison events wait; then for each lane, when a retry is due, and the entries.
+-- Returns the time and how many poison events wait; then for each lane: when a retry is due, whether it has
+-- deferred entries, and the entries taken.
 local consumer, lease, is_quarantine, longest_backoff = ARGV[1], ARGV[2], ARGV[3] == '1', ARGV[4]
 local now, poison_events = now_ms(), 0
 local LOST_MS = 1000 -- ours but not in hand for this long: the reply that carried it was lost
@@ -14,7 +15,7 @@ local function without_bulk(fields)
   local NEEDED = {v = true, event = true, fingerprint = true, timeout = true, deadline = true, reply = true}
   local size, kept = 0, {}
   for i = 1, #fields do size = size + #fields[i] end
-  if size <= SLACK or size <= SLACK + (call('HGET', prefix .. 'meter', 'limit:event_bytes') or size) then
+  if size <= SLACK or size <= SLACK + (call('HGET', meter, 'limit:event_bytes') or size) then
     return fields
   end
   for i = 1, #fields, 2 do
@@ -45,7 +46,7 @@ local function reclaim(lane, room, in_hand)
   if own.err then
     if not own.err:find('^NOGROUP') then error(own) end
     call('XGROUP', 'CREATE', stream, 'workers', '0', 'MKSTREAM')
-    return {0, taken}
+    return {0, 0, taken}
   end
   for _, each in ipairs(own) do
     local entry, _, idle, deliveries = unpack(each)
@@ -57,13 +58,20 @@ local function reclaim(lane, room, in_hand)
   end
 
   -- An entry whose owner was lost twice may be what kills them. From then on it runs alone.
-  for _, each in ipairs(call('XPENDING', stream, 'workers', 'IDLE', lease, '-', '+', 10000)) do
-    local entry, _, _, deliveries = unpack(each)
-    local is_poison = deliveries >= 2
-    if room > 0 and is_poison == is_quarantine then
-      take(entry, deliveries + 1)
-    elseif is_poison then
-      poison_events = poison_events + 1
+  local has_deferred = 0
+  for _, owner in ipairs(call('XPENDING', stream, 'workers')[4] or {}) do
+    if is_worker(owner[1]) then
+      for _, each in ipairs(call('XPENDING', stream, 'workers', 'IDLE', lease, '-', '+', 10000, owner[1])) do
+        local entry, _, _, deliveries = unpack(each)
+        local is_poison = deliveries >= 2
+        if room > 0 and is_poison == is_quarantine then
+          take(entry, deliveries + 1)
+        elseif is_poison then
+          poison_events = poison_events + 1
+        end
+      end
+    elseif owner[1] ~= HELD then
+      has_deferred = 1
     end
   end
 
@@ -77,7 +85,7 @@ local function reclaim(lane, room, in_hand)
   for _, entry in ipairs(call('ZRANGE', retries, digits(now + longest_backoff), '+inf', 'BYSCORE', 'LIMIT', 0, 1000)) do
     call('ZADD', retries, digits(now), entry)
   end
-  return {tonumber(call('ZRANGE', retries, 0, 0, 'WITHSCORES')[2]) or 0, taken}
+  return {tonumber(call('ZRANGE', retries, 0, 0, 'WITHSCORES')[2]) or 0, has_deferred, taken}
 end
 
 local by_lane = {}

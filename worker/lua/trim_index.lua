@@ -8,9 +8,10 @@ if call('EXISTS', results) == 0 or call('XLEN', results) == 0 then
   call('UNLINK', index)
   return {0}
 end
-local about, fields = {}, call('XINFO', 'STREAM', results)
-for i = 1, #fields, 2 do about[fields[i]] = fields[i + 1] end
-if (call('GET', turn) or ARGV[1]) ~= ARGV[1] then return {about['entries-added']} end
+local about = as_map(call('XINFO', 'STREAM', results))
+local is_taken = (call('GET', turn) or ARGV[1]) ~= ARGV[1]
+-- A turn that lasts longer was taken before the clock was set back.
+if is_taken and call('PTTL', turn) <= TURN_MS then return {about['entries-added']} end
 call('SET', turn, ARGV[1], 'PX', TURN_MS)
 
 call('XTRIM', index, 'MINID', about['first-entry'][1])

@@ -1,9 +1,3 @@
-local function as_map(list)
-  local map = {}
-  for i = 1, #list, 2 do map[list[i]] = list[i + 1] end
-  return map
-end
-
 -- How many entries a stream has ever had, how many of them are gone, and the id of the newest.
 -- Results and acts leave only by the stream's head. So a reader that counts the entries which it has
 -- passed has missed exactly `trimmed - passed`.
