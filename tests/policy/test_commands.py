@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from hookbus import Event, load_policy
 from hookbus.cli.main import hookbus
+from hookbus.policy.policy import Policy
 
 
 @pytest.fixture
@@ -20,6 +21,44 @@ def items(outcome):
 
 def test_the_starter_has_no_warnings_and_passes_its_own_examples(run):
     assert [run(*command).exit_code for command in (["init"], ["check", "--strict"], ["test"])] == [0, 0, 0]
+
+
+def test_init_gives_each_policy_a_name_of_its_own(run, tmp_path):
+    names = set()
+    for _ in range(3):
+        run("init", "--force")
+        names.add(Policy(tmp_path / "hooks.yaml").name)
+    assert len(names - {None}) == 3
+
+
+def test_check_test_explain_and_backtest_take_a_folder(run, write):
+    write(
+        "version: 1\nhooks: [{name: guard, event: '*', match: {data.bad: true}, use: block}]", "p/acme.yaml"
+    )
+    team = """
+        version: 1
+        scope: {labels.team: payments}
+        hooks: [{name: stop, event: before_tool_call, use: block}]
+        exceptions: [{hook: stop, match: {source: migration}, until: 2999-01-01, why: Backfill}]
+        tests:
+          - {name: own, labels: {team: payments}, expect: blocked, blocked_by: stop}
+          - {name: company, labels: {team: payments}, data: {bad: true}, expect: blocked, blocked_by: guard}
+          - {name: excepted, labels: {team: payments}, source: migration, expect: allowed, excepted: [stop]}
+          - {name: outside, expect: blocked}
+    """
+    write(team, "p/payments.yaml")
+    assert "valid, 2 hooks in 2 files" in run("check", "p", "--strict").stdout
+    failed = [each for each in items(run("test", "p", "--json")) if not each["passed"]]
+    assert [(each["name"], each["file"], each["line"]) for each in failed] == [
+        ("outside", "p/payments.yaml", 9)
+    ]
+    [found] = items(run("explain", "p", "before_tool_call", "--label", "team=payments", "--json"))
+    assert found["blocked_by"] == "payments/stop"
+    assert "labels.team is missing" in run("explain", "p", "before_tool_call").stdout
+    write(json.dumps({"name": "before_tool_call", "labels": {"team": "payments"}}), "calls.jsonl")
+    assert items(run("backtest", "p", "--file", "calls.jsonl", "--json"))[0]["blocked_by"] == "payments/stop"
+    write(team.replace("use: block", "use: blok"), "p/payments.yaml")
+    assert run("check", "p/").stdout.startswith("p/payments.yaml:3: error")
 
 
 def test_init_replaces_a_file_only_when_forced(run, write):

@@ -67,7 +67,7 @@ class Backtest:
         self._recent_bytes = 0
 
     def __iter__(self) -> Iterator[Outcome]:
-        return map(self._outcome, self._source)
+        return (self._outcome(item) for item in self._source if not item.is_decision)
 
     @property
     def notes(self) -> list[str]:

@@ -59,6 +59,11 @@ class Item(NamedTuple):
         return self.fields.get("status") in get_args(Status)
 
     @property
+    def is_decision(self) -> bool:
+        """The record of a review's end, for which no hook ran. The call has a record of its own."""
+        return self.is_record and bool(self.fields.get("review_id")) and not self.fields.get("steps")
+
+    @property
     def created_at(self) -> float | None:
         is_given = self.fields.get("created_at") not in (None, "")
         return self.event.created_at.timestamp() if self.event and is_given else None
@@ -199,6 +204,10 @@ class TranscriptSource:
                 table.executemany("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?)", self._rows_of(file))
             table.execute("CREATE INDEX by_time ON calls (time)")
             [self.size] = table.execute("SELECT count(*) FROM calls").fetchone()
+            if not self.size and self._period == Period():
+                raise ConfigError(
+                    f"There is no session of {self._dialect.title}'s in {self.name}. Check --from."
+                )
             for row in table.execute("SELECT time, file, line, payload FROM calls ORDER BY time, rowid"):
                 self.bytes_read += 1
                 yield from self._items_for(*row)
