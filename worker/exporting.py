@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from hookbus.chain.tracing import is_tracing
+from hookbus.chain.run import is_tracing
 from hookbus.errors import describe
 
 _ASKING = ("OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")

@@ -78,16 +78,6 @@ class Heartbeat:
                     self.beat()
         return self.snapshot
 
-    fresh_rules = fresh_snapshot
-
-    @property
-    def rules(self) -> PolicySnapshot:
-        return self.snapshot
-
-    @property
-    def ruling_hooks(self) -> str:
-        return "" if self.is_replaced else self._source.name
-
     def join(self, *, replace: bool) -> None:
         """Raises `OtherHooksError` if live workers run another policy, unless it is to `replace` that."""
         bus, name = self._bus, self._source.name

@@ -96,8 +96,11 @@ class Recorders:
         return json.dumps([self._company_rules, [(team.scopes, team.rules) for team in self._teams]])
 
     def _adding(self, *teams: RecordRules) -> Recorder:
-        keep, patterns, drop = (sum(parts, ()) for parts in zip(self._company_rules, *teams, strict=True))
-        return Recorder(Masker(self._key, keep=keep, patterns=patterns), drop=drop)
+        """A team's patterns leave the session and the labels alone, since auditors find records by them."""
+        keep, patterns, drop = RecordRules.together([self._company_rules, *teams])
+        return Recorder(
+            Masker(self._key, keep=keep, patterns=patterns), drop=drop, header_masker=self.company.masker
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,10 +112,6 @@ class PolicySnapshot:
     freezes: dict[str | None, Freeze]
     recorders: Recorders
     secrets: Masker  # for what agents and reviewers read, who need to see personal data
-
-    @property
-    def recorder(self) -> Recorder:
-        return self.recorders.company
 
     def recorder_for(self, header: Header) -> Recorder:
         return self.recorders.for_event(header)

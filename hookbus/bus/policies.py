@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, Self, TypedDict
 
 from hookbus.bus.acts import ACT_VERSION, KEPT_ACTS, read_act
@@ -31,6 +32,10 @@ class RecordRules(NamedTuple):
     @classmethod
     def of(cls, hooks: HookManager) -> Self:
         return cls(hooks.keep, hooks.patterns, hooks.drop)
+
+    @classmethod
+    def together(cls, rules: Iterable[RecordRules]) -> Self:
+        return cls(*(tuple(dict.fromkeys(chain(*parts))) for parts in zip(*rules, strict=True)))
 
 
 class FileInfo(TypedDict):

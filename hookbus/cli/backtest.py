@@ -112,7 +112,7 @@ def backtest(
             source = StreamSource(bus, _period(since, until, bus.now))
         replay = closing.enter_context(open_replay(hooks))
         second = closing.enter_context(open_replay(against)) if against else None
-        run, tally = Backtest(source, replay, second, clock), Tally(replay.hooks, examples)
+        run, tally = Backtest(source, replay, second, clock), Tally(replay.hooks, replay.records, examples)
         _count(run, source, tally, as_json)
     baseline = against or "the recorded verdicts"
     if as_json:

@@ -51,7 +51,8 @@ def notes_on(tally: Tally) -> Iterator[str]:
         changes = f", {tally.doubtful_changes:,} of the changes among them" if tally.changes else ""
         yield (
             f"Masking or truncation may have changed {some(tally.doubtful, 'answer')}{changes}. "
-            f"These hooks read a masked or cut field: {hooks}. `records.keep` leaves a field readable."
+            f"These hooks read a masked, cut or dropped field: {hooks}. "
+            "`records.keep` leaves a field readable."
         )
     if tally.bad_lines:
         yield f"{some(tally.bad_lines, 'line')} could not be used."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ class Policy:
         self.hooks = [hook for file in self.files for hook in file.hooks]
         self.name = self._agreed_name()
         self.tools = self._agreed_tools()
-        self.records = _record_rules(self.company)
+        self.records = RecordRules.together(file.records for file in self.company)
         self._check_hook_names()
         self._read_word_lists()
         self.digest = self._digest()
@@ -64,8 +64,8 @@ class Policy:
 
     @property
     def team_records(self) -> list[TeamRecords]:
-        rules = ((file, _record_rules([file])) for file in self.files if file.is_scoped)
-        return [TeamRecords(file.scopes, within(file.scopes), own) for file, own in rules if any(own)]
+        teams = (file for file in self.files if file.is_scoped and any(file.records))
+        return [TeamRecords(file.scopes, within(file.scopes), file.records) for file in teams]
 
     def raise_errors(self) -> None:
         if errors := [problem for problem in self.problems if problem.severity == "error"]:
@@ -148,7 +148,7 @@ class Policy:
         return digests[0] if len(digests) == 1 else digest_of(digests)
 
     def _file_digest(self, file: PolicyFile) -> str:
-        keep, patterns, drop = _record_rules([file])
+        keep, patterns, drop = file.records
         hooks, contents = [hook.keys for hook in file.hooks], [*map(self._content_digest, file.hooks)]
         exceptions = [(each.hook, each.match, each.until.timestamp(), each.why) for each in file.exceptions]
         # Left out when unused, so that a policy keeps its digest from one version of hookbus to the next.
@@ -170,7 +170,7 @@ class Policy:
                 keys,
                 hook.use,
                 folder=file.path.parent,
-                records=_record_rules([*self.company, file]) if file.is_scoped else self.records,
+                records=RecordRules.together([self.records, file.records]),
                 scopes=file.scopes,
                 word_list=self.word_lists.get(hook.word_list) if hook.word_list else None,
             )
@@ -190,11 +190,3 @@ class Policy:
         if exceptions := [each for each in file.exceptions if each.hook == handler.name]:
             handler.exception = exception_finder(exceptions, builder.date)
         return handler
-
-
-def _record_rules(files: Sequence[PolicyFile]) -> RecordRules:
-    return RecordRules(
-        keep=tuple(path for file in files for path in file.records.get("keep", ())),
-        patterns=tuple(dict.fromkeys(pattern for file in files for pattern in file.patterns)),
-        drop=tuple(path for file in files for path in file.records.get("drop", ())),
-    )

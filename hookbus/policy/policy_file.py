@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hookbus.adapters.tool_kinds import ToolKind
+from hookbus.bus.policies import RecordRules
 from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.masking.patterns import OwnPattern
@@ -59,17 +60,13 @@ class PolicyFile:
             if "name" in hook.keys:
                 hook.keys["name"] = self.prefix + hook.keys["name"]
             self.hooks.append(hook)
-        self.exceptions = list(self._exceptions(self._written.get("exceptions", [])))
-
-    @property
-    def patterns(self) -> list[str]:
-        """With those of `redact` hooks, since `audit` and `webhook` have to know them when they are built."""
-        patterns = list(self.records.get("patterns", []))
-        for hook in self.hooks:
-            if hook.use and hook.use.name == "redact":
+            if (
+                hook.use and hook.use.name == "redact"
+            ):  # `audit` and `webhook` must know its patterns when built
                 own = hook.options.get("patterns", ())
-                patterns += [own] if isinstance(own, str) else own
-        return patterns
+                patterns = RecordRules(patterns=(own,) if isinstance(own, str) else own)
+                self.records = RecordRules.together([self.records, patterns])
+        self.exceptions = list(self._exceptions(self._written.get("exceptions", [])))
 
     def _top_level(self, document: Any) -> dict[str, Any]:
         version = document.get("version") if isinstance(document, dict) else None
@@ -85,7 +82,7 @@ class PolicyFile:
     def _scope(self, holder: dict[str, Any], place: Place) -> dict[str, Any]:
         return holder["scope"] if check_who(holder["scope"], (*place, "scope"), self.report) else {}
 
-    def _records(self, written: dict[str, Any]) -> dict[str, list[str]]:
+    def _records(self, written: dict[str, Any]) -> RecordRules:
         records = RECORDS.check(written, ("records",), self.report)
         for key, items in records.items():
             for index, item in enumerate(items):
@@ -93,7 +90,7 @@ class PolicyFile:
                     OwnPattern(item) if key == "patterns" else Field(item)
                 except (ConfigError, ValueError) as error:
                     self.report.error(("records", key, index), str(error))
-        return records
+        return RecordRules(**{key: tuple(items) for key, items in records.items()})
 
     def _tools(self, written: dict[str, Any]) -> dict[str, Any]:
         tools = {}

@@ -50,7 +50,7 @@ def _check_team(file: PolicyFile, rights: set[str], files: Sequence[PolicyFile])
         fix = "Move it to a file without a scope."
         report.error(("tools",), f"A tool's kind decides which of the company's hooks judge it. {fix}")
     for right in ("keep", "drop"):
-        if file.records.get(right) and right not in rights:
+        if getattr(file.records, right) and right not in rights:
             report.error(("records", right), missing_right(right, file.path.stem))
     if (first := next(each for each in files if each.path.stem == file.path.stem)) is not file:
         report.error(

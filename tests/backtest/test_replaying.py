@@ -187,3 +187,21 @@ def test_odd_times_are_said_and_the_recorded_clock_can_be_chosen(policy, replay)
 def test_events_that_cannot_be_had_are_wrong_use(policy, run, arguments):
     policy()
     assert run(*arguments).exit_code == 2
+
+
+def test_a_folders_records_rules_hold_for_the_output_and_a_dropped_field_raises_doubt(replay, tmp_path):
+    (folder := tmp_path / "policy").mkdir()
+    (folder / "company.yaml").write_text(
+        "{version: 1, records: {drop: [data.content]}, "
+        "hooks: [{name: rude, event: call, match: {data.content: '*rude*'}, use: block}]}"
+    )
+    (folder / "team.yaml").write_text(
+        "{version: 1, scope: {source: a}, records: {patterns: [falcon]}, hooks: []}"
+    )
+    event = {"source": "a", "data": {"content": "a rude prompt", "project": "falcon"}}
+    done = replay([event, {"status": "blocked", "blocked_by": "rude"}], folder)
+    assert [(each["status"], each["doubted"]) for each in done.results] == [
+        ("blocked", []),
+        ("allowed", ["rude"]),
+    ]
+    assert "prompt" not in done.stdout and "falcon" not in done.stdout

@@ -177,7 +177,7 @@ def test_a_teams_patterns_mask_its_own_data_and_leave_its_records_easy_to_find(j
     recorders = join(policy(), payments=TEAM).snapshot.recorders
     own, others = (record_of(recorders, team, {"text": "hello"}) for team in ("payments", "search"))
     assert "hello" not in str(own.data)
-    assert others.data == {"text": "hello"}
+    assert (own.labels, own.session, others.data) == ({"team": "payments"}, "s1", {"text": "hello"})
 
 
 def test_records_drop_the_companys_fields_for_all_and_a_teams_for_its_own(join, bus):

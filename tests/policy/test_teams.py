@@ -272,6 +272,17 @@ def test_a_registered_hook_judges_a_teams_change_too(folder):
     assert judge(own, shell("git push --force --dry-run")).status == "allowed"
 
 
+def test_a_teams_change_does_not_blind_the_companys_memory(folder, bus):
+    after_mail = {"forbid": {"event": "after_tool_call", "match": {"data.tool": "read_mail"}}}
+    company = hooks(
+        hook("taint", "sequence", after_mail, event="before_tool_call", match={"data.tool": "post"})
+    )
+    team = hooks(hook("mask", "redact", {"kinds": [], "patterns": ["read_mail"]}))
+    with load_policy(folder(company=company, payments=team), bus.url, bus.namespace) as policy:
+        judge(policy, call(name="after_tool_call", tool="read_mail", result="hello"))
+        assert judge(policy, call(tool="post")).blocked_by == "taint"
+
+
 def test_a_teams_masking_does_not_uncover_a_secret(folder):
     team = hooks(hook("mask", "redact", {"kinds": [], "patterns": ["PASSWORD", "falcon"]}))
     policy = load_policy(folder(company={}, payments=team))

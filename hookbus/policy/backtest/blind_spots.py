@@ -11,11 +11,14 @@ from hookbus.chain.event import Event
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.handlers import BUILT_INS
 from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.handlers.toolkit.fields import Field
 from hookbus.masking.masker import CUT
 from hookbus.masking.tags import TAG
 
 if TYPE_CHECKING:
     from hookbus.policy.hooks import Hook
+    from hookbus.policy.policy import Policy
+    from hookbus.policy.policy_file import PolicyFile
 
 Path = tuple[str, ...]  # a field, without its positions in lists
 
@@ -24,7 +27,10 @@ _TAG, _CUT = re.compile(TAG.pattern.decode()), re.compile(CUT)
 _MENTION = re.compile(r"\b(?:data|labels|session)\b(?:\.\w++(?!\s*\())*")
 _EVERYTHING: frozenset[Path] = frozenset({()})
 _WATCHING = ("require", "forbid", "after")
-_ALSO_READ = {"shell": ("data.cwd", "data.home"), "paths": ("data.command", "data.cwd", "data.home")}
+_DECIDING = ("field", "cost", "addresses", "values")
+_DISK = ("data.cwd", "data.home", "data.facts")
+_ALSO_READ = {"shell": _DISK, "paths": ("data.command", *_DISK)}
+_ALSO_WATCHED = {"provenance": ("data.content", "data.result"), "budget": ("data.model", "data.usage")}
 
 
 class _Reads(NamedTuple):
@@ -37,9 +43,10 @@ class _Reads(NamedTuple):
 class BlindSpots:
     """It errs towards doubt: users' own code is taken to read everything."""
 
-    def __init__(self, hooks: Iterable[Hook] | None) -> None:
-        """`hooks` is None for HOOKS in Python."""
-        self._reads = None if hooks is None else {hook.keys["name"]: _reads_of(hook) for hook in hooks}
+    def __init__(self, policy: Policy | None) -> None:
+        """`policy` is None for HOOKS in Python."""
+        hooks = ((hook, file) for file in (policy.files if policy else ()) for hook in file.hooks)
+        self._reads = {hook.keys["name"]: _reads_of(hook, file) for hook, file in hooks} if policy else None
 
     def doubted(self, event: Event, hidden: set[Path], reached: Iterable[str], ran: set[str]) -> list[str]:
         """`reached` are the hooks for this event's name, as far as its chain got."""
@@ -55,13 +62,13 @@ class BlindSpots:
         ]
 
 
-def hidden_fields(event: Event, is_truncated: bool) -> set[Path]:
-    """The fields that hold a tag, or the mark of a cut."""
+def hidden_fields(event: Event, is_truncated: bool, dropped: Iterable[str]) -> set[Path]:
+    """The fields that hold a tag or the mark of a cut, and those of the `dropped` that it lacks."""
     fields = {"data": event.data, "labels": event.labels, "session": event.session}
     hidden = set(_holding(_TAG, fields, ())) if _TAG.search(repr(fields)) else set()
     if is_truncated:  # in bytes that became base64, the mark cannot be seen
         hidden |= set(_holding(_CUT, event.data, ("data",))) or {("data",)}
-    return hidden
+    return hidden | {_path(field) for field in dropped if Field(field).get(event) is None}
 
 
 def _holding(sign: re.Pattern[str], value: Any, path: Path) -> Iterator[Path]:
@@ -75,19 +82,21 @@ def _holding(sign: re.Pattern[str], value: Any, path: Path) -> Iterator[Path]:
         yield path
 
 
-def _reads_of(hook: Hook) -> _Reads:
+def _reads_of(hook: Hook, file: PolicyFile) -> _Reads:
     assert hook.use is not None
     events = compile_matcher(hook.keys["event"])
-    to_match = _fields_in(hook.conditions)
+    excepted = [each.match for each in file.exceptions if each.hook == hook.keys["name"]]
+    to_match = _fields_in(hook.conditions).union(*(map(_path, each) for each in file.scopes + excepted))
     if hook.use.name not in BUILT_INS:
         return _Reads(events, to_match, _EVERYTHING, frozenset())
     parameters = inspect.signature(hook.use.target).parameters
     options = {name: each.default for name, each in parameters.items()} | hook.options
     # Elsewhere `by` only keeps counts apart, and equal values have equal tags.
-    deciding = ("field", "cost", "by") if hook.use.name == "permission" else ("field", "cost")
+    deciding = (*_DECIDING, "by") if hook.use.name == "permission" else _DECIDING
     named = [*_listed(options.get(name) for name in deciding), *_ALSO_READ.get(hook.use.name, ())]
     watched = [_fields_in(options[name]) for name in _WATCHING if options.get(name)]
-    return _Reads(events, to_match, frozenset(map(_path, named)), frozenset().union(*watched))
+    to_watch = frozenset(map(_path, _ALSO_WATCHED.get(hook.use.name, ()))).union(*watched)
+    return _Reads(events, to_match, frozenset(map(_path, named)), to_watch)
 
 
 def _fields_in(conditions: Mapping[str, Any]) -> frozenset[Path]:

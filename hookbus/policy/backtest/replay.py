@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hookbus.bus.bus import Bus
+from hookbus.bus.policies import RecordRules
 from hookbus.chain.drivers import drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.manager import HookManager
@@ -22,6 +23,9 @@ from hookbus.policy.offline import OfflineBus, quietly, scratch_bus
 from hookbus.policy.sources import import_hooks, is_python
 from hookbus.testing import Clock
 
+if TYPE_CHECKING:
+    from hookbus.policy.policy import Policy
+
 _REVIEWS: dict[Any, Status] = {"approved": "allowed", "rejected": "blocked", "lapsed": "blocked"}
 
 
@@ -33,10 +37,12 @@ class Answer(NamedTuple):
 
 
 class Replay:
-    """Made by `open_replay`."""
+    """Made by `open_replay`. `policy` is None for HOOKS in Python."""
 
-    def __init__(self, hooks: HookManager, bus: Bus, clock: Clock, blind_spots: BlindSpots) -> None:
-        self.hooks, self._bus, self._clock, self._blind_spots = hooks, bus, clock, blind_spots
+    def __init__(self, hooks: HookManager, policy: Policy | None, bus: Bus, clock: Clock) -> None:
+        self.hooks, self._bus, self._clock, self._blind_spots = hooks, bus, clock, BlindSpots(policy)
+        teams = [team.rules._replace(keep=()) for team in policy.team_records] if policy else []
+        self.records = RecordRules.together([RecordRules.of(hooks), *teams])  # the strictest of any scope
         self.webhooks = [each.name for each in hooks.handlers if isinstance(each.func, Webhook)]
 
     def judge(self, published: Event, time: float, record: Mapping[str, Any], hidden: set[Path]) -> Answer:
@@ -92,7 +98,7 @@ def open_replay(hooks: str) -> Iterator[Replay]:
     with ExitStack() as closing:
         with quietly():
             if is_python(hooks):
-                bus, blind_spots = _bus_if_one_can_be_had(closing), BlindSpots(None)
+                policy, bus = None, _bus_if_one_can_be_had(closing)
                 with replaying(bus, clock):
                     manager = import_hooks(hooks)
                 closing.callback(_close, manager)
@@ -106,8 +112,7 @@ def open_replay(hooks: str) -> Iterator[Replay]:
                 closing.callback(_close, builder)
                 with replaying(bus, clock):
                     manager = policy.build(builder)
-                blind_spots = BlindSpots(policy.hooks)
-        yield Replay(manager, bus, clock, blind_spots)
+        yield Replay(manager, policy, bus, clock)
 
 
 def _bus_if_one_can_be_had(closing: ExitStack) -> Bus:

@@ -129,7 +129,9 @@ class Backtest:
 
     def _judged(self, item: Item, event: Event, now: float, was: Verdict | None) -> Outcome:
         record = item.fields if item.is_record else {}
-        hidden = hidden_fields(event, bool(record.get("truncated")))
+        hidden = hidden_fields(
+            event, bool(record.get("truncated")), self._replay.records.drop if record else ()
+        )
         result, doubted = self._replay.judge(event, now, record, hidden)
         result.truncated = bool(record.get("truncated"))
         if self._against:

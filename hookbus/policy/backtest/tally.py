@@ -7,7 +7,8 @@ import os
 from collections import Counter, defaultdict
 from typing import Any
 
-from hookbus.bus.records import DATA_BYTES, masked_words
+from hookbus.bus.policies import RecordRules
+from hookbus.bus.records import DATA_BYTES, masked_words, without_fields
 from hookbus.chain.explain import changes_between
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
@@ -22,7 +23,7 @@ _MOST_AGENTS, _MOST_SESSIONS = 10_000, 100_000
 class Tally:
     """The counters of `by_hook` and `by_agent` are by status, with `events`, `shadowed` and `changed`."""
 
-    def __init__(self, hooks: HookManager, examples: int) -> None:
+    def __init__(self, hooks: HookManager, records: RecordRules, examples: int) -> None:
         self.statuses, self.doubted = Counter[str](), Counter[str]()
         self.by_hook: defaultdict[str, Counter[str]] = defaultdict(
             Counter, {h.name: Counter() for h in hooks.handlers}
@@ -36,9 +37,9 @@ class Tally:
         self.altered = 0  # allowed events whose data the hooks changed
         self.altered_examples: list[tuple[Outcome, list[str]]] = []  # with the fields
         self.period: tuple[float, float] | None = None
-        self._examples = examples
+        self._examples, self._drop = examples, records.drop
         try:
-            self._masker = Masker(os.urandom(32), keep=hooks.keep, patterns=hooks.patterns)
+            self._masker = Masker(os.urandom(32), keep=records.keep, patterns=records.patterns)
         except ValueError as error:
             raise ConfigError(str(error)) from None
 
@@ -93,8 +94,10 @@ class Tally:
     def masked(self, result: Result) -> Result:
         """As the bus would record it: a file of events holds real secrets, and CI logs are read by many."""
         masker = self._masker
-        data, is_cut = masker.cut(result.data, DATA_BYTES)
-        original, is_original_cut = masker.cut(result.original, DATA_BYTES)
+        (data, is_cut), (original, is_original_cut) = (
+            masker.cut(without_fields({"data": each}, self._drop).get("data", {}), DATA_BYTES)
+            for each in (result.data, result.original)
+        )
         words: dict[str, Any] = {name: getattr(result, name) for name in ("reason", "error", "notes")}
         return dataclasses.replace(
             result,

@@ -1,3 +1,0 @@
-from hookbus.worker.policy import HookSource
-
-__all__ = ["HookSource"]

@@ -1,3 +1,0 @@
-from hookbus.worker.policy import PolicySnapshot as Rules
-
-__all__ = ["Rules"]
