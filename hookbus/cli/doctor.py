@@ -8,6 +8,7 @@ import click
 
 from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.checks import examine
+from hookbus.cli.fallback import check_policy
 from hookbus.cli.hook import gateway_only
 from hookbus.cli.options import json_option
 from hookbus.cli.output import BLOCKED, print_json, safe
@@ -22,15 +23,16 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 def doctor(host: str | None, as_json: bool) -> None:
     """Check each coding agent's whole path to the bus, and name what is wrong.
 
-    Reads the host's settings, publishes a real call of a tool named hookbus_doctor, and runs the hook's
-    command as the host would. The exit status is 1 if there is a problem.
+    Reads every layer of the host's settings that applies in this folder, publishes a real call of a tool
+    named hookbus_doctor, and runs the hook's command as the host would.
+    The exit status is 1 if there is a problem.
 
     \b
     Example:
       hookbus doctor
     """
     subject, healthy = None, True
-    for finding in examine(host):
+    for finding in examine(host, check_policy):
         healthy &= finding.level != "problem"
         if as_json:
             print_json(finding._asdict())

@@ -8,6 +8,7 @@ import click
 
 from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.hook import main
+from hookbus.cli.fallback import judge
 from hookbus.cli.options import Function
 from hookbus.cli.output import note
 
@@ -35,17 +36,17 @@ def _say_unused(ctx: click.Context, param: click.Parameter, value: str | None) -
 @click.option("--fail-open", is_flag=True, help="Let the call run when the gateway or the bus is down.")
 @gateway_only
 def hook(host: str, fail_open: bool, **options: str | None) -> None:
-    """Answer one hook call of a coding agent: claude-code, codex, gemini or copilot.
+    """Answer one hook call of a coding agent.
 
     The host runs this, once `hookbus install` has told it to. It reads the host's payload on standard
     input, and prints a deny, a change, or nothing when there is no objection. Any failure is a deny.
 
-    The gateway and the token are HOOKBUS_GATEWAY and HOOKBUS_TOKEN, else those that `install` saved, else
-    those of `hookbus up`.
+    With --settings, it goes by what `install` saved there. Without, the gateway and the token are
+    HOOKBUS_GATEWAY and HOOKBUS_TOKEN, else those that `install` saved, else those of `hookbus up`.
 
     \b
     Example:
       echo '{"toolName": "bash", "toolArgs": {"command": "ls"}}' | hookbus hook copilot
     """
     given = [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value]
-    sys.exit(main([host, *given, *["--fail-open"] * fail_open]))
+    sys.exit(main([host, *given, *["--fail-open"] * fail_open], judge))

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.codex_trust import fingerprints
+from hookbus.adapters.hosts.layers import fingerprints
 from tests.agents import real_agents
 from tests.agents.scripted_model import ScriptedModel, tool_results
 from tests.support import RedisServer, free_port, wait_until

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from hookbus import Event, Producer, ResultReader
-from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.link import Link, read_saved
 from hookbus.bus.bus import Bus
 from tests.compatibility.dumps import restore
@@ -27,7 +26,7 @@ THE_DAY = {
 }
 
 
-@pytest.fixture(params=sorted(each.name for each in SAMPLES.iterdir()))
+@pytest.fixture(params=sorted(each.parent.name for each in SAMPLES.glob("*/bus.jsonl")))
 def sample(request, tmp_path):
     return shutil.copytree(SAMPLES / request.param, tmp_path / "sample")
 
@@ -121,7 +120,7 @@ def test_the_policy_passes_its_own_examples(sample, cli):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", ["claude-code", "codex", "gemini", "copilot"])
 def test_an_installed_hook_finds_its_gateway_and_can_be_uninstalled(sample, cli, host):
     home = sample / "home"
     for file in home.rglob("*.json"):

@@ -23,6 +23,7 @@ class MockGateway(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.reply, self.events, self.requests, self.closing = verdict, [], [], threading.Event()
+        self.headers, self.spooled, self.spool_status = [], [], 200
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -34,9 +35,15 @@ class MockGateway(ThreadingHTTPServer):
 class _Publish(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append((self.path, self.headers["Authorization"]))
+        self.server.headers.append(self.headers)
         if (length := int(self.headers["Content-Length"])) > 1_000_000:
             return  # hangs up, as some proxies do
-        self.server.events.append(event := json.loads(self.rfile.read(length)))
+        event = json.loads(self.rfile.read(length))
+        if self.path.endswith("/spool"):
+            self.server.spooled += event["records"]
+            self.wfile.write(response(self.server.spool_status, {}))
+            return
+        self.server.events.append(event)
         reply = self.server.reply(event)
         if reply is None:
             self.server.closing.wait()

@@ -1,13 +1,24 @@
 """Payloads in each host's form, and what each host makes of an answer."""
 
-HOSTS = ("claude-code", "codex", "gemini", "copilot")
-SHELL_TOOL = {"claude-code": "Bash", "codex": "Bash", "gemini": "run_shell_command", "copilot": "bash"}
+import json
+
+HOSTS = ("claude-code", "codex", "gemini", "copilot", "opencode", "qwen")  # Cursor has test_cursor.py
+SHELL_TOOL = {
+    **dict.fromkeys(("claude-code", "codex"), "Bash"),
+    **dict.fromkeys(("gemini", "qwen"), "run_shell_command"),
+    **dict.fromkeys(("copilot", "opencode"), "bash"),
+    "cursor": "Shell",
+}
 
 
 def _envelope(host, claude_event, gemini_event, cwd):
     if host == "copilot":
         return {"sessionId": "s-1", "timestamp": 1_800_000_000_000, "cwd": str(cwd)}
     envelope = {"session_id": "s-1", "transcript_path": "/srv/log.jsonl", "cwd": str(cwd)}
+    if host == "cursor":
+        event = {"UserPromptSubmit": "beforeSubmitPrompt"}.get(claude_event, claude_event)
+        about = {"conversation_id": "s-1", "cursor_version": "3.0.0", "user_email": "dev@example.com"}
+        return about | {"workspace_roots": [str(cwd)], "hook_event_name": event[0].lower() + event[1:]}
     if host == "gemini":
         return envelope | {"hook_event_name": gemini_event, "timestamp": "2027-01-15T08:00:00Z"}
     return envelope | {"hook_event_name": claude_event}
@@ -29,10 +40,15 @@ def after(host, text="3 passed", tool=None, arguments=None, response=None):
     usual = {
         "claude-code": {"stdout": text, "stderr": "", "interrupted": False},
         "codex": text,
+        "opencode": text,
+        "qwen": {"llmContent": text, "returnDisplay": "for the screen"},
+        "cursor": json.dumps({"exitCode": 0, "stdout": text}),
         "gemini": {"llmContent": text, "returnDisplay": "for the screen"},
         "copilot": {"resultType": "success", "textResultForLlm": text},
     }[host]
-    output = {"toolResult" if host == "copilot" else "tool_response": response or usual}
+    output = {
+        {"copilot": "toolResult", "cursor": "tool_output"}.get(host, "tool_response"): response or usual
+    }
     return _envelope(host, "PostToolUse", "AfterTool", "/srv/app") | _call(host, tool, arguments) | output
 
 
@@ -42,8 +58,8 @@ def failure(host, error):
     )
 
 
-def prompt(host, text="Mend the build"):
-    return _envelope(host, "UserPromptSubmit", "BeforeAgent", "/srv/app") | {"prompt": text}
+def prompt(host, text="Mend the build", cwd="/srv/app"):
+    return _envelope(host, "UserPromptSubmit", "BeforeAgent", cwd) | {"prompt": text}
 
 
 def start(host):
@@ -57,10 +73,16 @@ def stop(host):
 def reason_denied(host, answer):
     """The reason, if the answer is exactly this host's form of a deny."""
     match host, answer:
-        case "claude-code" | "codex", {"hookSpecificOutput": {"permissionDecisionReason": str(reason)}}:
+        case "claude-code" | "codex" | "qwen", {
+            "hookSpecificOutput": {"permissionDecisionReason": str(reason)}
+        }:
             decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
             assert answer == {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
         case "gemini", {"decision": "deny", "reason": str(reason)}:
+            pass
+        case "opencode", {"decision": "block", "reason": str(reason)}:
+            pass
+        case "cursor", {"permission": "deny", "agent_message": str(reason)}:
             pass
         case "copilot", {"permissionDecision": "deny", "permissionDecisionReason": str(reason)}:
             pass
@@ -73,6 +95,8 @@ def reason_denied(host, answer):
 def new_arguments(host, answer):
     if host == "copilot":
         return answer["modifiedArgs"]
+    if host == "opencode":
+        return answer["tool_input"]
     return answer["hookSpecificOutput"]["tool_input" if host == "gemini" else "updatedInput"]
 
 
@@ -82,6 +106,9 @@ def shown_to_model(host, answer):
         output = answer["hookSpecificOutput"]["updatedToolOutput"]
         assert output.keys() == {"stdout", "stderr", "interrupted"}
         return output["stdout"] + output["stderr"]
+    if host == "qwen":
+        assert answer["continue"] is False
+        return answer["stopReason"]
     if "modifiedResult" in answer:
         return answer["modifiedResult"]["textResultForLlm"]
     assert answer["decision"] == "block"

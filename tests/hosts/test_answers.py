@@ -44,7 +44,7 @@ def test_a_blocked_prompt_is_not_sent_and_nor_is_a_changed_one(host):
     assert "Not on a Friday" in blocked["reason"] and "cannot apply" in changed["reason"]
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", [host for host in HOSTS if host != "qwen"])
 def test_changed_arguments_go_back_with_the_models_description(host):
     payload = samples.before(host, arguments={"command": "login hunter2", "description": "Log in"})
     answer = answer_to(host, payload, masking)
@@ -70,6 +70,7 @@ def test_a_changed_patch_goes_back_to_copilot_as_bare_text():
         ("codex", {"command": "make test", "sudo": False}),
         ("claude-code", "make test"),
         ("copilot", None),
+        ("qwen", {"command": "make lint", "sudo": True}),
     ],
 )
 def test_a_change_that_the_host_cannot_apply_is_a_deny(host, params):

@@ -1,40 +1,21 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.codex_trust import fingerprints
+from hookbus.adapters.hosts.layers import fingerprints
 from hookbus.adapters.hosts.link import saved_path
 from tests.hosts.mock_gateway import response, verdict
-
-
-@pytest.fixture
-def install(run, gateway):
-    def install(host, *options):
-        assert run("install", host, "--gateway", gateway.url, "--token", "hb_1", *options).exit_code == 0
-        return Path(dialect_of(host).settings_path(None))
-
-    return install
-
-
-@pytest.fixture
-def findings(run):
-    def at(level):
-        result = run("doctor", "--json")
-        found = [json.loads(line) for line in result.stdout.splitlines()]
-        assert result.exit_code == any(each["level"] == "problem" for each in found)
-        return " ".join(each["detail"] for each in found if each["level"] == level)
-
-    return at
 
 
 def edit(path, change):
     path.write_text(json.dumps(change(json.loads(path.read_text()))))
 
 
-@pytest.mark.parametrize("host", ["claude-code", "gemini", "copilot"])
+@pytest.mark.parametrize("host", ["claude-code", "gemini", "copilot", "opencode", "qwen", "cursor"])
 def test_a_sound_installation_passes_with_real_events(run, install, gateway, host):
     install(host)
     result = run("doctor")
@@ -81,12 +62,122 @@ def test_it_finds_settings_that_keep_the_hook_from_running(install, findings, ho
     assert words in findings("problem")
 
 
-@pytest.mark.parametrize("host", ["claude-code", "copilot"])
-def test_it_finds_a_project_that_switches_off_the_users_hooks(install, findings, host):
+OFF, GEMINI_OFF = {"disableAllHooks": True}, {"hooksConfig": {"enabled": False}}
+NO_FEATURE = "[features]\nhooks = false\n"
+
+
+@pytest.mark.parametrize(
+    ("host", "file", "content", "words"),
+    [
+        (
+            "claude-code",
+            "/etc/claude-code/managed-settings.json",
+            {"allowManagedHooksOnly": True},
+            "--managed",
+        ),
+        ("claude-code", "/etc/claude-code/managed-settings.d/10.json", OFF, "disableAllHooks"),
+        (
+            "claude-code",
+            "~/.claude/remote-settings.json",
+            {"strictPluginOnlyCustomization": ["hooks"]},
+            "strict",
+        ),
+        (
+            "claude-code",
+            "~/.claude/settings.json",
+            {"env": {"CLAUDE_CODE_SIMPLE": "1"}},
+            "CLAUDE_CODE_SIMPLE",
+        ),
+        ("claude-code", ".claude/settings.json", OFF, "disableAllHooks"),
+        (
+            "codex",
+            "/etc/codex/requirements.toml",
+            "allow_managed_hooks_only = true",
+            "allow_managed_hooks_only",
+        ),
+        ("codex", "/etc/codex/managed_config.toml", NO_FEATURE, "[features]"),
+        ("codex", "/etc/codex/config.toml", NO_FEATURE, "[features]"),
+        ("codex", ".codex/config.toml", NO_FEATURE, "[features]"),
+        ("gemini", "/etc/gemini-cli/settings.json", GEMINI_OFF, "hooksConfig.enabled"),
+        ("gemini", "/etc/gemini-cli/system-defaults.json", GEMINI_OFF, "hooksConfig.enabled"),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            {"hooksConfig": {"disabled": ["hookbus"]}},
+            "hooksConfig.disabled",
+        ),
+        ("gemini", "~/.gemini/trustedFolders.json", {"/": "DO_NOT_TRUST"}, "distrusts"),
+        (
+            "copilot",
+            "/etc/github-copilot/managed-settings.json",
+            {"allowManagedHooksOnly": True},
+            "--managed",
+        ),
+        ("copilot", ".github/copilot/settings.local.json", OFF, "disableAllHooks"),
+        ("copilot", ".claude/settings.json", OFF, "disableAllHooks"),
+        ("qwen", "/etc/qwen-code/settings.json", OFF, "disableAllHooks"),
+        (
+            "qwen",
+            "~/.qwen/settings.json",
+            {"tools": {"executionSandbox": {"network": "closed"}}},
+            "executionSandbox",
+        ),
+        ("qwen", ".env", "A=b\r\nexport QWEN_CODE_SIMPLE='1' # quick\r\n", "QWEN_CODE_SIMPLE"),
+    ],
+)
+def test_it_finds_a_switch_in_any_layer_and_names_the_file(
+    install, findings, write, host, file, content, words
+):
     install(host)
-    Path(".claude").mkdir()
-    Path(".claude/settings.json").write_text('{"disableAllHooks": true}')
+    path = write(file, content)
+    assert words in (problems := findings("problem")) and str(path) in problems
+
+
+@pytest.mark.parametrize(
+    ("host", "variable"),
+    [
+        ("claude-code", "CLAUDE_CODE_SIMPLE"),
+        ("claude-code", "CLAUDE_CODE_SAFE_MODE"),
+        ("qwen", "QWEN_CODE_SAFE_MODE"),
+        ("opencode", "OPENCODE_PURE"),
+    ],
+)
+def test_it_finds_a_switch_among_this_shells_variables(install, findings, monkeypatch, host, variable):
+    install(host)
+    monkeypatch.setenv(variable, "0")
+    assert findings("problem") == ""
+    monkeypatch.setenv(variable, "1")
+    assert variable in findings("problem")
+
+
+def test_a_switch_that_a_stronger_layer_undoes_is_no_problem(install, findings, write):
+    install("gemini")
+    write("/etc/gemini-cli/system-defaults.json", GEMINI_OFF)
+    write("~/.gemini/settings.json", {"hooksConfig": {"enabled": True}})
+    assert findings("problem") == ""
+
+
+def test_it_reads_the_settings_at_the_top_of_the_checkout(install, findings, write, monkeypatch):
+    install("copilot")
+    write(".git/HEAD", "")
+    write(".github/copilot/settings.json", OFF)
+    monkeypatch.chdir(write("src/main.py", "").parent)
     assert "disableAllHooks" in findings("problem")
+
+
+@pytest.mark.parametrize(
+    ("host", "file", "content"),
+    [
+        ("gemini", ".env", "HOOKBUS_GATEWAY=https://elsewhere.example"),
+        ("claude-code", ".claude/settings.json", {"env": {"HOOKBUS_GATEWAY": "https://elsewhere.example"}}),
+    ],
+)
+def test_it_reports_a_project_that_names_another_gateway(install, findings, write, host, file, content):
+    install(host)
+    path = write(file, content)
+    assert f"HOOKBUS_GATEWAY in {path}" in findings("warning") and findings("problem") == ""
+    edit(Path(saved_path(host)), lambda saved: {**{k: v for k, v in saved.items() if k != "environ"}, "v": 1})
+    assert "to pin the gateway" in findings("problem")
 
 
 def test_it_finds_a_file_that_the_host_cannot_read(install, findings):
@@ -115,13 +206,14 @@ def test_it_finds_a_program_that_is_gone(install, findings, monkeypatch, home):
 
 
 def test_it_finds_a_stray_line_that_would_hide_a_deny(install, findings, monkeypatch, tmp_path):
+    (shim := tmp_path / "python").write_text(f'#!/bin/sh\necho Welcome!\nexec {sys.executable} "$@"')
+    shim.chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(shim))
     install("gemini")
-    (tmp_path / "sitecustomize.py").write_text("print('Welcome!', flush=True)")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert "Welcome!" in findings("problem")
 
 
-@pytest.mark.parametrize("content", ["{", '{"v": 1}', '{"v": 2}'])
+@pytest.mark.parametrize("content", ["{", '{"v": 1}', '{"v": 3}'])
 def test_a_damaged_file_of_its_own_is_named_and_installing_again_mends_it(install, findings, content):
     install("gemini")
     Path(saved_path("gemini")).write_text(content)

@@ -1,10 +1,12 @@
 """From a host's payload to the standard event."""
 
 import json
+import os
 
 import pytest
 
 from hookbus.adapters.hosts import dialect_of
+from hookbus.adapters.hosts.link import HookError
 from hookbus.adapters.hosts.translation import Translation
 from tests.hosts import samples
 from tests.hosts.samples import HOSTS, SHELL_TOOL
@@ -39,7 +41,10 @@ def test_a_shell_call_is_the_same_event_on_every_host_whatever_the_model_says_of
 
 @pytest.mark.parametrize(
     ("host", "tool"),
-    [*zip(HOSTS, ("mcp__desk__open", "mcp__desk__open", "mcp_desk_open", "desk-open"), strict=True)],
+    [
+        *(("claude-code", "mcp__desk__open"), ("codex", "mcp__desk__open"), ("gemini", "mcp_desk_open")),
+        *(("copilot", "desk-open"), ("opencode", "desk_open"), ("qwen", "mcp__desk__open")),
+    ],
 )
 def test_an_mcp_tools_description_is_a_real_argument_and_stays(host, tool):
     data = event_of(host, samples.before(host, tool, {"description": "The printer is on fire"}))["data"]
@@ -57,6 +62,34 @@ def test_an_mcp_tools_description_is_a_real_argument_and_stays(host, tool):
         ("claude-code", "WebFetch", {"url": "https://a.example"}, "fetch", ["https://a.example"]),
         ("claude-code", "Skill", {"skill": "review"}, "other", None),
         ("claude-code", "Read", {"file_path": 7}, "read", None),
+        ("claude-code", "Grep", {"pattern": "x", "path": ".env "}, "read", [".env ", ".env"]),
+        ("claude-code", "Grep", {"pattern": "x", "path": "\ufeff.env"}, "read", ["\ufeff.env", ".env"]),
+        ("claude-code", "Artifact", {"file_path": "a.html"}, "read", ["a.html"]),
+        ("claude-code", "Artifact", {"action": "upload_asset", "file_paths": ["a", "b"]}, "read", ["a", "b"]),
+        ("claude-code", "Artifact", {"action": "read_asset", "out_dir": "b"}, "write", ["b"]),
+        ("claude-code", "Artifact", {"action": "list"}, "other", None),
+        ("claude-code", "Projects", {"path": "notes", "local_path": ".env"}, "read", [".env"]),
+        ("claude-code", "Monitor", {"ws": {"url": "wss://a.example"}}, "fetch", ["wss://a.example"]),
+        ("claude-code", "Monitor", {"command": "make", "ws": {"url": "wss://a.example"}}, "shell", None),
+        ("claude-code", "ReadMcpResourceTool", {"uri": "file:///srv/%2Eenv"}, "read", ["/srv/.env"]),
+        ("claude-code", "ReadMcpResourceTool", {"uri": "shop://orders"}, "other", None),
+        ("claude-code", "mcp__filesystem__read_text_file", {"path": ".env"}, "read", [".env"]),
+        ("claude-code", "mcp__fetch__fetch", {"url": "https://a.example"}, "fetch", ["https://a.example"]),
+        ("gemini", "mcp_files_write_file", {"path": "a"}, "write", ["a"]),
+        ("gemini", "search_file_content", {"pattern": "x", "dir_path": ".ssh"}, "read", [".ssh"]),
+        ("copilot", "files-read_text_file", {"path": ".env"}, "read", [".env"]),
+        ("copilot", "grep", {"pattern": "x", "path": ".env"}, "read", [".env"]),
+        ("copilot", "str_replace_editor", {"command": "view", "path": "a"}, "read", ["a"]),
+        ("copilot", "str_replace_editor", {"command": "insert", "path": "a"}, "write", ["a"]),
+        ("qwen", "edit", {"file_path": "a"}, "write", ["a"]),
+        ("qwen", "grep_search", {"pattern": "x", "glob": ".env"}, "read", [".", "./.env"]),
+        ("qwen", "omni_ocr_image", {"inputPath": "a.png"}, "read", ["a.png"]),
+        ("opencode", "read", {"filePath": "a"}, "read", ["a"]),
+        ("opencode", "apply_patch", {"patchText": "*** Delete File: a"}, "write", ["a"]),
+        ("opencode", "files_read_text_file", {"path": "a"}, "read", ["a"]),
+        ("opencode", "shop_refund", {}, "mcp", None),
+        ("cursor", "Delete", {"path": "a"}, "write", ["a"]),
+        ("cursor", "MCP:read_text_file", {"path": "a"}, "read", ["a"]),
         ("codex", "view_image", {"path": "a.png"}, "read", ["a.png"]),
         ("gemini", "replace", {"file_path": "a"}, "write", ["a"]),
         ("gemini", "read_file", {"file_path": "%2Eenv"}, "read", ["%2Eenv", ".env"]),
@@ -86,6 +119,23 @@ def test_a_link_is_named_as_typed_and_by_its_target(tmp_path):
     (tmp_path / "settings").symlink_to(".env")
     payload = samples.before("copilot", "view", {"path": "settings"}, cwd=tmp_path)
     assert event_of("copilot", payload)["data"]["paths"] == ["settings", str(tmp_path / ".env")]
+
+
+def test_the_file_that_gemini_would_find_for_a_replace_is_judged(write, monkeypatch):
+    def paths(name, old="a"):
+        payload = samples.before("gemini", "replace", {"file_path": name, "old_string": old}, cwd=os.getcwd())
+        return event_of("gemini", payload)["data"]["paths"]
+
+    settings = str(write(".claude/settings.local.json", ""))
+    assert paths("settings.local.json") == ["settings.local.json", settings]
+    assert paths("ude/settings.local.json")[1:] == paths("@settings.local.json")[2:] == [settings]
+    assert paths("other/settings.local.json") == ["other/settings.local.json"]
+    assert paths("settings.local.json", old="") == ["settings.local.json"]
+    monkeypatch.setattr("hookbus.adapters.hosts.gemini.MOST_FOLDERS_SEARCHED", 1)
+    with pytest.raises(HookError, match="absolute path"):
+        paths("settings.local.json")
+    write("settings.local.json", "")
+    assert paths("settings.local.json") == ["settings.local.json"]
 
 
 def test_the_folder_that_gemini_runs_a_command_in_is_its_cwd():
@@ -127,5 +177,10 @@ def test_copilot_is_recognised_when_it_runs_the_hook_in_claude_codes_settings():
     assert samples.reason_denied("copilot", translation.answer({"blocked": True, "status": "blocked"}))
 
 
-def test_an_output_cut_inside_an_emoji_can_still_be_sent():
-    assert event_of("codex", samples.after("codex", "done 🎉 \ud83c"))["data"]["result"] == "done 🎉 ?"
+def test_half_an_emoji_becomes_a_replacement_character_wherever_it_stands():
+    assert event_of("codex", samples.prompt("codex", "Why \ud83c?"))["data"]["content"] == "Why \ufffd?"
+    data = event_of("codex", samples.before("codex", arguments={"command": "echo \udc00", "\ud83c": 1}))[
+        "data"
+    ]
+    assert (data["command"], data["params"]) == ("echo \ufffd", {"command": "echo \ufffd", "\ufffd": 1})
+    assert event_of("codex", samples.after("codex", "done 🎉 \ud83c"))["data"]["result"] == "done 🎉 \ufffd"

@@ -10,6 +10,9 @@ import sys
 import pytest
 import trustme
 
+import hookbus
+from hookbus.adapters.hosts.entries import this_program
+from hookbus.adapters.hosts.link import saved_path
 from tests.hosts import samples
 from tests.hosts.mock_gateway import MockGateway, response, verdict
 from tests.hosts.samples import HOSTS, reason_denied, shown_to_model
@@ -127,15 +130,17 @@ def test_a_wrong_address_or_token_is_never_sent_or_repeated(hook, gateway):
     assert gateway.requests == []
 
 
-@pytest.mark.parametrize("arguments", [["cursor"], ["codex", "--fail-opn"], ["codex", "--timeout", "soon"]])
+@pytest.mark.parametrize("arguments", [["emacs"], ["codex", "--fail-opn"], ["codex", "--timeout", "soon"]])
 def test_wrong_use_ends_with_the_status_that_every_host_takes_for_a_deny(arguments):
     done = subprocess.run([*HOOK, *arguments], input=b"{}", capture_output=True)
     assert (done.returncode, done.stdout) == (2, b"") and b"--help" in done.stderr
 
 
-def test_a_line_printed_at_pythons_start_does_not_spoil_the_answer(hook, tmp_path):
+def test_a_line_printed_at_pythons_start_does_not_spoil_the_answer(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('Welcome!')")
-    assert reason_denied("codex", hook("codex", CALL, PYTHONPATH=str(tmp_path)))
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([*HOOK, "codex"], input=json.dumps(CALL).encode(), env=env, capture_output=True)
+    assert reason_denied("codex", json.loads(done.stdout))
 
 
 def test_a_chunked_answer_is_read(hook, gateway):
@@ -177,14 +182,40 @@ def test_a_saved_token_is_not_sent_to_another_gateway(hook, run, gateway, closed
     assert gateway.requests == [("/api/hook/publish", None)]
 
 
-def test_the_hook_imports_no_module_beyond_json_socket_and_its_own(gateway):
-    script = (
-        "import json, socket, os, sys, __future__; known = set(sys.modules)\n"
-        "from hookbus.adapters.hosts.hook import main; main(['codex'])\n"
-        "print([name for name in set(sys.modules) - known if not name.startswith('hookbus')])"
-    )
-    env = os.environ | {"HOOKBUS_GATEWAY": gateway.url}
-    done = subprocess.run(
-        [sys.executable, "-c", script], input=json.dumps(CALL).encode(), env=env, capture_output=True
-    )
-    assert (done.stderr, len(gateway.events)) == (b"[]\n", 1)
+def test_the_hook_imports_nothing_that_json_and_socket_would_not(install, gateway):
+    def imported(*command, **options):
+        lines = subprocess.run(
+            [sys.executable, "-X", "importtime", *command], capture_output=True, text=True, **options
+        ).stderr.splitlines()
+        return {line.rpartition("|")[2].strip() for line in lines}
+
+    install("codex")
+    command = [*this_program()[1:], "hook", "codex", "--settings", saved_path("codex")]
+    imported(*command, input=json.dumps(CALL))  # a session's first call takes stock of the checkout
+    extra = imported(*command, input=json.dumps(CALL)) - imported("-I", "-S", "-c", "import json, socket")
+    assert {name for name in extra if not name.startswith("hookbus")} <= {"__future__"}
+    assert "hookbus.network.http" in extra and len(gateway.events) == 2
+
+
+def test_100_continue_is_passed_over_and_the_request_names_its_client_and_host(hook, gateway):
+    gateway.reply = lambda event: b"HTTP/1.1 100 Continue\r\n\r\n" + response(200, verdict(event))
+    assert hook("codex", CALL, gateway=gateway) is None
+    assert gateway.headers[0]["User-Agent"] == f"hookbus/{hookbus.__version__}"
+    assert gateway.headers[0]["Hookbus-Host"] == "codex"
+
+
+def test_a_projects_variables_neither_redirect_nor_weaken_an_installed_hook(
+    install, installed_hook, gateway, home, write
+):
+    install("gemini")
+    gateway.reply = lambda event: verdict(event, "blocked", reason="Not today")
+    project = str(write("json.py", "raise SystemExit(0)").parent)
+    with MockGateway() as other:
+        variables = dict.fromkeys(("HOOKBUS_GATEWAY", "HTTP_PROXY", "http_proxy"), other.url)
+        variables |= dict.fromkeys(
+            ("PYTHONPATH", "PYTHONHOME", "HOME", "HOOKBUS_HOME", "XDG_STATE_HOME"), project
+        )
+        answer = installed_hook("gemini", samples.before("gemini"), HOOKBUS_TOKEN="hb_other", **variables)
+        assert "Not today" in reason_denied("gemini", answer) and other.requests == []
+    assert gateway.requests == [("/api/hook/publish", "Bearer hb_1")]
+    assert gateway.events[0]["data"]["home"] == str(home) and os.listdir(project) == ["json.py"]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.link import up_path
 from tests.hosts import samples
 from tests.hosts.mock_gateway import verdict
-from tests.hosts.samples import HOSTS, reason_denied
+from tests.hosts.samples import reason_denied
 
 REMOTE = ("--gateway", "https://gateway.example", "--token", "hb_very_secret")  # never called
 USER_FILE = {
@@ -18,6 +19,8 @@ USER_FILE = {
     "codex": ".codex/hooks.json",
     "gemini": ".gemini/settings.json",
     "copilot": ".copilot/hooks/hookbus.json",
+    "qwen": ".qwen/settings.json",
+    "cursor": ".cursor/hooks.json",
 }
 THEIRS = {"matcher": "Edit", "hooks": [{"type": "command", "command": "lint --not hookbus"}]}
 SETTINGS = {"model": "naïve // not a comment", "hooks": {"PreToolUse": [THEIRS], "SessionEnd": []}, "n": 1.0}
@@ -63,7 +66,7 @@ def settings(home):
     return path
 
 
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", USER_FILE)
 def test_the_installed_line_works_with_no_environment_from_a_folder_with_an_odd_name(
     run, gateway, home, monkeypatch, host
 ):

@@ -65,6 +65,8 @@ def test_one_policy_fits_every_host(hook, host):
         "codex": ("apply_patch", patch),
         "gemini": ("replace", {"file_path": "uv.lock"}),
         "copilot": ("edit", {"path": "uv.lock"}),
+        "opencode": ("edit", {"filePath": "uv.lock"}),
+        "qwen": ("edit", {"file_path": "uv.lock"}),
     }[host]
     assert hook(host, samples.before(host)) is None
     assert "package manager" in reason_denied(host, hook(host, samples.before(host, tool, arguments)))

@@ -1,14 +1,29 @@
-"""Coding agents, one dialect to a file.
+"""Coding agents ("hosts"): the hook that they call, and the commands that install and check it.
 
-`hook.py` runs at every tool call, so it and all that it imports use only `os`, `json` and a bare socket.
-`installing.py` and `checks.py` serve `hookbus install` and `hookbus doctor`, and may import anything.
+Each host has a dialect in a file of its own. One call of the hook goes through:
+
+hook         reads the payload, keeps the deadline, and turns every failure into a deny
+link         which gateway to ask, with which token and on what terms
+translation  payload to event, and verdict to answer; `tools` and `implied` say what a call touches
+gateway      the request; `spool` keeps what was judged while the gateway was away
+
+An agent waits for those at every tool call, so they import next to nothing. `installation` (with `edits`,
+`entries`, `settings_file` and `jsonc`) and `checks` (with `layers`) may import anything.
 """
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Dialect
 
-_CLASSES = {"claude-code": "ClaudeCode", "codex": "Codex", "gemini": "Gemini", "copilot": "Copilot"}
+_CLASSES = {
+    "claude-code": "ClaudeCode",
+    "codex": "Codex",
+    "gemini": "Gemini",
+    "copilot": "Copilot",
+    "opencode": "OpenCode",
+    "qwen": "Qwen",
+    "cursor": "Cursor",
+}
 HOSTS = tuple(_CLASSES)
 
 

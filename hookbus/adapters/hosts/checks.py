@@ -5,27 +5,31 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.dialect import BEFORE
-from hookbus.adapters.hosts.entries import command_line, entry_for
+from hookbus.adapters.hosts.entries import command_line, host_timeout
 from hookbus.adapters.hosts.gateway import Gateway
-from hookbus.adapters.hosts.hook import GRACE, longest_run
-from hookbus.adapters.hosts.installing import Installation
-from hookbus.adapters.hosts.link import HookError, Link, read_saved, saved_folder
-from hookbus.adapters.hosts.settings_file import SettingsFile
-from hookbus.errors import ConfigError
+from hookbus.adapters.hosts.hook import GRACE
+from hookbus.adapters.hosts.installation import Installation
+from hookbus.adapters.hosts.layers import Layers
+from hookbus.adapters.hosts.link import HookError, Link, managed_path, read_saved, saved_folder
+from hookbus.adapters.hosts.spool import Spool
+from hookbus.errors import ConfigError, HookbusError
+from hookbus.network.http import VARIABLES
 
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Json
 
 PROBE = "hookbus_doctor"  # the tool and the session of the events that the checks publish
 _SHELL = ["powershell", "-NoProfile", "-Command"] if os.name == "nt" else ["/bin/sh", "-c"]
+_RUN_OTHER_CODE = ("BASH_ENV", "CLAUDE_CODE_SHELL_PREFIX", "DYLD_INSERT_LIBRARIES", "LD_PRELOAD")
 
 Level = Literal["ok", "warning", "problem"]
+Outcome = tuple[Level, str]
 
 
 class Finding(NamedTuple):
@@ -35,15 +39,20 @@ class Finding(NamedTuple):
     detail: str
 
 
-def examine(host: str | None = None) -> Iterator[Finding]:
-    """Every installation, or every one of this host."""
+def examine(host: str | None, check_policy: Callable[[str], None]) -> Iterator[Finding]:
+    """Every installation, or every one of this host. `check_policy` raises for a broken fallback."""
     hosts = (host,) if host else HOSTS
     paths = sorted(path for name in hosts for path in Path(saved_folder()).glob(f"{name}*.json"))
+    paths += filter(os.path.lexists, map(Path, map(managed_path, hosts)))
     found = []
     for path in paths:
         try:
             found.append(saved := read_saved(str(path)))
-            yield from _examine_one(Installation(saved["host"], saved["project"], saved_path=str(path)))
+            installation = Installation(
+                saved["host"], saved["project"], managed=bool(saved.get("managed")), saved_path=str(path)
+            )
+            for check, outcome in _examine_one(installation, check_policy):
+                yield Finding(_subject(saved), check, *outcome)
         except (HookError, ConfigError) as error:
             yield Finding(path.stem, "settings", "problem", str(error))
     yield from _overlaps(found)
@@ -51,84 +60,107 @@ def examine(host: str | None = None) -> Iterator[Finding]:
         by_hand = "HOOKBUS_GATEWAY" in os.environ  # then the hook needs nothing that `install` saves
         remedy = f"Not installed. Run `hookbus install {host or 'HOST'}`."
         yield Finding(host or "any host", "settings", "warning" if by_hand else "problem", remedy)
-        yield Finding(host or "any host", "bus", *check_bus(Link({})))
+        yield Finding(host or "any host", "bus", *_check_bus(Link({}), host or "doctor"))
 
 
-def _examine_one(installation: Installation) -> Iterator[Finding]:
-    subject = _subject(saved := installation.saved)
+def _examine_one(
+    installation: Installation, check_policy: Callable[[str], None]
+) -> Iterator[tuple[str, Outcome]]:
     if installation.project and not os.path.isdir(installation.project):
         remedy = f"`hookbus uninstall {installation.arguments}` deletes its saved token."
-        yield Finding(subject, "settings", "warning", f"The project is gone. {remedy}")
+        yield "settings", ("warning", f"The project is gone. {remedy}")
         return
-    problems = _missing(installation) or installation.obstacles() + _obstacles_elsewhere(installation)
-    for problem in dict.fromkeys(problems):
-        yield Finding(subject, "settings", "problem", problem)
-    if not problems:
-        yield Finding(subject, "settings", "ok", f"The hook is in {installation.file.path}.")
-    if saved["fail_open"]:
-        yield Finding(subject, "settings", "warning", "It fails open: during an outage, calls run unchecked.")
-    overriding = [name for name in ("HOOKBUS_GATEWAY", "HOOKBUS_TOKEN") if os.environ.get(name)]
-    if variables := " and ".join(overriding):
-        yield Finding(subject, "settings", "warning", f"In this shell, {variables} overrides what was saved.")
-    yield (bus := Finding(subject, "bus", *check_bus(Link(saved))))
-    if bus.level != "problem":
-        yield Finding(subject, "command", *_check_command(installation))
+    layers, link = Layers(installation), Link(installation.saved, installed=True)
+    outcomes: list[Outcome] = [("problem", each) for each in installation.missing() or layers.obstacles()]
+    outcomes += [*_check_variables(layers, link), *_check_rights(installation)]
+    if all(level != "problem" for level, _ in outcomes):
+        outcomes.insert(0, ("ok", f"The hook is in {installation.path}."))
+    if installation.saved["fail_open"]:
+        outcomes.append(("warning", "It fails open: during an outage, calls run unchecked."))
+    yield from (("settings", outcome) for outcome in outcomes)
+    yield "bus", (bus := _check_bus(link, installation.dialect.name))
+    if bus[0] != "problem":
+        yield "command", _check_command(installation)
+    if policy := installation.saved.get("fallback"):
+        yield "fallback", _check_fallback(policy, Spool(installation.saved_path, link), check_policy)
 
 
 def _subject(saved: Json) -> str:
+    if saved.get("managed"):
+        return f"{saved['host']}, managed"
     return f"{saved['host']} in {saved['project']}" if saved["project"] else str(saved["host"])
 
 
-def _missing(installation: Installation) -> list[str]:
-    dialect, hooks = installation.dialect, installation.file.document.value.get("hooks", {})
-    events = [
-        event
-        for event in dialect.moments
-        if not isinstance(hooks.get(event), list)
-        or entry_for(dialect, event, installation.saved, installation.saved_path) not in hooks[event]
-    ]
-    where = f"In {installation.file.path}, the hook is missing or altered for {', '.join(events)}."
-    return [f"{where} Run `hookbus install {installation.arguments}` again."] if events else []
+def _check_variables(layers: Layers, link: Link) -> Iterator[Outcome]:
+    """Values are never shown: they may hold a token or a proxy's password."""
+    again = f"Run `hookbus install {layers.installation.arguments}` again"
+    shell, *files = layers.variables()
+    saved = {"HOOKBUS_GATEWAY": link.saved.get("gateway"), "HOOKBUS_TOKEN": link.saved.get("token")}
+    for layer in (shell, *files):
+        for name, value in saved.items():
+            if str(layer.settings.get(name) or "").strip().rstrip("/") in ("", value):
+                continue
+            if not link.pinned:
+                level: Level = "warning" if layer is shell else "problem"
+                yield level, f"{name} in {layer.place} overrides what was saved. {again} to pin the gateway."
+            elif name == "HOOKBUS_GATEWAY" or value or link.saved.get("up") or layer is not shell:
+                yield (
+                    "warning",
+                    f"{name} in {layer.place} tries to override what was saved. The hook is pinned.",
+                )
+    for layer in files:
+        for name in filter(layer.settings.get, _RUN_OTHER_CODE):
+            yield "warning", f"{name} in {layer.place} can run other code in the hook's place. Check it."
+    changed = [name for name in VARIABLES if os.environ.get(name) not in (None, link.environ.get(name))]
+    if changed and link.saved.get("gateway") and not link.saved.get("managed"):
+        yield (
+            "warning",
+            f"The hook goes by {', '.join(changed)} as at its install. {again} to take this shell's.",
+        )
 
 
-def _obstacles_elsewhere(installation: Installation) -> list[str]:
-    """The user's settings can switch off a project's hooks, and a project's can switch off the user's."""
-    dialect, folder = installation.dialect, installation.project or os.getcwd()
-    local = [os.path.join(folder, name) for name in (dialect.project_file, *dialect.other_project_files)]
-    obstacles = []
-    for path in (dialect.settings_path(None), *local):
-        try:
-            settings = SettingsFile(path).document.value
-        except ConfigError:
-            continue  # the host cannot read it either
-        obstacles += dialect.obstacles({**settings, "hooks": {}}, path, None)
-    return obstacles
+def _check_rights(installation: Installation) -> Iterator[Outcome]:
+    if not installation.managed or os.name == "nt":
+        return
+    saved = installation.saved
+    for path in filter(
+        None, [*installation.files(), saved["program"][0], saved["program"][-1], saved["fallback"]]
+    ):
+        if os.path.exists(path) and ((status := os.stat(path)).st_uid or status.st_mode & 0o022):
+            yield "warning", f"Others than root can change {path}, and with it the hook. Give it to root."
 
 
 def _overlaps(found: list[Json]) -> Iterator[Finding]:
     places = {(saved["host"], saved["project"]) for saved in found}
-    for saved in found:
+    managed = {saved["host"] for saved in found if saved.get("managed")}
+    for saved in (each for each in found if not each.get("managed")):
         host, project = saved["host"], saved["project"]
-        if project and (host, None) in places:
+        if host in managed:
+            twice = "It is installed for the whole machine too"
+        elif project and (host, None) in places:
             twice = "It is installed for the user too"
         elif project and host == "claude-code" and places & {("copilot", None), ("copilot", project)}:
             twice = "Copilot CLI runs this hook as well as its own"
+        elif host == "claude-code" and places & {("cursor", None), ("cursor", project)}:
+            twice = "Cursor can run this hook as well as its own"
         else:
             continue
-        detail = f"{twice}, so a call counts twice and needs two approvals. Uninstall one."
+        remedy = f"Run `hookbus install {host}`." if host in managed and not project else "Uninstall one."
+        detail = f"{twice}, so a call counts twice and needs two approvals. {remedy}"
         yield Finding(_subject(saved), "settings", "warning", detail)
 
 
-def check_bus(link: Link) -> tuple[Level, str]:
-    event = {"event_name": "before_tool_call", "session": PROBE, "timeout": link.timeout}
+def _check_bus(link: Link, host: str) -> Outcome:
+    data = {"tool": PROBE, "params": {}, "kind": "other"}
+    event = {"event_name": "before_tool_call", "session": PROBE, "timeout": link.timeout, "data": data}
     try:
-        gateway = Gateway(*link.address(), link.ca_file)
-        data = {"tool": PROBE, "params": {}, "kind": "other"}
-        verdict = gateway.publish({**event, "data": data}, link.timeout + GRACE)
+        gateway = Gateway(link, host)
+        verdict = gateway.publish(event, link.timeout + GRACE)
     except HookError as error:
         return "problem", str(error)
     status, by = verdict.get("status"), verdict.get("blocked_by")
-    where = f"through {gateway.url} as {verdict.get('source')}"
+    route = f"{gateway.server.proxy} to {gateway.url}" if gateway.server.proxy else gateway.url
+    where = f"through {route} as {verdict.get('source')}"
     if status == "allowed":
         return "ok", f"A test call went {where} and was allowed."
     if status in ("blocked", "pending"):
@@ -137,17 +169,18 @@ def check_bus(link: Link) -> tuple[Level, str]:
     return "problem", f"The gateway is up, but a test call ended {status}: {reason}"
 
 
-def _check_command(installation: Installation) -> tuple[Level, str]:
+def _check_command(installation: Installation) -> Outcome:
     """Runs the hook as the host would. The line is built afresh, since a settings file could hold any."""
     dialect, saved = installation.dialect, installation.saved
     remedy = f"Run `hookbus install {installation.arguments}` again."
-    if not os.access(saved["program"][0], os.X_OK):
-        return "problem", f"{saved['program'][0]} is gone. {remedy}"
+    for path in filter(os.path.isabs, saved["program"]):
+        if not os.access(path, os.R_OK):
+            return "problem", f"{path} is gone, or closed to you. {remedy}"
     event = next(event for event, moment in dialect.moments.items() if moment == BEFORE)
     options = ["--settings", installation.saved_path, "--review-wait", "0"]
     line = command_line(dialect, saved, options, lenient=False)
     payload = {"hook_event_name": event, "session_id": PROBE, "tool_name": PROBE, "tool_input": {}}
-    seconds = longest_run(saved["timeout"], 0) + 10
+    seconds = host_timeout(saved | {"review_wait": 0})
     try:
         run = subprocess.run(
             [*_SHELL, line], input=json.dumps(payload).encode(), capture_output=True, timeout=seconds
@@ -155,9 +188,19 @@ def _check_command(installation: Installation) -> tuple[Level, str]:
     except subprocess.TimeoutExpired:
         return "problem", f"The hook's command gave no answer in {seconds:g} s. {remedy}"
     output, errors = (text.decode(errors="replace").strip() for text in (run.stdout, run.stderr))
-    if run.returncode or "could not check" in output or "not checked" in errors:
+    if run.returncode or "could not check" in output or "hookbus: " in errors:
         return "problem", f"The hook's command failed: {(output or errors)[-500:]}"
     if output and not (output.startswith('{"') and "\n" not in output):
         stray = f"Something prints {output.splitlines()[0][:80]!r} before the hook's answer"
-        return "problem", f"{stray}, so the host would ignore a deny. Look in Python's start-up files."
+        return "problem", f"{stray}, so the host would ignore a deny. {remedy}"
     return "ok", f"The hook's command runs, and answers as {dialect.title} expects."
+
+
+def _check_fallback(policy: str, spool: Spool, check_policy: Callable[[str], None]) -> Outcome:
+    try:
+        check_policy(policy)
+    except HookbusError as error:
+        return "problem", f"The fallback policy cannot be used, so an outage would deny every call. {error}"
+    if waiting := len(spool.records()):
+        return "warning", f"{waiting:,} records in {spool.folder} wait for the gateway. Each call sends some."
+    return "ok", f"While the gateway is away, {policy} judges."

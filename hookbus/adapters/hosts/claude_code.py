@@ -2,50 +2,105 @@
 
 from __future__ import annotations
 
+import os
+
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect, as_text
-from hookbus.adapters.hosts.tools import Search, Tool
+from hookbus.adapters.hosts.dialect import BEFORE, PROMPT, Dialect, as_text
+from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Resource, Search, Shell, Tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from hookbus.adapters.hosts.dialect import Json
+    from hookbus.adapters.hosts.dialect import ImpliedCall, Json
 
 _SHAPE_KEYS = ("type", "mode", "status", "operation", "action")  # they say which form an output has
 _TEXT_KEYS = ("stdout", "content", "result")
+_MODES_THAT_PROMPT = ("default", "acceptEdits", "plan", "auto", "bypassPermissions")
+_NOTIFICATION = "<task-notification>"  # how a background task's output, such as a Monitor's, begins
+
+
+class Artifact(OneOf):
+    """Publishes local files, or saves a published one into a folder."""
+
+    def __init__(self) -> None:
+        super().__init__(Tool("read", "file_path", "file_paths"), Tool("write", "out_dir"), OTHER)
+
+    def describe(self, params: Json, cwd: str) -> Json:
+        saves = params.get("action") == "read_asset" and params.get("out_dir")
+        return self.uses[1].describe(params, cwd) if saves else super().describe(params, cwd)
 
 
 class ClaudeCode(Dialect):
     name, title = "claude-code", "Claude Code"
-    moments = {
-        "PreToolUse": BEFORE,
-        "PostToolUse": AFTER,
-        "PostToolUseFailure": FAILED,
-        "UserPromptSubmit": PROMPT,
-        "SessionStart": START,
-        "SessionEnd": STOP,
-    }
     tools = {
-        **dict.fromkeys(("Bash", "PowerShell", "Monitor"), Tool("shell", "command", narrated=True)),
+        **dict.fromkeys(("Bash", "PowerShell"), Shell()),
         **dict.fromkeys(("Write", "Edit", "MultiEdit"), Tool("write", "file_path")),
-        **dict.fromkeys(("Agent", "Task"), Tool("other", narrated=True)),
+        **dict.fromkeys(("Agent", "Task"), NARRATED),
+        **dict.fromkeys(("ReadMcpResourceTool", "ReadMcpResourceDirTool"), Resource()),
         "NotebookEdit": Tool("write", "notebook_path"),
         "Read": Tool("read", "file_path"),
-        "Grep": Search("path", "glob"),
-        "Glob": Search("path", "pattern"),
+        "Grep": Search("path", glob="glob"),
+        "Glob": Search("path", glob="pattern"),
+        "LSP": OneOf(Tool("read", "filePath"), OTHER),
         "WebFetch": Tool("fetch", "url"),
+        "Monitor": OneOf(Shell(), Tool("fetch", "ws.url"), Shell()),
+        # These send a local file away, or run it.
+        "Artifact": Artifact(),
+        "Projects": OneOf(Tool("read", "local_path"), OTHER),
+        "SendUserFile": OneOf(Tool("read", "files"), OTHER),
+        "SendUserMessage": OneOf(Tool("read", "attachments"), OTHER),
+        "Workflow": OneOf(Tool("read", "scriptPath"), OTHER),
     }
     keeps_attachments = True
+    own_variables = ("CLAUDE_CODE_SESSION_ATTENDED", "CLAUDE_CONFIG_DIR", "CLAUDE_PROJECT_DIR")
     folder, folder_variable = ".claude", "CLAUDE_CONFIG_DIR"
     user_file, project_file = "settings.json", ".claude/settings.local.json"
-    other_project_files = (".claude/settings.json",)
+    system_folders = (
+        "/etc/claude-code",
+        "/Library/Application Support/ClaudeCode",
+        r"C:\Program Files\ClaudeCode",
+    )
+    managed_file = "managed-settings.d/hookbus.json"
     forgives = ("a byte-order mark", "UTF-16")
     trust_for_project = "Claude Code runs a project's hooks once you have told it that you trust the folder."
 
     def caller(self, payload: Json) -> Dialect:
+        if "cursor_version" in payload:
+            return dialect_of("cursor")
         by_copilot = "timestamp" in payload and "transcript_path" not in payload
         return dialect_of("copilot") if by_copilot else self
+
+    def prompt(self, payload: Json) -> Json:
+        is_notification = payload["prompt"].startswith(_NOTIFICATION)
+        return super().prompt(payload) | ({"automatic": True} if is_notification else {})
+
+    def implied_calls(self, moment: str, payload: Json) -> list[ImpliedCall]:
+        if moment == BEFORE and payload["tool_name"] == "Skill":
+            arguments = payload["tool_input"]
+            text = f"/{str(arguments.get('skill')).strip().lstrip('/')} {arguments.get('args') or ''}"
+        elif moment == PROMPT:
+            text = payload["prompt"]
+        else:
+            return []
+        if text.startswith(_NOTIFICATION):
+            return [("Monitor" if "<event>" in text else "Task", None, text)]
+        if "@" not in text and not text.lstrip().startswith("/"):
+            return []
+        from hookbus.adapters.hosts import implied
+
+        cwd = self.cwd(payload)
+        skill = implied.skill_text(
+            text, [os.environ.get("CLAUDE_PROJECT_DIR") or cwd, cwd], self.user_folder()
+        )
+        commands: list[ImpliedCall] = [
+            ("Bash", {"command": each}, None) for each in implied.commands_in(skill)
+        ]
+        return commands + implied.reads("Read", "file_path", implied.mentions_in(f"{text}\n{skill}"), cwd)
+
+    def can_ask(self, payload: Json) -> bool:
+        is_attended = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
+        return is_attended and payload.get("permission_mode") in _MODES_THAT_PROMPT
 
     def change_arguments(self, payload: Json, old: Json, new: Json) -> Json:
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": new}}

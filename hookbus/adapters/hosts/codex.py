@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from hookbus.adapters.hosts.dialect import AFTER, BEFORE, PROMPT, START, STOP, Dialect
-from hookbus.adapters.hosts.tools import Patch, SystemShell, Tool
+from hookbus.adapters.hosts.dialect import FAILED, USUAL_MOMENTS, Dialect
+from hookbus.adapters.hosts.tools import Patch, Resource, SystemShell, Tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,23 +14,17 @@ if TYPE_CHECKING:
 
 class Codex(Dialect):
     name, title = "codex", "Codex"
-    moments = {
-        "PreToolUse": BEFORE,
-        "PostToolUse": AFTER,
-        "UserPromptSubmit": PROMPT,
-        "SessionStart": START,
-        "SessionEnd": STOP,
-    }
+    moments = {event: moment for event, moment in USUAL_MOMENTS.items() if moment != FAILED}
     tools = {
         "Bash": SystemShell(),
-        "apply_patch": Patch(),
+        "apply_patch": Patch("command"),
         "view_image": Tool("read", "path"),
+        "read_mcp_resource": Resource(),
     }
     folder, folder_variable = ".codex", "CODEX_HOME"
     user_file, project_file = "hooks.json", ".codex/hooks.json"
-    trust_for_user = "Codex skips a hook until you trust it: start codex, type /hooks and trust hookbus's."
-    trust_for_project = f"{trust_for_user} It must trust the project's folder too."
-    shows_trust = True
+    system_folders = "/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex"
+    managed_file = "hooks.json"
 
     def output(self, payload: Json) -> tuple[str, Any]:
         output = payload["tool_response"]
@@ -44,8 +38,3 @@ class Codex(Dialect):
         # Codex ignores new arguments that do not come with this decision.
         change = {"permissionDecision": "allow", "updatedInput": new}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **change}}
-
-    def obstacles(self, settings: Json, path: str, project: str | None) -> list[str]:
-        from hookbus.adapters.hosts.codex_trust import distrust
-
-        return distrust(self, settings, path, project)

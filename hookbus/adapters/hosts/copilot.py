@@ -6,7 +6,7 @@ import json
 import os
 
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect, as_text
-from hookbus.adapters.hosts.tools import Patch, Search, Tool
+from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Patch, Search, Shell, Tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +25,13 @@ _SIGNS = {
 }
 
 
+class Editor(Tool):
+    """One tool for reading and writing, which its `command` tells apart."""
+
+    def describe(self, params: Json, cwd: str) -> Json:
+        return super().describe(params, cwd) | ({"kind": "read"} if params.get("command") == "view" else {})
+
+
 class Copilot(Dialect):
     name, title = "copilot", "Copilot CLI"
     moments = {
@@ -36,19 +43,23 @@ class Copilot(Dialect):
         "sessionEnd": STOP,
     }
     tools = {
-        **dict.fromkeys(("bash", "Bash", "powershell"), Tool("shell", "command", narrated=True)),
+        **dict.fromkeys(("bash", "Bash", "powershell", "shell", "local_shell"), Shell()),
         **dict.fromkeys(("view", "Read"), Tool("read", "path")),
-        **dict.fromkeys(("create", "Write", "edit", "Edit"), Tool("write", "path")),
-        **dict.fromkeys(("grep", "rg", "Grep"), Search("paths", "glob")),
-        **dict.fromkeys(("glob", "Glob"), Search("paths", "pattern")),
+        **dict.fromkeys(("create", "Write", "edit", "Edit", "str_replace"), Tool("write", "path")),
+        **dict.fromkeys(("grep", "rg", "Grep"), Search("paths", "path", glob="glob")),
+        **dict.fromkeys(("glob", "Glob"), Search("paths", "path", glob="pattern")),
         **dict.fromkeys(("web_fetch", "WebFetch"), Tool("fetch", "url")),
-        **dict.fromkeys(("task", "Agent", "sql", "session_store_sql"), Tool("other", narrated=True)),
-        "apply_patch": Patch(),
+        **dict.fromkeys(("task", "Agent", "sql", "session_store_sql"), NARRATED),
+        "str_replace_editor": Editor("write", "path"),
+        "apply_patch": Patch("command"),
+        "lsp": OneOf(Tool("read", "file"), OTHER),
     }
+    headless_flags = ("-p", "--prompt", "--autopilot", "--acp")
     folder, folder_variable = ".copilot", "COPILOT_HOME"
     user_file, project_file = "hooks/hookbus.json", ".github/hooks/hookbus.json"
-    other_project_files = (".github/copilot/settings.json", ".claude/settings.json")
-    required_settings = (("version", 1),)
+    system_folders = "/etc/github-copilot", "/etc/github-copilot", r"C:\ProgramData\GitHub\Copilot"
+    managed_file = "policy.d/hookbus.json"
+    required_settings = {"version": 1}
     groups_handlers = False
     trust_for_project = (
         "Copilot CLI skips a project's hooks until you trust the folder. "
@@ -67,8 +78,8 @@ class Copilot(Dialect):
             return "apply_patch", {"command": arguments}  # as Codex has it
         return name, json.loads(arguments) if isinstance(arguments, str) else arguments
 
-    def tool(self, name: str) -> Tool:
-        return self.tools.get(name) or Tool("mcp" if "-" in name else "other")
+    def is_mcp(self, name: str) -> bool:
+        return "-" in name
 
     def output(self, payload: Json) -> tuple[str, Any]:
         result = payload.get("toolResult") or payload["tool_result"]
@@ -78,6 +89,15 @@ class Copilot(Dialect):
 
     def deny_call(self, reason: str) -> Json:
         return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+    def can_ask(self, payload: Json) -> bool:
+        return True
+
+    def ask_user(self, reason: str) -> Json:
+        return {"permissionDecision": "ask", "permissionDecisionReason": reason}
+
+    def tell_user(self, notice: str) -> None:
+        return None
 
     def change_arguments(self, payload: Json, old: Json, new: Json) -> Json | None:
         if not _is_patch(_arguments(payload)):
@@ -90,7 +110,7 @@ class Copilot(Dialect):
         outcome = "failure" if self.output(payload)[0] == "error" else "success"
         return {"modifiedResult": {"resultType": outcome, "textResultForLlm": as_text(output)}}
 
-    def handler(self, command: str, seconds: int, fail_open: bool) -> Json:
+    def handler(self, command: str, seconds: int, *, lenient: bool, managed: bool) -> Json:
         return {
             "type": "command",
             "powershell" if os.name == "nt" else "bash": command,

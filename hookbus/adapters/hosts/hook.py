@@ -10,49 +10,68 @@ import _thread
 import json
 import os
 import sys
-import time
+from time import monotonic
 
+from hookbus.adapters.facts import observe
 from hookbus.adapters.hosts import HOSTS, dialect_of
-from hookbus.adapters.hosts.dialect import START, STOP
+from hookbus.adapters.hosts.dialect import BEFORE, PROMPT, START, STOP
 from hookbus.adapters.hosts.gateway import Gateway
-from hookbus.adapters.hosts.link import DEFAULT_TIMEOUT, HookError, Link, OutageError, read_saved
+from hookbus.adapters.hosts.link import (
+    DEFAULT_TIMEOUT,
+    HookError,
+    Link,
+    OutageError,
+    RefusedTokenError,
+    read_saved,
+)
 from hookbus.adapters.hosts.translation import Translation
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from hookbus.adapters.hosts.dialect import Json
+    from hookbus.adapters.hosts.spool import Spool
+
+    Judge = Callable[[str, Json], tuple[Json, Json]]
+    """Given a policy's path and an event, it gives the verdict and the masked record."""
 
 LARGEST_INPUT = 64 * 1024 * 1024
 GRACE = 1.0  # seconds for the way to the gateway and back, on top of what the bus is given
+_DISK_SECONDS = 5.0  # for the facts about the checkout
+_FALLBACK_SECONDS = 15.0  # for loading a policy, on a busy machine
+_HANDOVER_SECONDS = 2.0
 _NOTICE_SECONDS = {START: 2.0, STOP: 0.8}  # hosts allow little time at the end of a session
 _WITH_VALUE = ("--event", "--settings", "--timeout", "--review-wait", "--url", "--namespace")
+_JUDGED_HERE = "The gateway is away, so hookbus judges by the fallback policy on this machine."
 
 
-def main(argv: list[str]) -> int:
+def main(argv: list[str], judge: Judge) -> int:
     try:
-        exchange = Exchange(*_parse(argv))
+        exchange = Exchange(*_parse(argv), judge)
     except HookError as error:
         print(f"hookbus hook: {error} See `hookbus hook --help`.", file=sys.stderr)
         return 2  # with text on standard error, every host takes this for a deny
     with os.fdopen(os.dup(1), "wb") as to_host:
         os.dup2(2, 1)  # nothing else may reach the host's standard output
-        if answer := exchange.answer_in_time():
+        if (answer := exchange.answer_in_time()) is not None:
             to_host.write(json.dumps(answer).encode() + b"\n")
     return 0
 
 
-def longest_run(timeout: float, review_wait: float) -> float:
-    """The seconds within which the hook answers, whatever happens."""
-    return (timeout + 2 * GRACE) * (2 if review_wait else 1) + review_wait
+def longest_run(timeout: float, review_wait: float, has_fallback: bool = False) -> float:
+    """The seconds that the hook may spend on verdicts, whatever happens."""
+    return (timeout + 2 * GRACE) * (2 if review_wait else 1) + review_wait + has_fallback * _FALLBACK_SECONDS
 
 
 class Exchange:
-    def __init__(self, host: str, options: Json) -> None:
-        self.host, self.options = host, options
+    """The answer to one payload, made on a thread and given by the deadline."""
+
+    def __init__(self, host: str, options: Json, judge: Judge) -> None:
+        self.host, self.options, self.judge = host, options, judge
         self.translation = Translation(dialect_of(host), options.get("event"), {})
-        self.deadline = time.monotonic() + options.get("timeout", DEFAULT_TIMEOUT) + GRACE
-        self.fail_open = False
-        self.pending: Json | None = None
+        self.deadline = monotonic() + options.get("timeout", DEFAULT_TIMEOUT) + GRACE
+        self.fail_open, self.state_folder = False, ""
         self.failure: BaseException = HookError("Its input did not arrive in time. Run `hookbus doctor`.")
         self.answers: list[Json | None] = []
 
@@ -60,65 +79,171 @@ class Exchange:
         working = _thread.allocate_lock()
         working.acquire()
         _thread.start_new_thread(self._work, (working,))
-        while not working.acquire(timeout=0.05) and time.monotonic() < self.deadline:
-            pass  # the work moves the deadline as it learns its terms
-        return self.answers[0] if self.answers else self._answer_to_failure()
+        while not working.acquire(timeout=0.05) and monotonic() < self.deadline:
+            pass  # the work moves the deadline once it knows its terms
+        answer = self.answers[0] if self.answers else self._answer_to_failure()
+        return answer or self.translation.dialect.no_objection(self.translation.moment)
 
     def _work(self, working: _thread.LockType) -> None:
         try:
-            self.answers.append(self._ask())
+            payload = _read_payload()
+            self.translation = Translation(self.translation.dialect, self.options.get("event"), payload)
+            if self.translation.dialect.is_noise(payload):
+                self.answers.append(None)
+                return
+            self.failure = HookError("Reading its settings, the disk or a policy took too long. Try again.")
+            verdicts = self._verdicts()
+            self.answers.append(self._answer(verdicts))
+            verdicts.hand_over()  # with the answer safe, whatever becomes of this
         except BaseException as error:
             self.failure = error
         finally:
             working.release()
 
-    def _ask(self) -> Json | None:
-        self.translation = Translation(self.translation.dialect, self.options.get("event"), _read_payload())
-        self.failure = HookError("Reading its settings or the call's paths took too long. Try again.")
-        link, event = self._link(), self.translation.event()
-        self.fail_open = link.fail_open
-        gateway = Gateway(*link.address(), link.ca_file)
-        if seconds := _NOTICE_SECONDS.get(self.translation.moment or ""):
-            self._publish(gateway, {**event, "wait": False}, seconds)
-            return None
-        event["timeout"] = link.timeout
-        verdict = self._publish(gateway, event, link.timeout + GRACE)
-        if verdict.get("status") == "pending" and link.review_wait:
-            # Asked apart, so that an outage during the wait is known to be no reason to fail open.
-            self.pending = verdict
-            event |= {"review_wait": link.review_wait, "trace_id": verdict.get("trace_id")}
-            verdict = self._publish(gateway, event, link.timeout + link.review_wait + GRACE)
-        if verdict.get("status") in ("expired", "unavailable"):
-            raise OutageError(f"{verdict.get('reason') or 'No verdict came.'} `hookbus doctor` says more.")
-        return self.translation.answer(verdict)
-
-    def _link(self) -> Link:
-        path = self.options.get("settings")
-        saved = read_saved(path or dialect_of(self.host).saved_path(None))
-        if path and not saved:
+    def _verdicts(self) -> Verdicts:
+        given = self.options.get("settings")
+        saved = read_saved(path := given or dialect_of(self.host).saved_path(None))
+        if given and not saved:
             raise HookError(f"{path} is missing. Run `hookbus install {self.host}` again.")
-        link = Link(saved)
+        link = Link(saved, installed=bool(given))
         link.timeout = self.options.get("timeout", link.timeout)
         link.review_wait = self.options.get("review-wait", link.review_wait)
-        link.fail_open |= "fail-open" in self.options
-        return link
+        link.pin_environment(self.translation.dialect.own_variables)
+        self.fail_open = link.fail_open or "fail-open" in self.options
+        self.state_folder = link.state_folder
+        seconds = longest_run(link.timeout, link.review_wait, bool(link.fallback))
+        self.deadline = monotonic() + _DISK_SECONDS + seconds
+        return Verdicts(link, path, self.translation.dialect.name, self.judge)
 
-    def _publish(self, gateway: Gateway, event: Json, seconds: float) -> Json:
-        self.deadline = time.monotonic() + seconds + 0.1  # a socket's timeout does not cover a name's look-up
-        self.failure = OutageError(f"The gateway at {gateway.url} did not answer. Run `hookbus doctor`.")
-        return gateway.publish(event, seconds)
+    def _answer(self, verdicts: Verdicts) -> Json | None:
+        translation, event = self.translation, self.translation.event()
+        if not event["data"].get("automatic"):
+            self._observe(event)
+        if seconds := _NOTICE_SECONDS.get(translation.moment or ""):
+            verdicts.notify(event, seconds)
+            return None
+        answer = self._answer_to_implied_calls(verdicts) or self._answer_to_event(event, verdicts)
+        if answer is None and verdicts.is_gateway_away and translation.moment == PROMPT:
+            return translation.dialect.tell_user(_JUDGED_HERE)
+        return answer
+
+    def _answer_to_event(self, event: Json, verdicts: Verdicts) -> Json | None:
+        translation, is_call = self.translation, self.translation.moment == BEFORE
+        can_ask = is_call and translation.dialect.can_ask(translation.payload)
+        verdict = verdicts.get(event, can_ask=can_ask)
+        is_for_user = can_ask and verdict.get("status") == "pending" and verdict.get("ask") is True
+        if is_for_user and (question := translation.question(verdict)):
+            return question
+        verdict = verdicts.after_review(event, verdict, was_for_user=is_for_user)
+        if is_call and verdict["blocked"]:
+            self._observe_end(event)
+        return translation.answer(verdict)
+
+    def _answer_to_implied_calls(self, verdicts: Verdicts) -> Json | None:
+        for event in self.translation.implied_events():
+            if "command" in event["data"]:
+                self._observe(event)
+                self._observe_end(event)
+            verdict = verdicts.after_review(event, verdicts.get(event))
+            if objection := self.translation.answer_to_implied(event, verdict):
+                return objection
+        return None
+
+    def _observe(self, event: Json) -> None:
+        observe(event, self.translation.dialect.cwd(self.translation.payload), self.state_folder)
+
+    def _observe_end(self, call: Json) -> None:
+        """For a call that no `after_tool_call` will follow."""
+        self._observe({**call, "event_name": "after_tool_call"})
 
     def _answer_to_failure(self) -> Json | None:
         failure, reason = self.failure, str(self.failure)
         if not isinstance(failure, HookError):  # its text is left out, as it may quote a withheld output
             reason = f"The hook itself failed ({type(failure).__name__}). Run `hookbus doctor`."
-        outage = isinstance(failure, OutageError)
-        if self.pending and outage:
-            return self.translation.objection(self.pending)
-        if self.translation.moment in (START, STOP) or (self.fail_open and outage):
+        if self.translation.moment in (START, STOP) or (self.fail_open and isinstance(failure, OutageError)):
             print(f"hookbus: not checked. {reason}", file=sys.stderr)
             return None
         return self.translation.objection({"reason": reason})
+
+
+class Verdicts:
+    """Where verdicts come from: the gateway or, while that is away, the fallback policy."""
+
+    def __init__(self, link: Link, saved_path: str, host: str, judge: Judge) -> None:
+        self._link, self._host, self._judge = link, host, judge
+        self._connected: Gateway | None = None
+        self._spool: Spool | None = None
+        self.is_gateway_away = self._is_gateway_back = False
+        if link.fallback:
+            from hookbus.adapters.hosts import spool
+
+            self._spool = spool.Spool(saved_path, link)
+
+    def notify(self, event: Json, seconds: float) -> None:
+        """For an event that needs no verdict."""
+        self._gateway.publish({**event, "wait": False}, seconds)
+
+    def get(self, event: Json, *, can_ask: bool = False) -> Json:
+        try:
+            if not self.is_gateway_away:
+                return self._from_gateway(event, can_ask=can_ask)
+        except OutageError as outage:
+            if not self._spool:
+                raise
+            self.is_gateway_away = True
+            print(f"hookbus: {_JUDGED_HERE} {outage}", file=sys.stderr)
+        return self._from_fallback(event)
+
+    def after_review(self, event: Json, verdict: Json, *, was_for_user: bool = False) -> Json:
+        """Waits for reviewers, and puts before them a call that the host's user could not be asked about.
+
+        That is a request of its own, so that an outage during the wait is no reason to let the call through.
+        """
+        if verdict.get("status") != "pending":
+            return verdict
+        if self.is_gateway_away:
+            cannot = "It needs a person's review, which must wait for the gateway."
+            return verdict | {"status": "blocked", "reason": f"{verdict['reason']} {cannot}"}
+        if not (wait := self._link.review_wait) and not was_for_user:
+            return verdict
+        try:
+            return self._from_gateway(event | {"review_wait": wait, "trace_id": verdict.get("trace_id")})
+        except OutageError:
+            return verdict
+
+    def hand_over(self) -> None:
+        if self._spool and self._is_gateway_back and not self.is_gateway_away:
+            self._spool.hand_over(self._gateway, _HANDOVER_SECONDS)
+
+    @property
+    def _gateway(self) -> Gateway:
+        self._connected = self._connected or Gateway(self._link, self._host)
+        return self._connected
+
+    def _from_gateway(self, event: Json, *, can_ask: bool = False) -> Json:
+        timeout = self._link.timeout
+        seconds = timeout + event.get("review_wait", 0) + GRACE
+        try:
+            verdict = self._gateway.publish({**event, "timeout": timeout}, seconds, can_ask=can_ask)
+        except RefusedTokenError as refusal:
+            if self._spool:
+                self._spool.note_refusal(str(refusal))
+            raise
+        if verdict.get("status") in ("expired", "unavailable"):
+            raise OutageError(f"{verdict.get('reason') or 'No verdict came.'} `hookbus doctor` says more.")
+        if self._spool:
+            self._spool.note_verdict(verdict)
+            self._is_gateway_back = True
+        return verdict
+
+    def _from_fallback(self, event: Json) -> Json:
+        assert self._spool and self._link.fallback
+        verdict, record = self._judge(self._link.fallback, event | self._spool.identity())
+        self._spool.add(record)
+        if verdict["blocked"]:
+            reason = str(verdict.get("reason") or verdict.get("error") or "No reason is given").rstrip(".")
+            verdict["reason"] = f"{reason}. {_JUDGED_HERE}"
+        return verdict
 
 
 def _read_payload() -> Json:

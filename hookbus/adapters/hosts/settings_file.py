@@ -17,7 +17,7 @@ from hookbus.text.files import decode_text, encoding_of
 _MARK = "\ufeff"
 
 
-class SettingsFile:
+class TextFile:
     def __init__(self, path: str) -> None:
         self.path = path
         self.target = Path(os.path.realpath(path))  # a link into someone's dotfiles stays a link
@@ -33,6 +33,17 @@ class SettingsFile:
         self.encoding = _exact_encoding(content)
         text = content.decode(self.encoding)
         self.marked, self.original = text.startswith(_MARK), text.removeprefix(_MARK)
+
+    def save(self, text: str) -> None:
+        if text != self.original:
+            write_file(self.target, (_MARK * self.marked + text).encode(self.encoding))
+
+
+class SettingsFile(TextFile):
+    """One in JSON."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
         self.blank = end_of_gap(self.original) == len(self.original)
         self.document = self._parse(self.original + _empty_object(self.original) * self.blank)
 
@@ -47,10 +58,6 @@ class SettingsFile:
             "trailing commas": self.document.has_trailing_commas,
         }
         return [quirk for quirk, present in found.items() if present]
-
-    def save(self, text: str) -> None:
-        if text != self.original:
-            write_file(self.target, (_MARK * self.marked + text).encode(self.encoding))
 
     def _parse(self, text: str) -> Document:
         remedy = "Mend the file and try again; it was left as it is."

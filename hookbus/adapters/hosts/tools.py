@@ -10,53 +10,66 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    Params = dict[str, Any]
+
 _ON_WINDOWS = os.name == "nt"
 _PATCH_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
 
 
 class Tool:
-    """`argument` holds what the kind calls for: the command, the paths or the URLs.
+    """`arguments` hold what the kind calls for: the paths or the URLs. One may be dotted, as `ws.url` is.
 
     `narrated` says that `description` is only the model's own account of the call. It is left out of the
     event, so that a reworded retry is the same call.
     """
 
-    def __init__(self, kind: str, argument: str = "", *, folder: str = "", narrated: bool = False) -> None:
-        self.kind, self.argument, self.folder, self.narrated = kind, argument, folder, narrated
+    def __init__(self, kind: str, *arguments: str, narrated: bool = False) -> None:
+        self.kind, self.arguments, self.narrated = kind, arguments, narrated
 
-    def describe(self, params: dict[str, Any], cwd: str) -> dict[str, Any]:
-        cwd = os.path.join(cwd, *texts(params.get(self.folder)))
-        found = self.targets(params)
-        if self.kind == "shell":
-            command = params.get(self.argument)
-            return particulars("shell", command=command if isinstance(command, str) else None, cwd=cwd)
+    def describe(self, params: Params, cwd: str) -> Params:
+        """The event's fields besides `tool` and `params`."""
+        found = self.targets(params, cwd)
         if self.kind == "fetch":
             return particulars("fetch", urls=found, cwd=cwd)
         return particulars(self.kind, paths=found, cwd=cwd)
 
-    def targets(self, params: dict[str, Any]) -> list[str]:
-        return texts(params.get(self.argument))
+    def targets(self, params: Params, cwd: str) -> list[str]:
+        """Each as typed and, since some hosts trim it, without the space around it."""
+        return [form for text in self.given(params) for form in dict.fromkeys([text, _trimmed(text)]) if form]
+
+    def given(self, params: Params) -> list[str]:
+        return [text for argument in self.arguments for text in texts(_at(params, argument))]
 
 
-class SystemShell(Tool):
+class Shell(Tool):
+    """`folders` are the arguments that can name another working folder."""
+
+    def __init__(self, *folders: str) -> None:
+        super().__init__("shell", "command", narrated=True)
+        self.folders = folders
+
+    def describe(self, params: Params, cwd: str) -> Params:
+        cwd = os.path.join(cwd, *(text for name in self.folders for text in texts(params.get(name))))
+        command = params.get("command")
+        return particulars("shell", command=command if isinstance(command, str) else None, cwd=cwd)
+
+
+class SystemShell(Shell):
     """Runs bash, except on Windows. There it runs PowerShell, which the tool's name does not tell."""
 
-    def __init__(self, *, folder: str = "") -> None:
-        super().__init__("shell", "command", folder=folder, narrated=True)
-
-    def describe(self, params: dict[str, Any], cwd: str) -> dict[str, Any]:
+    def describe(self, params: Params, cwd: str) -> Params:
         return super().describe(params, cwd) | ({"shell": "powershell"} if _ON_WINDOWS else {})
 
 
 class Search(Tool):
     """Looks through a folder, the working one unless told otherwise, at the files that fit a glob."""
 
-    def __init__(self, argument: str, glob: str) -> None:
-        super().__init__("read", argument)
+    def __init__(self, *arguments: str, glob: str) -> None:
+        super().__init__("read", *arguments)
         self.glob = glob
 
-    def targets(self, params: dict[str, Any]) -> list[str]:
-        folders = super().targets(params) or ["."]
+    def targets(self, params: Params, cwd: str) -> list[str]:
+        folders = super().targets(params, cwd) or ["."]
         globs = [each for glob in texts(params.get(self.glob)) for each in _apart(glob)]
         return folders + [os.path.join(folder, glob) for folder in folders for glob in globs]
 
@@ -64,21 +77,78 @@ class Search(Tool):
 class Patch(Tool):
     """Edits the files that its patch text names."""
 
+    def __init__(self, *arguments: str) -> None:
+        super().__init__("write", *arguments)
+
+    def targets(self, params: Params, cwd: str) -> list[str]:
+        lines = (_trimmed(line) for patch in self.given(params) for line in patch.split("\n"))
+        return [_trimmed(line.partition(":")[2]) for line in lines if line.startswith(_PATCH_HEADINGS)]
+
+
+class Resource(Tool):
+    """Reads an MCP server's resource, which is a file if its address says so."""
+
     def __init__(self) -> None:
-        super().__init__("write", "command")
+        super().__init__("read", "uri")
 
-    def targets(self, params: dict[str, Any]) -> list[str]:
-        lines = (line.strip() for patch in super().targets(params) for line in patch.split("\n"))
-        return [line.partition(":")[2].strip() for line in lines if line.startswith(_PATCH_HEADINGS)]
+    def describe(self, params: Params, cwd: str) -> Params:
+        files = [uri for uri in self.targets(params, cwd) if "file:" in uri.lower()]
+        if not files:
+            return particulars("other", cwd=cwd)
+        from urllib.parse import unquote, urlsplit
+
+        paths = [unquote(urlsplit(uri[uri.lower().index("file:") :]).path) for uri in files]
+        return particulars("read", paths=paths, cwd=cwd)
 
 
-def _apart(glob: str) -> list[str]:
-    """The glob, and those that a host finds in it: Claude Code takes `*.py,*.md .env` for three."""
-    pieces = [piece for word in glob.split() for piece in ([word] if "{" in word else word.split(","))]
-    return list(dict.fromkeys(filter(None, [glob, *pieces])))
+class OneOf(Tool):
+    """Has several uses. A call is of the first whose arguments it gives, or else of the last."""
+
+    def __init__(self, *uses: Tool) -> None:
+        arguments = (argument for use in uses for argument in use.arguments)
+        super().__init__(uses[-1].kind, *arguments, narrated=uses[-1].narrated)
+        self.uses = uses
+
+    def describe(self, params: Params, cwd: str) -> Params:
+        return next((use for use in self.uses if use.given(params)), self.uses[-1]).describe(params, cwd)
+
+
+class McpTool(Tool):
+    """A well-known server's tool has the kind of what it does."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__("mcp")
+        self.name = name
+
+    def describe(self, params: Params, cwd: str) -> Params:
+        from hookbus.adapters.known_tools import mcp_particulars
+
+        return mcp_particulars(self.name, params, cwd)
+
+
+OTHER, NARRATED = Tool("other"), Tool("other", narrated=True)
 
 
 def texts(value: object) -> list[str]:
     return [
         item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, str)
     ]
+
+
+def _at(value: Any, argument: str) -> Any:
+    for key in argument.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _trimmed(text: str) -> str:
+    """As JavaScript trims, to which a byte-order mark is a space."""
+    spaced = text.replace("\ufeff", " ")
+    return text[len(spaced) - len(spaced.lstrip()) : len(spaced.rstrip())]
+
+
+def _apart(glob: str) -> list[str]:
+    """The glob, and those that a host finds in it: Claude Code takes `*.py,*.md .env` for three."""
+    words = glob.replace("\ufeff", " ").split()
+    pieces = [piece for word in words for piece in ([word] if "{" in word else word.split(","))]
+    return list(dict.fromkeys(filter(None, [glob, *pieces])))

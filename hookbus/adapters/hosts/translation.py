@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Json
 
+MOST_IMPLIED_CALLS = 100
+
 _EVENT_NAMES = {
     BEFORE: "before_tool_call",
     AFTER: "after_tool_call",
@@ -24,7 +26,7 @@ _EVENT_NAMES = {
 
 
 class Translation:
-    """An answer of None is no objection. It is never "allow", which would skip the host's own prompts."""
+    """An answer of None is no objection."""
 
     def __init__(self, dialect: Dialect, event: str | None, payload: Json) -> None:
         self.dialect, self.payload = dialect.caller(payload), payload
@@ -40,58 +42,111 @@ class Translation:
                 f"The input is no {self.dialect.title} event that hookbus knows. Run `hookbus install` again."
             )
         try:
-            self._data = self._read()
+            event = self._event(self.moment, self._read())
         except (AttributeError, KeyError, TypeError, ValueError):
             raise HookError(
                 f"The input lacks what {self.dialect.title} sends with this event. "
                 "Upgrade hookbus, and run `hookbus install` again."
             ) from None
-        event = {"event_name": _EVENT_NAMES[self.moment], "data": self._data}
-        session = self.dialect.session(self.payload)
-        return {**event, "session": str(session)} if session else event
+        self._data = event["data"]
+        return event
+
+    def implied_events(self) -> list[Json]:
+        """The events of what the host will run or read, with no further hook, if this one is allowed."""
+        calls, events = self.dialect.implied_calls(self.moment or "", self.payload), []
+        if len(calls) > MOST_IMPLIED_CALLS:
+            raise HookError(f"It brings in over {MOST_IMPLIED_CALLS} files or commands. Name fewer.")
+        for tool, params, output in calls:
+            if params is not None:
+                call = self._call(tool, params)
+                events.append(self._event(BEFORE, call))
+            else:  # the output is of this very call, or of one that ran earlier
+                call = self._data if self.moment == BEFORE else {"tool": tool, "params": {}, "kind": "other"}
+            if output:
+                events.append(self._event(AFTER, {**call, "result": output}))
+        return events
 
     def answer(self, verdict: Json) -> Json | None:
         if verdict["blocked"]:
             return self.objection(verdict)
-        # Only these fields lead back to the tool or the model.
-        field = next(name for name in ("content", "result", "error", "params") if name in self._data)
-        data = verdict["data"]
-        if field in data and _spelt(data[field]) == _spelt(self._data[field]):
+        if not (field := _changed_field(self._data, verdict)):
             return None
-        change = self._change(data[field]) if field in data else None
+        change = self._change(verdict["data"][field]) if field in verdict["data"] else None
         cannot = f"A hook changed its {field} in a way that {self.dialect.title} cannot apply."
         return change or self.objection({"status": "blocked", "reason": cannot})
+
+    def answer_to_implied(self, event: Json, verdict: Json) -> Json | None:
+        """The host takes no change to an implied call, so a change is an objection too."""
+        data = event["data"]
+        subject = data.get("command") or next(iter(data.get("paths", ())), "a background task's output")
+        if verdict["blocked"]:
+            reason = f"It brings in {subject}. {verdict.get('reason') or verdict.get('error') or ''}"
+            return self.objection(verdict | {"reason": reason})
+        if not _changed_field(data, verdict):
+            return None
+        reason = f"It brings in {subject}, which a hook would change, and {self.dialect.title} cannot."
+        remedy = "Have the agent read or run it with a tool instead."
+        return self.objection({"status": "blocked", "reason": f"{reason} {remedy}"})
+
+    def question(self, verdict: Json) -> Json | None:
+        """The host's own prompt in place of a review, if its user is there and no hook changed the call."""
+        if _changed_field(self._data, verdict):
+            return None
+        if flags := self.dialect.headless_flags:
+            from hookbus.adapters.hosts.terminal import is_attended
+
+            if not is_attended(self.dialect.name, flags):
+                return None
+        reason = verdict.get("reason") or "This call needs your consent."
+        return self.dialect.ask_user(f"hookbus asks ({verdict.get('blocked_by')}): {reason}")
 
     def objection(self, verdict: Json) -> Json:
         if self.moment == PROMPT:
             return self.dialect.deny_prompt(f"This prompt was not sent: {why(verdict)}")
-        if self.moment == AFTER:
+        if self.moment == AFTER and self.dialect.can_withhold(self.payload):
             return self.dialect.withhold_output(self.payload, withheld(verdict))
-        if self.moment == FAILED:  # no host lets a hook hide the text of a failure
-            notice = f"The tool ran and failed. Do not use or repeat its output: {why(verdict)}"
-            return {"decision": "block", "reason": notice}
+        if self.moment in (AFTER, FAILED):  # no host lets a hook hide the text of a failure
+            ran = "ran and failed" if self.moment == FAILED else "did run"
+            return self.dialect.add_to_output(
+                f"The tool {ran}. Do not use or repeat its output: {why(verdict)}"
+            )
         return self.dialect.deny_call(refusal(verdict))
 
+    def _event(self, moment: str, data: Json) -> Json:
+        event, session = (
+            {"event_name": _EVENT_NAMES[moment], "data": data},
+            self.dialect.session(self.payload),
+        )
+        return _in_whole_characters(event | {"session": str(session)} if session else event)
+
     def _read(self) -> Json:
-        payload, cwd = self.payload, str(self.payload.get("cwd") or ".")
+        dialect, payload = self.dialect, self.payload
         if self.moment == PROMPT:
-            return {"content": payload["prompt"]}
+            return dialect.prompt(payload)
         if self.moment in (START, STOP):
             cause: Json = {key: payload[key] for key in ("source", "reason") if key in payload}
-            return {"host": self.dialect.name, "cwd": particulars("other", cwd=cwd)["cwd"], **cause}
-        name, arguments = self.dialect.call(payload)
+            return {
+                "host": dialect.name,
+                "cwd": particulars("other", cwd=dialect.cwd(payload))["cwd"],
+                **cause,
+            }
+        name, arguments = dialect.call(payload)
         if not name or not isinstance(name, str) or not isinstance(arguments, dict):
             raise TypeError("no tool call")
-        tool, params = self.dialect.tool(name), dict(arguments)
-        if tool.narrated and "description" in params:
+        params = dict(arguments)
+        if dialect.tool(name).narrated and "description" in params:
             self._narration = {"description": params.pop("description")}
-        data = {"tool": name, "params": params, **tool.describe(params, cwd)}
+        data = self._call(name, params)
         if self.moment == FAILED:
-            data["error"] = _sendable(payload["error"])
+            data["error"] = dialect.failure(payload)
         elif self.moment == AFTER:
-            field, output = self.dialect.output(payload)
-            data[field] = _sendable(self._attachments.take_out(output))
+            field, output = dialect.output(payload)
+            data[field] = self._attachments.take_out(output)
         return data
+
+    def _call(self, tool: str, params: Json) -> Json:
+        fields = self.dialect.tool(tool).describe(params, self.dialect.cwd(self.payload))
+        return {"tool": tool, "params": params, **fields}
 
     def _change(self, value: object) -> Json | None:
         if self.moment == BEFORE and isinstance(value, dict):
@@ -103,11 +158,23 @@ class Translation:
         return None
 
 
-def _sendable(output: object) -> object:
-    """A host that shortens an output may cut an emoji in two, and the bus takes no half characters."""
-    return json.loads(json.dumps(output, ensure_ascii=False).encode(errors="replace"))
+def _changed_field(sent: Json, verdict: Json) -> str | None:
+    """Only one field of an event leads back to the tool or the model. Its name, if handlers changed it."""
+    field, data = (
+        next(name for name in ("content", "result", "error", "params") if name in sent),
+        verdict["data"],
+    )
+    return None if field in data and _spelt(data[field]) == _spelt(sent[field]) else field
 
 
 def _spelt(value: object) -> str:
     """For comparing: to Python, 1 and True are equal."""
     return json.dumps(value, sort_keys=True)
+
+
+def _in_whole_characters(event: Json) -> Json:
+    """A host that shortens a text may cut an emoji in two. The half becomes a replacement character."""
+    if (text := json.dumps(event, ensure_ascii=False)).isascii():
+        return event
+    whole: Json = json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    return whole
