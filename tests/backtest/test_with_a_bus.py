@@ -102,4 +102,4 @@ def test_the_examples_on_the_page_run_and_print_what_it_shows(tmp_path):
     command = ["sh", "-ec", "".join(blocks(page, "sh"))]
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=100)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(*blocks(page, "text"))
+    assert done.stdout.startswith(blocks(page, "text")[-1])
