@@ -34,6 +34,7 @@ _TOO_MANY = "This call needs a person's review, and too many wait already. See `
 _INCIDENTAL = frozenset(
     {"timeout", "timeout_ms", "initial_wait", "delay_ms", "yield_time_ms", "max_output_tokens"}
     | {"run_in_background", "is_background", "shellId", "description", "justification"}
+    | {"detach", "max_events", "idle_timeout_ms"}
 )
 
 
@@ -122,6 +123,8 @@ def _digests(header: Header, packed_data: bytes) -> tuple[str, str]:
         return exact, exact
     data.pop("facts", None)
     data["params"] = {name: value for name, value in params.items() if name not in _INCIDENTAL}
+    if params.get("mode") in ("sync", "async"):  # any other mode may change what the command does
+        del data["params"]["mode"]
     return _digest(header, data), exact
 
 

@@ -37,11 +37,12 @@ def issue_pass(bus: Bus, kind: Kind, token: Token, suffix: str = "") -> str:
 
 
 def token_of_pass(bus: Bus, kind: Kind, secret: str) -> Token | None:
-    """None if the pass has ended or its token was revoked. This uses a link up."""
+    """None if the pass or its token has ended. This uses a link up."""
     if not (text := bus.call(bus.keys, "GETDEL" if kind == "link" else "GET", _key(bus, kind, secret))):
         return None
     stored = json.loads(text)
-    return read_tokens(bus, [stored["token"]])[0] if stored["v"] == PASS_VERSION else None
+    token = read_tokens(bus, [stored["token"]])[0] if stored["v"] == PASS_VERSION else None
+    return None if token is None or token.has_expired else token
 
 
 def end_session(bus: Bus, secret: str) -> None:
@@ -58,15 +59,16 @@ def sign_in_link(bus: Bus, gateway_url: str, name: str = LOCAL_ADMIN, *, by: str
         create_token(bus, name, "admin", by=by, additional=True)  # nobody keeps its secret
         token = _find(bus, name)
     if token is None:
-        raise ConfigError("No token has that name or id. `hookbus token list` shows them.")
+        raise ConfigError("No valid token has that name or id. `hookbus token list` shows them.")
     if token.role == "agent":
-        raise ConfigError(f"{token.name} is an agent's token. The console takes a reviewer's or an admin's.")
+        raise ConfigError(f"{token.name} is an agent's token. The console takes any other role's.")
     record_act(bus, by, "token link", id=token.id, name=token.name, role=token.role)
     return f"{gateway_url.rstrip('/')}{SIGN_IN_PATH}#{issue_pass(bus, 'link', token)}"
 
 
 def _find(bus: Bus, name: str) -> Token | None:
-    return next((each for each in reversed(list_tokens(bus)) if name in (each.name, each.id)), None)
+    valid = [each for each in list_tokens(bus) if not each.has_expired]
+    return next((each for each in reversed(valid) if name in (each.name, each.id)), None)
 
 
 def _key(bus: Bus, kind: Kind, secret: str) -> str:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from hookbus.bus.acts import pack_for_lua
 from hookbus.bus.bus import Bus
 from hookbus.bus.keys import Shard
 from hookbus.bus.records import RECORD_VERSION
 from hookbus.bus.scripts import Argument, Script
-from hookbus.bus.values import pack
 
 KEPT_KEYS, KEPT_SECONDS = 10_000, 30 * 86_400  # in one ledger
 
@@ -23,8 +21,7 @@ def add_once(bus: Bus, shard: Shard, stream: str, ledger: str, entries: Mapping[
     return int(bus.run(_ADD, shard, stream, ledger, KEPT_KEYS, KEPT_SECONDS, *packed))
 
 
-def result_entry(record: Mapping[str, Any]) -> list[Argument]:
+def result_entry(status: str, record: bytes) -> list[Argument]:
     """A masked record as the fields of an entry of the result stream."""
-    status = record["status"]
     about: list[Argument] = ["status", status, "blocked", int(status != "allowed"), "retries", 0]
-    return ["v", RECORD_VERSION, *about, "result", pack(record)]
+    return ["v", RECORD_VERSION, *about, "result", record]

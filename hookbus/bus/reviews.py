@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 from msgpack import unpackb
 
@@ -35,10 +35,8 @@ from hookbus.text.durations import format_duration
 REVIEW_VERSION = 1  # as ask_review.lua writes it
 LONGEST_NOTE = 2000
 LONGEST_APPROVAL = 30 * 86_400
-KEYBOARD_SECONDS = 3600  # for the answer of the person at the keyboard to be reported
 
-KeyboardAnswer = Literal["asked", "approved", "rejected"]
-
+_KEPT_AT_KEYBOARD_MS = 120_000
 _AT_ONCE = 200
 _READ = Script(__file__, "read_reviews")
 _DECIDE = Script(__file__, "decide_reviews", uses=["acts", "reviews"])
@@ -266,12 +264,11 @@ def decide_all(
     return [each.decode() for each in taken]
 
 
-def decide_at_keyboard(bus: Bus, review: Review, answer: KeyboardAnswer) -> None:
-    """An agent says that it asks its own user, and later what they answered."""
-    by = f"{review.source} at the keyboard"
-    if not bus.run(_KEYBOARD, bus.keys, review.id, answer, by, KEYBOARD_SECONDS * 1000):
-        raise ReviewError(f"Review {review.id} is not one that the person at the keyboard can decide.")
+def put_to_keyboard(bus: Bus, review_id: str) -> bool:
+    """Its agent asks its own user, so reviewers need not. False if the review is not one for that."""
+    was_taken = bool(bus.run(_KEYBOARD, bus.keys, review_id, _KEPT_AT_KEYBOARD_MS))
     record_decisions(bus)
+    return was_taken
 
 
 def record_decisions(bus: Bus) -> None:
@@ -281,7 +278,7 @@ def record_decisions(bus: Bus) -> None:
         for review in _read(bus, [member.decode().split()[0] for member in members], "all"):
             if record := _record_of(bus, review):
                 shard = bus.shard_for(record.get("source"), record["id"])
-                entries[shard][f"{review.id} {review.state}"] = result_entry(record)
+                entries[shard][f"{review.id} {review.state}"] = result_entry(record["status"], pack(record))
         for shard, of_shard in entries.items():
             add_once(bus, shard, "results", "reviews", of_shard)
         bus.call(bus.keys, "SREM", bus.keys.prefix + "reviews-to-record", *members)

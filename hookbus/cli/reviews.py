@@ -11,6 +11,7 @@ from hookbus.chain.result import Result
 from hookbus.cli.listing import RunningTable, brief, fields_of, local_time, print_fields
 from hookbus.cli.options import DURATION, Function, client_options, json_option
 from hookbus.cli.output import note, print_json, safe, some
+from hookbus.handlers.conditions.reviewers import describe_reviewers
 from hookbus.operations import reviews as operations
 from hookbus.operations.client import Client
 from hookbus.operations.operation import Answer, ConflictError, Operation
@@ -94,7 +95,7 @@ def show(review_id: str, url: str | None, namespace: str | None, as_json: bool) 
             "status": review["review"],
             "asked": local_time(review["asked_at"]),
             "asked by": [f"{hook}: {why}" if why else hook for hook, why in review["asking"].items()],
-            "reviewers": operations.describe_reviewers(review["reviewers"]),
+            "reviewers": describe_reviewers(review["reviewers"]),
             "approved": [f"for {hook} by {name}" for hook, name in review["signed"].items()],
             "lapses": local_time(review["lapses_at"]),
             "decided": review["decided_at"]
@@ -174,7 +175,7 @@ def _decide(
         click.echo(f"{done.capitalize()} {some(answer['count'], 'review')}{period}.")
     if len(ids) == 1 and answer["review"] == "pending":
         others = {hook: rule for hook, rule in answer["reviewers"].items() if hook not in answer["signed"]}
-        note(f"It still waits for other reviewers: {operations.describe_reviewers(others)}.")
+        note(f"It still waits for other reviewers: {describe_reviewers(others)}.")
     elif unfinished := answer.get("waiting_for_others"):
         note(f"Other reviewers have yet to approve {len(unfinished):,} of them.")
     if len(ids) > 1 and (late := [each for each in ids if each not in answer["ids"]]):

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
 
 import click
 
+from hookbus.access.activity import Heard, last_heard
 from hookbus.access.roles import ROLES, Role
 from hookbus.access.sign_in import LINK_MINUTES, LOCAL_ADMIN, sign_in_link
-from hookbus.access.tokens import create_token, find_token, list_tokens, revoke_tokens
+from hookbus.access.tokens import Token, create_token, find_token, list_tokens, revoke_tokens
 from hookbus.access.up_file import gateway_of_up
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.listing import local_time
+from hookbus.cli.options import DURATION, bus_options, json_option
 from hookbus.cli.output import note, print_json, print_table
 from hookbus.errors import ConfigError
 from hookbus.gateway.settings import DEFAULT_PORT
@@ -45,6 +46,7 @@ def _read_labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, .
 @click.argument("name")
 @click.option("--role", type=click.Choice(ROLES), default="agent", show_default=True, help="What it may do.")
 @click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=_read_labels, help="A label.")
+@click.option("--expires", type=DURATION, help="How long it lasts, such as 90d. Left out: until revoked.")
 @click.option("--additional", is_flag=True, help="Add a token to a name that has one, to replace it later.")
 @bus_options
 @json_option
@@ -52,6 +54,7 @@ def create(
     name: str,
     role: Role,
     labels: dict[str, str],
+    expires: float | None,
     additional: bool,
     url: str | None,
     namespace: str | None,
@@ -60,14 +63,17 @@ def create(
     """Make a token and print it. It cannot be shown again.
 
     NAME and the labels are the source and labels of all that the token publishes. An agent publishes
-    and reads its own results. A reviewer looks at the bus and decides reviews. An admin does everything.
+    and reads its own results. A viewer reads results, acts and metrics. A reviewer decides reviews. An
+    admin does everything.
 
     \b
     Example:
       export HOOKBUS_TOKEN=$(hookbus token create billing-agent --label team=finance)
     """
     with Bus(url, namespace) as bus:
-        secret = create_token(bus, name, role, labels, by=local_actor(), additional=additional)
+        secret = create_token(
+            bus, name, role, labels, by=local_actor(), additional=additional, seconds=expires
+        )
         if as_json and (made := find_token(bus, secret)):
             print_json(made.to_dict() | {"token": secret})
         else:
@@ -83,7 +89,7 @@ def create(
 @bus_options
 @json_option
 def link(name: str, gateway: str | None, url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Print a link that signs one browser in to the console, as a reviewer's or an admin's token.
+    """Print a link that signs one browser in to the console, as any token but an agent's.
 
     It works once, within 15 minutes. With no NAME it is for local-admin, which is made if need be.
 
@@ -93,8 +99,8 @@ def link(name: str, gateway: str | None, url: str | None, namespace: str | None,
       hookbus token link on-call --gateway https://hookbus.example.com
     """
     gateway = gateway or gateway_of_up() or f"http://127.0.0.1:{DEFAULT_PORT}"
-    if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", gateway):
-        raise ConfigError("--gateway is an address with no path, such as https://hookbus.example.com.")
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w.~/-]*)?", gateway):
+        raise ConfigError("--gateway is an address such as https://hookbus.example.com.")
     with Bus(url, namespace) as bus:
         made = sign_in_link(bus, gateway, name, by=local_actor())
     if as_json:
@@ -108,31 +114,30 @@ def link(name: str, gateway: str | None, url: str | None, namespace: str | None,
 @bus_options
 @json_option
 def list_(url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Show each token's name, role and labels.
+    """Show each token, and when a gateway last heard from it, with the coding agent and version.
 
     \b
     Example:
       hookbus token list
     """
     with Bus(url, namespace) as bus:
-        tokens = list_tokens(bus)
+        tokens, heard = list_tokens(bus), last_heard(bus)
     if as_json:
         for each in tokens:
-            print_json(each.to_dict())
+            at, host, version = heard.get(each.digest) or (None, None, None)
+            print_json(each.to_dict() | {"last_heard": at, "host": host, "version": version})
     elif not tokens:
         note("There are no tokens. Make one with `hookbus token create NAME`.")
     else:
-        rows = [
-            (
-                each.id,
-                each.name,
-                each.role,
-                f"{datetime.fromtimestamp(each.created_at):%Y-%m-%d %H:%M}",
-                " ".join(f"{key}={value}" for key, value in each.labels.items()) or None,
-            )
-            for each in tokens
-        ]
-        print_table(("id", "name", "role", "created", "labels"), rows)
+        headings = ("id", "name", "role", "created", "expires", "last heard", "host", "version", "labels")
+        print_table(headings, (_row(each, heard.get(each.digest)) for each in tokens))
+
+
+def _row(token: Token, heard: Heard | None) -> tuple[object, ...]:
+    expires = "expired" if token.has_expired else token.expires_at and local_time(token.expires_at)[:10]
+    seen = (local_time(heard.at)[:16], heard.host, heard.version) if heard else ("never", None, None)
+    labels = " ".join(f"{key}={value}" for key, value in token.labels.items()) or None
+    return token.id, token.name, token.role, local_time(token.created_at)[:16], expires, *seen, labels
 
 
 @token.command()

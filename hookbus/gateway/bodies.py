@@ -22,6 +22,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 DEEPEST = 210  # beyond any event_depth; the bus's own limit is checked when the event is packed
 _JSON_TEXT = re.compile(r'"(?>[^"\\]++|\\.)*+"?', re.DOTALL)
+# An escaped backslash, a surrogate pair, or half of one, as JavaScript leaves when it cuts an emoji in two.
+_SURROGATES = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(u[dD][89a-fA-F][0-9a-fA-F]{2}))")
 
 
 async def read_body(request: Request, announced: str | None, limit: int, hold: Hold) -> bytes:
@@ -50,7 +52,7 @@ def parse_body(body: bytes, media_type: str) -> Any:
         text = body.decode("utf-8-sig")
         if _brackets(text) > MAX_CONTAINERS and _brackets(_JSON_TEXT.sub("", text)) > MAX_CONTAINERS:
             raise Refusal(413, f"The body holds over {MAX_CONTAINERS:,} lists and objects. Send less.")
-        return _DECODER.decode(text)
+        return _DECODER.decode(_SURROGATES.sub(_whole_or_replaced, text) if "\\u" in text else text)
     except UnicodeDecodeError:
         raise Refusal(400, "The body is not UTF-8. Send JSON in UTF-8.") from None
     except json.JSONDecodeError as error:
@@ -89,6 +91,10 @@ def _in_words(problem: ErrorDetails, model: type[BaseModel], what: str) -> str:
     if problem["type"] == "extra_forbidden":
         return f"{what} cannot have {key!r}. {suggest(key, list(model.model_fields))}"
     return f"{key}: {problem['msg']}."
+
+
+def _whole_or_replaced(found: re.Match[str]) -> str:
+    return "\\ufffd" if found[1] else found[0]
 
 
 def _brackets(text: str) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from starlette.routing import compile_path
 
 from hookbus.access.roles import ROLES_FOR
 from hookbus.gateway.answers import JSON
@@ -22,13 +23,14 @@ Send a token from `hookbus token create` as `Authorization: Bearer TOKEN`. Its n
 `source` and `labels` of all that it publishes. Bodies may also be msgpack (`Content-Type` and `Accept:
 application/msgpack`), which carries bytes and non-finite numbers."""
 _WITH_A_TOKEN = {
-    401: "The token is missing, unknown or revoked.",
+    401: "The token is missing, unknown, revoked or expired.",
     403: "The token lacks the right.",
     429: "The token is past its rate. `Retry-After` says how long to wait.",
     503: "The bus cannot be reached, or is full.",
 }
 _WITH_A_BODY = {408: "The request arrived too slowly.", 413: "The request is past a limit of size."}
 _WITH_INPUT = {400: "The request is malformed."}
+_WITH_A_QUERY = {431: "The query and the headers are too long."}
 _WITHOUT_A_TOKEN = {415: "A caller with no token named no JSON body."}
 
 
@@ -88,7 +90,7 @@ def _operation(route: Route, schemas: dict[type[BaseModel], Any]) -> dict[str, A
 def _parameters(route: Route) -> list[dict[str, Any]]:
     parameters: list[dict[str, Any]] = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
-        for name in route.pattern.groupindex
+        for name in compile_path(route.path)[2]
     ]
     if route.query:
         query = route.query.model_json_schema(schema_generator=_Untitled)
@@ -105,6 +107,7 @@ def _responses(route: Route, schemas: dict[type[BaseModel], Any]) -> dict[str, A
         (route.need != "nobody", _WITH_A_TOKEN),
         (route.need == "publisher", _WITHOUT_A_TOKEN),
         (route.body, _WITH_A_BODY),
+        (route.query, _WITH_A_QUERY),
         (route.body or route.query, _WITH_INPUT),
     ):
         codes.update(usual if applies else {})

@@ -1,48 +1,81 @@
 """A route: one declaration gives its path, who may call it, its checks and its OpenAPI entry.
 
-    routes = Routes("Freezes")
+    routes = Routes("Hooks")
 
-    @routes.add("POST", "/api/freeze", "admin", body=Freezing, answer=Frozen)
-    def freeze_agents(call: Call, body: Freezing) -> dict[str, Any]:
+    @routes.add("POST", "/api/hook/register", "admin", body=Registration, answer=Registered)
+    def register_hook(call: Call, body: Registration) -> dict[str, Any]:
         '''The docstring's first line is the summary.'''
 
 A function gets the call, and as keywords its checked `body` and `query` and the parts of its path. It
 returns a dict or a Starlette response, or raises `Refusal`. A plain function runs in a thread, so it may
-use the bus. Name the module's `routes` in `app.ROUTES`.
+use the bus. Name the module's `routes` in `app.ROUTES`. An operator's act belongs in hookbus.operations.
 """
 
 from __future__ import annotations
 
 import asyncio
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+import structlog
 from pydantic import BaseModel
 from starlette.requests import Request
 
 from hookbus.access.roles import Need
 from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
-from hookbus.errors import UnavailableError
+from hookbus.bus.errors import from_client
+from hookbus.errors import HookbusError, UnavailableError
+from hookbus.gateway.access import Gatekeeper
 from hookbus.gateway.allowances import Allowance, Hold
-from hookbus.gateway.answers import JSON, MSGPACK
-
-if TYPE_CHECKING:
-    from hookbus.gateway.app import Gateway
+from hookbus.gateway.answers import JSON, MSGPACK, Refusal, as_refusal
+from hookbus.gateway.quiet_log import QuietLog
+from hookbus.gateway.review_watch import ReviewWatch
+from hookbus.gateway.settings import Settings
+from hookbus.producer.async_producer import AsyncProducer
+from hookbus.producer.switchboard import Switchboard
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+log = structlog.get_logger()
+
+
+class Services:
+    """What all the requests to one gateway share."""
+
+    def __init__(self, bus: Bus, settings: Settings) -> None:
+        self.bus, self.settings = bus, settings
+        self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
+        self.switchboard = Switchboard(bus, None)  # for messages that a producer has packed already
+        self.reviews = ReviewWatch(bus)
+        self.gatekeeper = Gatekeeper(bus, settings.allow_anonymous)
+        self.log = QuietLog()
+        self.is_stopping = False
+
+    def refusal_for(self, error: BaseException) -> Refusal:
+        if isinstance(error, asyncio.CancelledError):  # only a server that has to stop cancels a request
+            return Refusal(503, "The gateway stopped before it had an answer. Try again.")
+        if ours := error if isinstance(error, HookbusError) else from_client(error, self.bus.address):
+            return as_refusal(ours)
+        log.error("A request failed", exc_info=error)
+        return Refusal(500, "The gateway failed. Its log says why.")
+
+    async def close(self) -> None:
+        self.switchboard.close()
+        await self.producer.close()
+        await self.gatekeeper.close()
 
 
 @dataclass(slots=True)
 class Call:
     """One request, once its caller has been let in."""
 
-    gateway: Gateway
+    gateway: Services
     request: Request
     headers: dict[str, str]  # by lower-case name
     token: Token
@@ -92,10 +125,6 @@ class Route:
     @cached_property
     def is_async(self) -> bool:
         return iscoroutinefunction(self.function)
-
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        return re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(self.path)))
 
 
 class Routes:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import errno
 import logging
+import os
 import signal
 import socket
 import ssl
 import threading
-from contextlib import suppress
 from time import monotonic
 
 import structlog
@@ -17,7 +17,7 @@ import uvicorn
 from hookbus.bus.bus import Bus
 from hookbus.errors import ConfigError
 from hookbus.gateway.app import Gateway
-from hookbus.gateway.connections import KEEP_ALIVE_SECONDS, MOST_CONNECTIONS, Connection
+from hookbus.gateway.connections import KEEP_ALIVE_SECONDS, MOST_CONNECTIONS, Connection, most_connections
 from hookbus.gateway.settings import Settings, is_loopback
 
 GRACE_SECONDS = 10  # for the requests in hand, when it is told to stop
@@ -56,7 +56,8 @@ class GatewayServer(uvicorn.Server):
         self.url = f"{'https' if settings.tls_cert else 'http'}://{host}:{self._listener.getsockname()[1]}"
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
-        _allow_many_files()
+        if (most := most_connections()) < MOST_CONNECTIONS:
+            log.warning("The limit on open files is low. Raise it (ulimit -n).", most_connections=most)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):  # else uvicorn ends by dying of the signal
                 signal.signal(number, self.handle_exit)
@@ -70,6 +71,7 @@ class GatewayServer(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         if counter % 5 == 0:
+            self._check_for_free_files()
             now = monotonic()
             for connection in list(self.server_state.connections):
                 if isinstance(connection, Connection):
@@ -77,10 +79,18 @@ class GatewayServer(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self.gateway.is_stopping = True
+        self.gateway.services.is_stopping = True
         await super().shutdown(sockets)
         await self.gateway.close()
         log.info("The gateway has stopped")
+
+    def _check_for_free_files(self) -> None:
+        """With none left, the event loop drops new connections without a word."""
+        try:
+            os.close(os.open(os.devnull, os.O_RDONLY))
+        except OSError as error:
+            event = "Out of file descriptors, so new callers are reset. Raise the limit (ulimit -n)."
+            self.gateway.services.log.write(log.error, event, error=error.strerror)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -106,14 +116,3 @@ def _check_certificate(settings: Settings) -> None:
                 f"Cannot use the certificate {settings.tls_cert}: {error.strerror}. "
                 "--tls-cert is a PEM chain, and --tls-key its PEM key, with no password."
             ) from None
-
-
-def _allow_many_files() -> None:
-    """Many systems start a process with room for only 1,024 connections."""
-    with suppress(ImportError, OSError, ValueError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = MOST_CONNECTIONS + 1000
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

@@ -50,7 +50,7 @@ def drop_dead_letter(bus: Bus, actor: Actor, *, id: str, source: Source = None) 
     return _take_one(bus, actor, drop, id, source)
 
 
-@operation("POST", "/api/dead-letters/retry", "admin", codes=_SHARED_ID)
+@operation("POST", "/api/dead-letters:retry", "admin", codes=_SHARED_ID)
 def retry_dead_letters(
     bus: Bus, actor: Actor, *, ids: Ids = None, all: All = False, source: Source = None
 ) -> Answer:
@@ -58,7 +58,7 @@ def retry_dead_letters(
     return _take(bus, actor, retry, ids, all, source)
 
 
-@operation("POST", "/api/dead-letters/drop", "admin", codes=_SHARED_ID)
+@operation("POST", "/api/dead-letters:drop", "admin", codes=_SHARED_ID)
 def drop_dead_letters(
     bus: Bus, actor: Actor, *, ids: Ids = None, all: All = False, source: Source = None
 ) -> Answer:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any
 
@@ -12,10 +11,8 @@ from hookbus.access.roles import ROLES_FOR
 from hookbus.bus import reviews
 from hookbus.bus.bus import Bus
 from hookbus.bus.reviews import LONGEST_APPROVAL, LONGEST_NOTE, Review
-from hookbus.chain.event import Event
-from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError
-from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.handlers.conditions.reviewers import describe_reviewers, hooks_naming
 from hookbus.operations.operation import (
     About,
     Actor,
@@ -62,16 +59,12 @@ def speaks_for(actor: Actor, review: Review) -> list[str]:
     """The hooks whose `reviewers` the actor is among."""
     if actor.token is None:
         return [*review.reviewers]
-    who = Event("review", source=actor.token.name, labels=actor.token.labels)
-    return [hook for hook, rule in review.reviewers.items() if _matcher(json.dumps(rule)).match(who)]
-
-
-def describe_reviewers(reviewers: dict[str, Any]) -> str:
-    return "; ".join(f"for {hook}, {_matcher(json.dumps(rule))!r}" for hook, rule in reviewers.items())
+    return hooks_naming(review.reviewers, actor.token.name, actor.token.labels)
 
 
 def as_seen_by(bus: Bus, actor: Actor, review: Review, *, whole: bool = False) -> Review:
     """With its call. Personal data is left in it only for those who may decide it."""
+    review = review if review.source else reviews.with_call(bus, review)  # 0.1 kept the source only there
     return reviews.with_call(bus, review, whole=whole, masked=why_not(actor, review) is not None)
 
 
@@ -149,7 +142,7 @@ def reject_review(bus: Bus, actor: Actor, *, review_id: str, note: Note = None) 
     return _decide(bus, actor, review_id, approve=False, note=note)
 
 
-@operation("POST", "/api/reviews/approve", "reviewer", codes=_UNKNOWN)
+@operation("POST", "/api/reviews:approve", "reviewer", codes=_UNKNOWN)
 def approve_reviews(
     bus: Bus,
     actor: Actor,
@@ -166,7 +159,7 @@ def approve_reviews(
     return _decide_all(bus, actor, chosen, approve=True, note=note, seconds=seconds)
 
 
-@operation("POST", "/api/reviews/reject", "reviewer", codes=_UNKNOWN)
+@operation("POST", "/api/reviews:reject", "reviewer", codes=_UNKNOWN)
 def reject_reviews(
     bus: Bus,
     actor: Actor,
@@ -179,11 +172,6 @@ def reject_reviews(
 ) -> Answer:
     """Reject many calls, as one act."""
     return _decide_all(bus, actor, _chosen(bus, actor, ids, all, source, hook), approve=False, note=note)
-
-
-@lru_cache(256)
-def _matcher(rule: str) -> BaseMatcher:
-    return compile_matcher(match=json.loads(rule))
 
 
 def _shown(bus: Bus, actor: Actor, review: Review, *, whole: bool = False) -> Answer:

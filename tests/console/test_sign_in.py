@@ -28,7 +28,7 @@ def test_every_page_and_form_sends_a_stranger_to_sign_in(site):
     for route in routes:
         if route.path not in OPEN_TO_ALL:
             answer = stranger.request(route.method, route.path.replace("{", "").replace("}", ""))
-            assert answer.status_code == 303 and answer.headers["location"].startswith("/console/sign-in")
+            assert answer.status_code == 303 and answer.next_request.url.path == "/console/sign-in"
 
 
 def test_a_link_signs_in_once_and_lapses(site):
@@ -132,7 +132,9 @@ def test_another_site_cannot_sign_a_browser_in(site):
     ],
 )
 def test_signing_in_leads_only_to_the_console(site, wanted, reached):
-    assert Visitor(site.gateway, "reviewer", next=wanted).welcome.headers["location"] == reached
+    assert (
+        Visitor(site.gateway, "reviewer", next=wanted).welcome.next_request.url.raw_path.decode() == reached
+    )
 
 
 def test_in_an_outage_a_page_says_so_and_not_where_redis_is(tmp_path):

@@ -2,7 +2,7 @@
 
 import socket
 
-from hookbus.producer.http_responses import ResponseReader
+from hookbus.network.http import ResponseParser
 
 PUBLISH = "/api/hook/publish"
 REFUND = {"tool": "refund", "params": {"amount": 900}}
@@ -22,7 +22,7 @@ def connect(gateway):
 
 
 def read_response(connection):
-    reader, body = ResponseReader(), b""
+    reader, body = ResponseParser(), b""
     while not reader.is_complete:
         body += reader.feed(connection.recv(65_536))
     return reader.status, body

@@ -4,8 +4,10 @@ import uuid
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from hookbus.bus.bus import Bus
+from hookbus.cli.main import hookbus
 from tests.support.gateways import start_gateway
 from tests.support.workers import WorkerProcess
 
@@ -64,3 +66,15 @@ def reviewer(gateway):
 @pytest.fixture
 def admin(gateway):
     return gateway.client(gateway.token("platform", "admin"))
+
+
+@pytest.fixture
+def command(gateway):
+    """Runs `hookbus …` in this process: on Redis, or through the gateway if it is given a token."""
+
+    def run(*arguments, token=None):
+        url = gateway.url if token else gateway.bus.url
+        variables = {"HOOKBUS_URL": url, "HOOKBUS_NAMESPACE": gateway.bus.namespace, "HOOKBUS_TOKEN": token}
+        return CliRunner().invoke(hookbus, arguments, env=variables, catch_exceptions=False)
+
+    return run

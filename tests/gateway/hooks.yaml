@@ -11,6 +11,20 @@ hooks:
     use: block
     mode: review
     with: {reason: Refunds need a second look}
+  - name: wires
+    event: wire*
+    use: block
+    mode: review
+    reviewers: {labels.team: finance}
+  - name: abroad
+    event: wire_abroad
+    use: block
+    mode: review
+    reviewers: {source: "legal-*"}
+  - name: questions
+    event: [question, wire_question]
+    use: block
+    mode: ask
   - name: stamp
     event: stamp
     use: set

@@ -3,13 +3,16 @@ import re
 
 import pytest
 
+from hookbus.access.activity import last_heard, refusal_counts
 from hookbus.access.tokens import create_token, find_token, list_tokens, revoke_tokens
 from hookbus.errors import ConfigError
 from hookbus.gateway.app import ROUTES
 from hookbus.gateway.settings import Settings
 from tests.gateway.calls import PUBLISH, publish
+from tests.support import wait_until
+from tests.support.gateways import start_gateway
 
-FOR_AGENTS = {PUBLISH, "/api/hook/batch", "/api/hook/exchange", "/api/hook/results/{id}"}
+FOR_AGENTS = {PUBLISH, "/api/hook/spool", "/api/hook/batch", "/api/hook/exchange", "/api/hook/results/{id}"}
 API = [route for route in ROUTES if route.path.startswith("/api/")]
 
 
@@ -33,6 +36,74 @@ def test_a_reviewer_can_neither_publish_nor_change_anything_but_reviews(reviewer
 
     assert codes(reviewer, changing) == {403}
     assert reviewer.get("/api/acts").status_code == reviewer.get("/api/hook/handlers").status_code == 403
+
+
+def test_a_viewer_reads_and_changes_nothing(gateway):
+    viewer = gateway.client(gateway.token(role="viewer"))
+    readable = ("/metrics", "/api/acts", "/api/reviews", "/api/freezes", "/api/dead-letters")
+
+    assert codes(viewer, [each for each in API if each.method != "GET"]) == {403}
+    assert {viewer.get(path).status_code for path in readable} == {200}
+
+
+def test_a_token_expires_everywhere_and_leaves_its_name_free(gateway, command, source):
+    secret = command("token", "create", source, "--role", "admin", "--expires", "2s").stdout.strip()
+    client, browser = gateway.client(secret), gateway.client()
+    browser.post("/console/sign-in", data={"token": secret})
+    assert (client.get("/api/freezes").status_code, browser.get("/console/hooks").status_code) == (200, 200)
+
+    wait_until(lambda: client.get("/api/freezes").status_code == 401)
+
+    assert "has expired" in publish(client).json()["reason"]
+    assert browser.get("/console/hooks").status_code == 303
+    assert "has expired" in browser.post("/console/sign-in", data={"token": secret}).text
+    assert re.search(f"{source} .* expired ", command("token", "list").stdout)
+    assert command("token", "link", source).exit_code == 2
+    assert command("token", "create", source).exit_code == 0
+    assert [each.role for each in list_tokens(gateway.bus) if each.name == source] == ["agent"]
+
+
+@pytest.mark.parametrize("expires", ["0", "soon", "-1d", "99999d"])
+def test_a_bad_time_to_expire_makes_no_token(command, source, expires):
+    assert command("token", "create", source, "--expires", expires).exit_code == 2
+    assert source not in command("token", "list").stdout
+
+
+def test_refused_tokens_are_all_counted_and_seldom_logged(bus, tmp_path):
+    wrong = ["hb_" + f"{number:043}" for number in range(30)]
+    with start_gateway(bus, tmp_path) as gateway:
+        client = gateway.client()
+        for token in wrong:
+            client.post(PUBLISH, headers={"Authorization": f"Bearer {token}"})
+        client.post("/console/sign-in", data={"token": wrong[0]})
+        publish(client)
+        gateway.client(gateway.token("billing-agent")).get("/api/acts")
+        gateway.terminate()
+
+    assert refusal_counts(bus) == {"missing": 1, "unknown": 31, "expired": 0, "role": 1}
+    lines = [(line["why"], line["name"], line["client"]) for line in gateway.log() if "why" in line]
+    assert lines == [
+        ("unknown", None, "127.0.0.1"),
+        ("missing", None, "127.0.0.1"),
+        ("role", "billing-agent", "127.0.0.1"),
+    ]
+    assert wrong[0] not in gateway.log_path.read_text()
+
+
+def test_the_list_says_when_each_token_was_last_heard_from(gateway, command, agent, source):
+    def listed():
+        tokens = map(json.loads, command("token", "list", "--json").stdout.splitlines())
+        return next(each for each in tokens if each["name"] == source)
+
+    assert listed()["last_heard"] is None
+    agent.headers.update({"User-Agent": "hookbus/0.2.0", "Hookbus-Host": "claude-code"})
+    before = gateway.bus.now()
+    publish(agent)
+
+    assert wait_until(lambda: listed()["last_heard"]) >= before
+    assert re.search(f"{source} .* claude-code +0.2.0 ", command("token", "list").stdout)
+    [revoked] = revoke_tokens(gateway.bus, source, by="tests")
+    assert revoked.digest not in last_heard(gateway.bus)
 
 
 def test_a_revoked_token_is_refused_at_once_by_every_gateway(gateway, strict_gateway, token, source):

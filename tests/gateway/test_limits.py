@@ -1,5 +1,7 @@
 import json
 import time
+import urllib.request
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -9,7 +11,7 @@ from hookbus.gateway.answers import Refusal
 from hookbus.gateway.settings import Settings
 from tests.gateway.calls import PUBLISH, connect, publish, read_response
 from tests.support import wait_until
-from tests.support.gateways import start_gateway
+from tests.support.gateways import GatewayProcess, start_gateway
 
 
 @pytest.fixture
@@ -34,6 +36,42 @@ def test_a_huge_body_is_refused_before_it_is_sent(strict_gateway, token):
 def test_a_huge_body_with_no_stated_length_is_refused_and_the_connection_goes_on(agent):
     assert agent.post(PUBLISH, content=(b" " * 1024 for _ in range(200))).status_code == 413
     assert publish(agent).status_code == 200
+
+
+@pytest.mark.parametrize(("is_known", "code"), [(True, 413), (False, 401)])
+def test_a_caller_that_sends_all_before_it_reads_gets_its_refusal_and_no_reset(
+    gateway, token, is_known, code
+):
+    headers = {"Authorization": f"Bearer {token if is_known else 'wrong'}"}
+    request = urllib.request.Request(gateway.url + PUBLISH, b" " * (17 << 20), headers)
+
+    with pytest.raises(urllib.error.HTTPError) as refused:
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30)
+
+    with refused.value as answer:
+        assert (answer.code, json.load(answer)["blocked"]) == (code, True)
+
+
+def test_a_gateway_that_is_short_of_files_says_so_and_recovers(served_bus, token, tmp_path):
+    def logged(words):
+        return any(words in line["message"] for line in gateway.log())
+
+    with (
+        GatewayProcess(served_bus, log_path=tmp_path / "log", most_files=100) as gateway,
+        ExitStack() as held,
+    ):
+        assert logged("limit on open files")
+        connections = [held.enter_context(connect(gateway)) for _ in range(76)]
+        connections[-1].sendall(head(token, 0))
+        code, body = read_response(connections[-1])
+        assert (code, b"ulimit -n" in body) == (429, True)
+        wait_until(lambda: logged("Refused a connection"))
+
+        psutil.Process(gateway.process.pid).rlimit(psutil.RLIMIT_NOFILE, (20, 100))
+        wait_until(lambda: logged("Out of file descriptors"))
+        psutil.Process(gateway.process.pid).rlimit(psutil.RLIMIT_NOFILE, (100, 100))
+        held.close()
+        wait_until(lambda: publish(gateway.client(token)).status_code == 200)
 
 
 def test_a_large_batch_is_refused_whole(agent):

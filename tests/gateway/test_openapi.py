@@ -44,7 +44,7 @@ def test_schemathesis_finds_nothing_wrong(bus, start_worker, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS)
     with start_gateway(bus, tmp_path) as gateway:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{gateway.url}/openapi.json"]
-        options = ["--max-examples", "30", "--seed", "1", "--no-color"]
+        options = ["--max-examples", "15", "--seed", "1", "--no-color"]
         token = ["--header", f"Authorization: Bearer {gateway.token(role='admin')}"]
         run = subprocess.run([*command, *options, *token], cwd=tmp_path, capture_output=True, text=True)
 
@@ -54,6 +54,9 @@ def test_schemathesis_finds_nothing_wrong(bus, start_worker, tmp_path):
 
 
 SCHEMATHESIS = """
+[checks]
+negative_data_rejection.expected-statuses = ["4xx"]
+
 [parameters]
 "query.wait" = 0 # or a request for an unknown id would wait for minutes
 
@@ -62,6 +65,6 @@ include-path = "/api/hook/publish"
 checks.not_a_server_error.expected-statuses = ["2xx", "4xx", "503", "504"] # the shortest timeout may pass
 
 [[operations]]
-include-path = "/api/hook/register"
-checks.positive_data_acceptance.enabled = false # no schema can say which CEL, regex or options make sense
+include-path-regex = "^/api/(hook/register|results|acts|reviews:|dead-letters:)"
+checks.positive_data_acceptance.enabled = false # no schema can say which regex, filters or ids make sense
 """

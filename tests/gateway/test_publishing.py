@@ -127,9 +127,8 @@ def test_msgpack_carries_bytes_and_non_finite_numbers(agent):
         (b'{"event_name": "a", "data": {"cost": NaN}}', 400, "NaN"),
         (b'{"event_name": "a", "data": {"cost": 1e999}}', 400, "1e999"),
         (b'{"event_name": "a", "data": {"n": ' + b"9" * 5000 + b"}}", 400, "digits"),
-        (b'{"event_name": "a", "data": {"text": "\\ud800"}}', 400, "data.text"),
         (b'{"event_name": "a", "\\ud800": 1}', 400, ""),
-        (b'{"event_name": "\\ud800"}', 400, "event_name"),
+        (b'{"event_name": "a", "data": {"\\ud800": 1, "\\ud801": 2}}', 400, "twice"),
         (b'{"event_name": "a", "data": {"a": ' + b"[" * 150 + b"]" * 150 + b"}}", 413, "nested"),
         (b"[" * 100_000, 413, "nested"),
         (b"[" + b"[]," * 600_000 + b"[]]", 413, "lists and objects"),
@@ -141,6 +140,27 @@ def test_a_bad_body_is_refused_with_its_cause_and_reads_as_blocked(agent, body, 
 
     assert (answer.status_code, answer.json()["success"], answer.json()["blocked"]) == (code, False, True)
     assert words in answer.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("sent", "judged"),
+    [
+        (r"cut \ud83d", "cut \ufffd"),
+        (r"\uDE00\ud83d\ud83d\ude00\ude00", "\ufffd\ufffd😀\ufffd"),
+        (r"\\ud83d \\\ud83d", "\\ud83d \\\ufffd"),
+    ],
+    ids=ascii,
+)
+def test_half_an_emoji_is_judged_as_a_replacement_character(agent, sent, judged):
+    body = '{"event_name": "before_tool_call", "session": "@", "data": {"tool": "shell", "@": "@"}}'
+
+    verdict = agent.post(PUBLISH, content=body.replace("@", sent)).json()
+
+    assert (verdict["blocked_by"], verdict["session"], verdict["data"][judged]) == (
+        "no-shell",
+        judged,
+        judged,
+    )
 
 
 def test_brackets_in_text_and_a_byte_order_mark_are_no_obstacle(agent):

@@ -15,12 +15,13 @@ from tests.support.workers import HOOKBUS
 class GatewayProcess:
     """Ready once it is made. It takes a free port unless `options` name one."""
 
-    def __init__(self, bus, *options, log_path, env=None):
+    def __init__(self, bus, *options, log_path, env=None, most_files=None):
         self.bus, self.log_path, self._clients = bus, log_path, []
         where = ["--url", bus.url, "--namespace", bus.namespace, "--port", "0"]
+        limited = ["sh", "-c", f'ulimit -n {most_files} && exec "$@"', "sh"] if most_files else []
         with open(log_path, "wb") as log:
             self.process = subprocess.Popen(
-                [*HOOKBUS, "gateway", *where, *map(str, options)],
+                [*limited, *HOOKBUS, "gateway", *where, *map(str, options)],
                 stdout=log,
                 stderr=log,
                 env=os.environ | (env or {}),

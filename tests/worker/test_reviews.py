@@ -1,9 +1,19 @@
+from collections import Counter
+
 import pytest
 
 from hookbus import Event, Producer
 from hookbus.bus.bus import Bus
+from hookbus.bus.dead_letters import dead_letters
 from hookbus.bus.freezes import freeze, unfreeze
-from hookbus.bus.reviews import ReviewError, decide, find_review, waiting_reviews
+from hookbus.bus.reviews import (
+    ReviewError,
+    decide,
+    find_review,
+    is_decision,
+    record_decisions,
+    waiting_reviews,
+)
 from tests.support import RedisServer, wait_until
 from tests.support.streams import SCRIPTED, recorded
 
@@ -117,6 +127,104 @@ def test_an_emitted_event_runs_once_when_approved(agent, served):
     wait_until(lambda: len(statuses()) > 2)
     wait_until(lambda: not served.bus.call(served.bus.keys, "EXISTS", served.bus.keys.reviews_to_run))
     assert statuses() == ["allowed", "pending", "pending"]  # asked, decided, and run
+
+
+def test_an_approval_for_a_period_is_good_again_and_again_and_then_no_more(agent, served):
+    pending = agent.publish(Event("review"))
+    decide(served.bus, pending.review_id, approve=True, by="on-call", seconds=2)
+
+    verdicts = agent.publish_batch([Event("review") for _ in range(5)])
+
+    assert {(each.status, each.decided_by) for each in verdicts} == {("allowed", "on-call")}
+    assert agent.publish(Event("review", {"other": 1})).status == "pending"
+    wait_until(lambda: agent.publish(Event("review")).status == "pending")
+
+
+def test_a_rejection_withdraws_an_approval_for_a_period(agent, served):
+    pending = agent.publish(Event("review"))
+    decide(served.bus, pending.review_id, approve=True, by="on-call", seconds=3600)
+    decide(served.bus, pending.review_id, approve=False, by="security")
+
+    verdict = agent.publish(Event("review"))
+
+    assert (verdict.status, verdict.decided_by) == ("blocked", "security")
+
+
+def shell_call(kind="shell", command="make deploy", **params):
+    return Event("review", {"kind": kind, "command": command, "params": {"command": command, **params}})
+
+
+def test_an_approved_shell_call_is_the_same_call_with_another_timeout(agent, served):
+    approve(served.bus, agent.publish(shell_call(timeout=1000, description="Deploy")))
+    others = [
+        shell_call(command="make clean"),
+        shell_call(dangerouslyDisableSandbox=True),
+        shell_call(mode="root"),
+    ]
+
+    assert {each.status for each in agent.publish_batch(others)} == {"pending"}
+    assert agent.publish(shell_call(timeout=600_000, mode="async")).status == "allowed"
+
+
+def test_to_any_other_tool_a_timeout_is_part_of_the_call(agent, served):
+    approve(served.bus, agent.publish(shell_call("mcp", timeout=1)))
+
+    assert agent.publish(shell_call("mcp", timeout=86_400)).status == "pending"
+
+
+@pytest.mark.parametrize(("is_approved", "state"), [(True, "approved"), (False, "rejected")])
+def test_a_decision_gets_one_masked_record_though_the_agent_never_returns(agent, served, is_approved, state):
+    pending = agent.publish(Event("review", {"to": "ann@example.com"}))
+    decide(served.bus, pending.review_id, approve=is_approved, by="on-call", note="ask bob@example.com")
+    served.bus.redis.sadd(served.bus.keys.prefix + "reviews-to-record", f"{pending.review_id} {state}")
+    record_decisions(served.bus)  # as after a crash between the record and the note of it
+
+    asked, decided = recorded(served.bus, pending.id)
+
+    assert (is_decision(asked), is_decision(decided)) == (False, True)
+    assert (decided.review, decided.decided_by, decided.source, decided.blocked) == (
+        state,
+        "on-call",
+        agent.source,
+        True,
+    )
+    assert "@example.com" not in str(decided)
+
+
+def test_a_review_says_whether_its_approval_was_used(agent, served):
+    pending = agent.publish(Event("review"))
+    assert approve(served.bus, pending).used_at is None
+
+    allowed = agent.publish(Event("review"))
+
+    assert find_review(served.bus, pending.review_id).used_as == allowed.id
+
+
+def test_one_source_cannot_fill_the_reviews_and_what_lapses_is_on_record(bus, start_worker):
+    bus.set_limits(review_entries=22, review_age=3)
+    start_worker(SCRIPTED)
+    with Producer(bus.url, namespace=bus.namespace, timeout=30) as agent:
+        flood = agent.publish_batch([Event("review", {"n": n}, source="noisy") for n in range(30)])
+        quiet = agent.publish(Event("review", source="quiet"))
+
+    assert Counter(each.status for each in flood) == {"pending": 20, "blocked": 10}
+    assert quiet.status == "pending"
+    wait_until(lambda: [each.review for each in recorded(bus, quiet.id)] == ["pending", "lapsed"])
+
+
+def test_an_approved_emitted_event_that_no_longer_fits_is_a_dead_letter(bus, producer, start_worker):
+    start_worker(SCRIPTED)
+    events = [Event("review", {"text": "word " * 2000}), Event("review")]
+    large, small = (producer.result(producer.emit(event), wait=30) for event in events)
+    bus.set_limits(event_bytes=2048)
+
+    for pending in (large, small):
+        approve(bus, pending)
+
+    [letter] = wait_until(lambda: list(dead_letters(bus)))
+    assert (letter.result.trace_id, "event_bytes" in letter.result.error) == (large.trace_id, True)
+    wait_until(lambda: [each.status for each in recorded(bus, f"approved-{small.review_id}")] == ["allowed"])
+    wait_until(lambda: not bus.redis.exists(bus.keys.reviews_to_run))
 
 
 def test_a_hundred_waiting_reviews_hold_no_worker(agent):

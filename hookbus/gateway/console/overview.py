@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from hookbus.bus.reviews import waiting_reviews
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console import charts
 from hookbus.gateway.console.rendering import redirect
+from hookbus.gateway.console.reviews import waiting_for
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import read_recent, read_series
 from hookbus.search.results import Filters, find
@@ -43,7 +43,7 @@ def overview(visit: Visit) -> Response:
         window=window,
         counts=read_recent(bus, window.minutes).counts,
         charts=[draw(periods) for draw in (charts.rate_chart, charts.block_rate_chart, charts.latency_chart)],
-        reviews=waiting_reviews(bus, limit=_ROWS),
+        reviews=waiting_for(visit, _ROWS),
         stopped=find(bus, stopped, _ROWS, _SEARCH_SECONDS),
     )
 

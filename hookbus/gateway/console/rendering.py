@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,6 +16,7 @@ from hookbus.gateway.console import formats, values
 from hookbus.gateway.console.assets import asset_url
 from hookbus.gateway.console.hidden_text import shown
 
+_OWN_LINK = re.compile(rb'((?:href|src|action)=")/(?=console)')  # in users' text, a quote is escaped
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -37,6 +39,16 @@ def render(template: str, code: int = 200, /, **context: Any) -> Response:
 
 def redirect(location: str) -> Response:
     return Response(None, 303, _HEADERS | {"location": location})
+
+
+def with_relative_links(response: Response, path: str) -> Response:
+    """Pages link to /console/…. Made relative to `path`, that works under any prefix that a proxy adds."""
+    root = "../" * (path.count("/") - 1)
+    if location := response.headers.get("location"):
+        response.headers["location"] = root + location.removeprefix("/")
+    response.body = _OWN_LINK.sub(rb"\1" + root.encode(), response.body)
+    response.headers["content-length"] = str(len(response.body))
+    return response
 
 
 def url(path: str, /, **fields: object) -> str:

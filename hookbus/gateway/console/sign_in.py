@@ -9,17 +9,17 @@ from starlette.responses import Response
 
 from hookbus.access.sign_in import SECONDS, SIGN_IN_PATH, end_session, issue_pass, token_of_pass
 from hookbus.access.tokens import find_token
+from hookbus.gateway.access import TokenRefusal, usable
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render
 from hookbus.gateway.console.visits import Pages, Visit
 
 pages = Pages()
 
-_HOME, _COOKIE_PATH = "/console/", "/console"
+_HOME = "/console/"
 _ENDED = "Your session has ended, so nothing was done. Sign in, and do it again."
 _BAD_LINK = "This link was used already, or is too old. `hookbus token link` prints a new one."
-_BAD_TOKEN = "This token is unknown or was revoked. `hookbus token create` makes a new one."
-_AGENT = "This is an agent's token. The console takes a reviewer's or an admin's."
+_AGENT = "This is an agent's token. The console takes any other role's."
 
 log = structlog.get_logger()
 
@@ -37,9 +37,13 @@ def sign_in(visit: Visit) -> Response:
         if token is None and visit.token:  # opened a second time, in the browser that it signed in
             return redirect(_page_of_ours(wanted))
     else:
-        token = find_token(visit.bus, visit.form.get("token", "").strip())
+        try:
+            token = usable(find_token(visit.bus, visit.form.get("token", "").strip()))
+        except TokenRefusal as refusal:
+            visit.refused_token = refusal
+            return _form(wanted, str(refusal), 403)
     if token is None or token.role == "agent":
-        return _form(wanted, _AGENT if token else _BAD_LINK if link else _BAD_TOKEN, 403)
+        return _form(wanted, _AGENT if token else _BAD_LINK, 403)
 
     if visit.token:
         end_session(visit.bus, visit.session)
@@ -50,7 +54,7 @@ def sign_in(visit: Visit) -> Response:
         visit.cookie_name,
         issue_pass(visit.bus, "session", token, forgery.seal(visit.form)),
         max_age=SECONDS["session"],
-        path=_COOKIE_PATH,
+        path=None,  # so the browser takes /console, with any prefix of a proxy
         secure=origin.startswith("https:") or visit.call.request.scope["scheme"] == "https",
         httponly=True,
         samesite="lax",  # so that a link in an alert opens signed in. No GET changes anything.
@@ -62,7 +66,7 @@ def sign_in(visit: Visit) -> Response:
 def sign_out(visit: Visit) -> Response:
     end_session(visit.bus, visit.session)
     response = redirect(SIGN_IN_PATH)
-    response.delete_cookie(visit.cookie_name, _COOKIE_PATH)
+    response.delete_cookie(visit.cookie_name, path=None)  # type: ignore[arg-type]
     return response
 
 

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl
 
 from starlette.responses import Response
 
@@ -28,11 +28,13 @@ from hookbus.bus.dead_letters import count_dead_letters
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.freezes import freezes
 from hookbus.bus.reviews import count_waiting_reviews
+from hookbus.gateway.access import TokenRefusal
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery
-from hookbus.gateway.console.rendering import redirect, render, url
+from hookbus.gateway.console.rendering import redirect, render, url, with_relative_links
 from hookbus.gateway.routing import Call, Function, Route, Routes
+from hookbus.operations.operation import Actor
 
 _LARGEST_FORM = 65_536
 _THREADS = ThreadPoolExecutor(3, "hookbus-console")  # its own, so that a search keeps no agent waiting
@@ -43,6 +45,7 @@ class Visit:
     call: Call
     form: dict[str, str]
     token: Token | None = None
+    refused_token: TokenRefusal | None = None  # for the gateway to count
 
     @property
     def bus(self) -> Bus:
@@ -52,6 +55,12 @@ class Visit:
     def actor(self) -> str:
         assert self.token is not None
         return self.token.name
+
+    @property
+    def visitor(self) -> Actor:
+        """For operations."""
+        assert self.token is not None
+        return Actor.of(self.token)
 
     @property
     def cookie_name(self) -> str:
@@ -92,12 +101,15 @@ class Pages:
     def __init__(self) -> None:
         self._routes = Routes("Console")
 
-    def add(self, method: str, path: str, need: Need = "reviewer") -> Callable[[Function], Function]:
+    def add(self, method: str, path: str, need: Need = "viewer") -> Callable[[Function], Function]:
         def declare(function: Function) -> Function:
             async def serve(call: Call, **parts: str) -> Response:
                 visit = Visit(call, await _read_form(call) if method == "POST" else {})
                 loop = asyncio.get_running_loop()
-                return await loop.run_in_executor(_THREADS, _serve, visit, need, function, parts)
+                response = await loop.run_in_executor(_THREADS, _serve, visit, need, function, parts)
+                if visit.refused_token:
+                    call.gateway.gatekeeper.count(visit.refused_token, call.request)
+                return with_relative_links(response, call.request.scope["path"])
 
             self._routes.add(method, path, "nobody")(serve)
             return function
@@ -138,7 +150,7 @@ def _serve(visit: Visit, need: Need, function: Callable[..., Response], parts: d
 def _to_sign_in(visit: Visit, is_form: bool) -> Response:
     if is_form:
         return redirect(url(SIGN_IN_PATH, ended=1))
-    wanted = url(quote(visit.call.request.scope["path"]), **visit.query)
+    wanted = url(visit.call.request.scope["path"], **visit.query)
     return redirect(url(SIGN_IN_PATH, next=wanted != "/console/" and wanted))
 
 

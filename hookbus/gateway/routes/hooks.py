@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from hookbus.bus.acts import record_act
+from hookbus.bus.acts import do_act, pack_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.scripts import Script
@@ -24,7 +24,7 @@ routes = Routes("Hooks")
 MOST_REGISTERED = 200
 MOST_REGISTERED_BYTES = 1 << 20  # every worker reads them all, several times a second
 
-_REGISTER = Script(__file__, "register_hook")
+_REGISTER = Script(__file__, "register_hook", uses=["acts"])
 _EXAMPLE: dict[str, Any] = {
     "name": "no-refunds",
     "event_name": "before_tool_call",
@@ -105,7 +105,8 @@ def register_hook(call: Call, body: Registration) -> dict[str, Any]:
     hook = check_registration(fields | {"name": body.name, "event": body.event_name, "use": body.use})
     if _is_workers_own(bus, name := hook["name"]):
         raise Refusal(409, f"{name!r} is one of the workers' own hooks. Choose another name.")
-    match bus.run(_REGISTER, bus.keys, name, json.dumps(hook), MOST_REGISTERED, MOST_REGISTERED_BYTES):
+    act = pack_act(bus, call.actor, "register", name=name, hook=hook)
+    match bus.run(_REGISTER, bus.keys, act, name, json.dumps(hook), MOST_REGISTERED, MOST_REGISTERED_BYTES):
         case b"taken":
             raise Refusal(
                 409, f"A hook named {name!r} is registered. Delete it first, or choose another name."
@@ -116,7 +117,6 @@ def register_hook(call: Call, body: Registration) -> dict[str, Any]:
                 f"The bus takes {MOST_REGISTERED} registered hooks, "
                 f"of {MOST_REGISTERED_BYTES >> 20} MiB in all. Delete some, or move them to the policy.",
             )
-    record_act(bus, call.actor, "register", name=name, hook=hook)
     return {"success": True, "name": name}
 
 
@@ -130,11 +130,10 @@ def register_hook(call: Call, body: Registration) -> dict[str, Any]:
 def delete_hook(call: Call, name: str) -> dict[str, Any]:
     """Remove a registered hook."""
     bus = call.bus
-    if not bus.call(bus.keys, "HDEL", bus.keys.registered, name):
+    if not do_act(bus, pack_act(bus, call.actor, "deregister", name=name), "HDEL", bus.keys.registered, name):
         if _is_workers_own(bus, name):
             raise Refusal(409, f"{name!r} is one of the workers' own hooks. Only their policy can remove it.")
         raise Refusal(404, "No hook of that name is registered. GET /api/hook/handlers lists them.")
-    record_act(bus, call.actor, "deregister", name=name)
     return {"success": True}
 
 

@@ -30,7 +30,7 @@ class Review(Result):
     repeats: bool = Field(description="The approval is good any number of times, until `lapses_at`.")
     used_at: Time | None = Field(description="When the approval last let the call through.")
     used_as: str | None = Field(description="The id of the event that it then let through.")
-    may_decide: bool
+    may_decide: bool = Field(description="Whether your token is one that may decide it.")
 
 
 class OneReview(Review, Done):
@@ -98,6 +98,19 @@ class Act(BaseModel):
 
 class Acts(Done):
     acts: list[Act]
+    before: str | None = Field(description="Send it back for the next page. Null when the search is over.")
+
+
+class Results(Done):
+    results: list[Result]
+    beyond: str | None = Field(description="Send it back for the next page. Null when the search is over.")
+
+
+class NewResults(Done):
+    results: list[Result]
+    end: str = Field(description="Send it back as `after`.")
+    more: bool = Field(description="Whether others are there already.")
+    now: Time
 
 
 _ANSWERS: dict[type[BaseModel], tuple[str, ...]] = {
@@ -109,6 +122,8 @@ _ANSWERS: dict[type[BaseModel], tuple[str, ...]] = {
     DeadLetters: ("list_dead_letters",),
     Taken: ("retry_dead_letter", "drop_dead_letter", "retry_dead_letters", "drop_dead_letters"),
     Acts: ("list_acts",),
+    Results: ("list_results",),
+    NewResults: ("new_results",),
 }
 
 

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, SkipValidation
 
+from hookbus.bus.message import checked_traceparent
 from hookbus.bus.records import masked_words
+from hookbus.bus.reviews import put_to_keyboard
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result
-from hookbus.chain.tracing import checked_traceparent
 from hookbus.gateway import shapes
 from hookbus.gateway.answers import Answer, Refusal
 from hookbus.gateway.bodies import checked
@@ -42,6 +43,9 @@ class EventBody(Body):
     id: Text | None = Field(None, description="With the same id and content, a resend is the same event.")
     session: Annotated[str, Field(max_length=512)] | None = None
     trace_id: Text | None = None
+    order_key: Text | None = Field(
+        None, description="Your events with the same key run one at a time, in order."
+    )
     source: Any = Field(None, description="Ignored: the token's name is the source.")
     labels: Any = Field(None, description="Ignored: the token's labels are the labels.")
 
@@ -52,11 +56,12 @@ class EventBody(Body):
             id=self.id,
             trace_id=self.trace_id,
             session=self.session,
+            order_key=self.order_key,
             batch_id=batch_id,
             source=call.token.name,
             labels=call.token.labels,
         )
-        event._traceparent = checked_traceparent(call.headers.get("traceparent"))
+        event.traceparent = checked_traceparent(call.headers.get("traceparent"))
         return event
 
 
@@ -77,7 +82,7 @@ class BatchBody(Body):
 
 class ResultQuery(Query):
     wait: float = Field(0, ge=0, le=LONGEST_TIMEOUT, description="Seconds to wait for the event to end.")
-    source: Text | None = Field(None, description="For a reviewer or an admin: whose event it is.")
+    source: Text | None = Field(None, description="For any role but an agent's: whose event it is.")
 
 
 class Verdict(shapes.Result):
@@ -119,6 +124,9 @@ async def publish(call: Call, body: PublishBody) -> Answer:
     """Publish an event, and get its verdict.
 
     Any verdict is a 200, a block included. Go ahead only when `blocked` is false, and then with `data`.
+
+    With the header `Hookbus-Can-Ask: 1`, you put a pending call that says `ask` to your own user, and it
+    leaves the reviewers' queue.
     """
     event = body.as_event(call)
     if not body.wait:
@@ -128,6 +136,8 @@ async def publish(call: Call, body: PublishBody) -> Answer:
     result = await call.gateway.producer.publish(event, timeout=body.timeout)
     if body.review_wait and result.status == "pending":
         result = await _await_review(call, body, result)
+    if result.ask and result.review_id and call.headers.get("hookbus-can-ask") == "1":
+        result.ask = await asyncio.to_thread(put_to_keyboard, call.bus, result.review_id)
     return Answer(verdict_fields(result), _NO_VERDICT.get(result.status, 200), call.media_type)
 
 

@@ -1,13 +1,14 @@
-"""What a gateway says of itself, to anyone."""
+"""What load balancers and Prometheus ask a gateway."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from hookbus.gateway.answers import JSON
-from hookbus.gateway.openapi import document
+from starlette.responses import Response
+
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Done
+from hookbus.monitoring.prometheus import MEDIA_TYPE, metrics_text
 
 routes = Routes("Service")
 
@@ -24,11 +25,17 @@ async def readiness(call: Call) -> dict[str, Any]:
 
     It needs no worker to be ready: it still takes emitted events, and tells other callers what is wrong.
     """
-    await call.gateway.tokens.find("")  # the read that every request needs, and shared in the same way
+    await call.gateway.gatekeeper.tokens.find(
+        ""
+    )  # the read that every request needs, and shared in the same way
     return {"success": True}
 
 
-@routes.add("GET", "/openapi.json", "nobody", answer=JSON)
-async def openapi(call: Call) -> dict[str, Any]:
-    """This document."""
-    return document(call.gateway.routes)
+@routes.add("GET", "/metrics", "viewer", answer="text/plain")
+def metrics(call: Call) -> Response:
+    """The whole bus's metrics, for Prometheus.
+
+    Every gateway of a bus gives the same numbers, so scrape one address.
+    """
+    headers = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+    return Response(metrics_text(call.bus), media_type=MEDIA_TYPE, headers=headers)

@@ -16,7 +16,7 @@ const SHORTCUTS = {
   u: () => find(".up")?.click(),
   n: () => find("#note")?.focus(),
   p: () => find("#pause")?.click(),
-  "/": () => (find("#search") ? find("#search").select() : location.assign("/console/results#search")),
+  "/": () => (find("#search") ? find("#search").select() : location.assign(`${find(".brand").href}results#search`)),
   "?": () => find("#keys").togglePopover(),
 };
 

@@ -1,10 +1,11 @@
-#!lua
--- Stores a registered hook, unless its name is in use or there are too many.
--- ARGV: name, the hook as JSON, the most hooks, the most bytes in all.
+#!lua flags=allow-oom
+-- Stores a registered hook and records that, unless its name is in use or there are too many.
+local act, name, hook, most_hooks, most_bytes = unpack(ARGV)
 local registered = prefix .. 'registered'
-if call('HEXISTS', registered, ARGV[1]) == 1 then return 'taken' end
-local hooks, bytes = call('HVALS', registered), #ARGV[2]
-for _, hook in ipairs(hooks) do bytes = bytes + #hook end
-if #hooks >= tonumber(ARGV[3]) or bytes > tonumber(ARGV[4]) then return 'full' end
-call('HSET', registered, ARGV[1], ARGV[2])
+if call('HEXISTS', registered, name) == 1 then return 'taken' end
+local hooks, bytes = call('HVALS', registered), #hook
+for _, other in ipairs(hooks) do bytes = bytes + #other end
+if #hooks >= tonumber(most_hooks) or bytes > tonumber(most_bytes) then return 'full' end
+call('HSET', registered, name, hook)
+record_act(act)
 return 'added'
