@@ -27,6 +27,14 @@ class SetupError(UnavailableError):
     """A server cannot be used as things are set up. Waiting will not help, so it never fails open."""
 
 
+class ExpiredError(HookbusError):
+    """The bus took the event, and no verdict came in time."""
+
+
+class RefusedError(HookbusError):
+    """The bus will not take the event as it is."""
+
+
 class AccessError(HookbusError):
     """The bus refused the credentials, or they lack a right."""
 

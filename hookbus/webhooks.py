@@ -1,25 +1,21 @@
-"""Posts JSON to a URL, signed as the Standard Webhooks specification says. Standard library only."""
+"""Posts JSON to a URL, signed as the Standard Webhooks specification says."""
 
 from __future__ import annotations
 
 import hmac
-import http.client
-import io
 import os
-import socket
-import ssl
 import time
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from hookbus.errors import ConfigError, HookbusError
+from hookbus.errors import ConfigError, HookbusError, SetupError
+from hookbus.network.http import HttpConnection, Server, TlsError, TooLongError
 from hookbus.text.printable import to_json
 
 REPLY_BYTES = 64 * 1024
 _IDLE_CONNECTIONS = 16
-_IDLE_SECONDS = 30.0  # past this, a firewall on the way may have dropped the connection without a word
 
 
 class WebhookError(HookbusError):
@@ -49,123 +45,75 @@ class Endpoint:
     def __init__(self, url: str, secret: bytes | None = None) -> None:
         try:
             parts = urlsplit(url)
-            port, host = parts.port, (parts.hostname or "").encode("idna").decode()
+            authority = parts.netloc.rpartition("@")[2].encode("idna").decode()
+            self._server = Server(f"{parts.scheme}://{authority}")
         except (ValueError, TypeError, AttributeError):
-            host = ""
-        if not host or not host.isprintable() or " " in host or parts.scheme not in ("http", "https"):
-            raise ConfigError("url must be a web address, such as https://hooks.example.com/check.")
+            raise ConfigError("url must be a web address, such as https://hooks.example.com/check.") from None
         if parts.username or parts.password:
             raise ConfigError("url cannot hold a user or password. Have the receiver check the signature.")
-        self._where = parts.netloc
-        self._host, self._port = host, port or (443 if parts.scheme == "https" else 80)
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        self._target = quote(target, safe="%/?&=:@!$'()*+,;[]")
-        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
-        self._secret = secret
-        self._idle: list[tuple[http.client.HTTPConnection, float]] = []
+        self._target, self._secret = quote(target, safe="%/?&=:@!$'()*+,;[]"), secret
+        self._idle: list[HttpConnection] = []
 
     def post(self, message_id: str, payload: Any, timeout: float) -> bytes:
         """The body of a 2xx reply, within `timeout` seconds in all. Send a repeat with the same id."""
         deadline, body, sent_at = time.monotonic() + timeout, to_json(payload).encode(), int(time.time())
         headers = {
             "content-type": "application/json",
-            "user-agent": "hookbus",
             "webhook-id": message_id,
             "webhook-timestamp": str(sent_at),
         }
         if self._secret:
             headers["webhook-signature"] = signature(self._secret, message_id, sent_at, body)
         try:
-            if idle := self._idle_connection():
-                with suppress(ConnectionError, ssl.SSLEOFError):  # the receiver closed it meanwhile
-                    return self._exchange(idle, body, headers, deadline)
-            return self._exchange(self._new_connection(deadline), body, headers, deadline)
-        except TimeoutError:
-            raise self._error(f"did not answer within {timeout:g} s") from None
-        except OSError as error:
-            raise self._error(f"cannot be reached: {str(error.strerror or error).rstrip('.')}") from None
-        except http.client.HTTPException:
-            raise self._error("sent a broken reply") from None
+            connection = self._idle.pop()
+        except IndexError:
+            connection = HttpConnection(self._server)
+        try:
+            status, reply = self._request(connection, headers, body, deadline)
+        except (OSError, ValueError, SetupError) as error:
+            has_begun = bool(connection.response and connection.response.status)
+            raise self._error(_what_happened(error, has_begun, timeout)) from None
+        self._idle.append(connection) if len(self._idle) < _IDLE_CONNECTIONS else connection.close()
+        if not 200 <= status < 300:
+            raise self._error(f"answered with status {status}")
+        return reply
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
-        for connection, _ in idle:
+        for connection in idle:
             connection.close()
 
-    def _idle_connection(self) -> http.client.HTTPConnection | None:
-        with suppress(IndexError):
-            while True:
-                connection, last_used = self._idle.pop()
-                if time.monotonic() - last_used < _IDLE_SECONDS:
-                    return connection
-                connection.close()
-        return None
-
-    def _new_connection(self, deadline: float) -> http.client.HTTPConnection:
-        if self._tls is None:
-            return http.client.HTTPConnection(self._host, self._port, _left(deadline))
-        return http.client.HTTPSConnection(self._host, self._port, timeout=_left(deadline), context=self._tls)
-
-    def _exchange(
-        self, connection: http.client.HTTPConnection, body: bytes, headers: dict[str, str], deadline: float
-    ) -> bytes:
-        try:
-            if connection.sock is None:
-                connection.connect()
-            connection.sock.settimeout(_left(deadline))
-            connection.response_class = lambda sock, **options: http.client.HTTPResponse(  # type: ignore[assignment]
-                _ReplyStream(sock, deadline),  # type: ignore[arg-type]
-                **options,
-            )
-            connection.request("POST", self._target, body, headers)
-            with connection.getresponse() as response:
-                reply = self._read(response)
-        except BaseException:
-            connection.close()
-            raise
-        if connection.sock is not None and len(self._idle) < _IDLE_CONNECTIONS:
-            self._idle.append((connection, time.monotonic()))
-        else:
-            connection.close()
-        return reply
-
-    def _read(self, response: http.client.HTTPResponse) -> bytes:
-        if not 200 <= response.status < 300:
-            raise self._error(f"answered with status {response.status}")
-        reply = response.read(REPLY_BYTES + 1)
-        if len(reply) > REPLY_BYTES:
-            raise self._error(f"answered with more than {REPLY_BYTES // 1024} KiB")
-        if response.length:  # a reply that was cut short could pass for an empty one
-            raise http.client.IncompleteRead(reply)
-        return reply
+    def _request(
+        self, connection: HttpConnection, headers: dict[str, str], body: bytes, deadline: float
+    ) -> tuple[int, bytes]:
+        if connection.is_open:
+            try:
+                return connection.request("POST", self._target, headers, body, deadline, REPLY_BYTES)
+            except OSError as error:  # the receiver may have closed it meanwhile
+                if isinstance(error, TimeoutError) or (connection.response and connection.response.status):
+                    raise
+        return connection.request("POST", self._target, headers, body, deadline, REPLY_BYTES)
 
     def _error(self, what: str) -> WebhookError:
-        return WebhookError(f"The webhook at {self._where} {what}. Check the receiver, and the url.")
+        way = f" (through {self._server.proxy})" if self._server.proxy else ""
+        return WebhookError(
+            f"The webhook at {self._server.authority}{way} {what}. Check the receiver, and the url."
+        )
 
 
-class _ReplyStream(io.RawIOBase):
-    """Stands in for a socket, whose own timeout starts anew with every byte of a trickling reply."""
-
-    def __init__(self, connection: socket.socket, deadline: float) -> None:
-        self._connection, self._deadline = connection, deadline
-        self._stream = connection.makefile("rb", buffering=0)
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._connection.settimeout(_left(self._deadline))
-        return self._stream.readinto(buffer)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
-
-
-def _left(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise TimeoutError
-    return left
+def _what_happened(error: Exception, has_begun: bool, timeout: float) -> str:
+    match error:
+        case TimeoutError():
+            return f"did not answer within {timeout:g} s"
+        case TooLongError():
+            return f"answered with more than {REPLY_BYTES // 1024} KiB"
+        case TlsError():
+            return f"cannot be used. {error} For a private authority, set SSL_CERT_FILE"
+        case SetupError():
+            return f"cannot be used. {str(error).rstrip('.')}"
+        case ConnectionError(errno=None) if not has_begun:
+            return "gave no reply, only a closed connection"
+        case OSError() if not has_begun:
+            return f"cannot be reached: {str(error.strerror or error).rstrip('.')}"
+    return "sent a broken reply"

@@ -18,7 +18,7 @@ from hookbus.bus.connection import REPLICAS_MS, Connection, as_dict
 from hookbus.bus.errors import RefusalError, too_few_copies
 from hookbus.bus.keys import Keys, Scope, Shard, default_namespace, shard_of
 from hookbus.bus.limits import Limits
-from hookbus.bus.scripts import Argument, Command, Script
+from hookbus.bus.scripts import Argument, Command, InlineScript, Script
 from hookbus.bus.topology import Topology
 from hookbus.bus.versions import refuse_newer
 from hookbus.errors import ConfigError, UnavailableError
@@ -31,6 +31,7 @@ FORMAT_VERSION = 1
 CALL_SECONDS = 5.0
 _CLUSTER_SHARDS = 16
 _IDLE_CONNECTIONS = 64
+_WRITE = InlineScript("#!lua flags=allow-oom\nreturn redis.call(unpack(ARGV))")
 
 
 class Bus:
@@ -65,7 +66,7 @@ class Bus:
     def mask_key(self) -> bytes:
         if (key := self.call(self.keys, "GET", self.keys.secret)) is None:
             ours = os.urandom(32)
-            key = self.call(self.keys, "SET", self.keys.secret, ours, "NX", "GET") or ours
+            key = self._write(self.keys, "SET", self.keys.secret, ours, "NX", "GET") or ours
         return bytes(key)
 
     @cached_property
@@ -147,7 +148,7 @@ class Bus:
             usual = _CLUSTER_SHARDS if self.address.kind == "cluster" else 1
             count = len(self.known_shards) or self.address.shards or usual
             for name, value in (("v", FORMAT_VERSION), ("shards", count)):
-                self.call(self.keys, "HSETNX", key, name, value, deadline=deadline)
+                self._write(self.keys, "HSETNX", key, name, value, deadline=deadline)
             record = as_dict(self.call(self.keys, "HGETALL", key, deadline=deadline))
         self.adopt(record)
 
@@ -167,7 +168,7 @@ class Bus:
     def set_limits(self, **changes: int) -> Limits:
         dataclasses.replace(self.limits, **changes)  # refuses a bad value before anything is written
         for name, value in changes.items():
-            self.call(self.keys, "HSET", self.keys.record, name, value)
+            self._write(self.keys, "HSET", self.keys.record, name, value)
         self.load()
         for shard in self.shards:
             self.share_limits(shard)
@@ -176,7 +177,7 @@ class Bus:
     def share_limits(self, shard: Shard, deadline: float | None = None) -> None:
         """Copy the limits to a shard, as on a Cluster its scripts cannot read the record."""
         share = self.known_limits.for_meter(len(self.known_shards))
-        self.call(shard, "HSET", shard.meter, *share, deadline=deadline)
+        self._write(shard, "HSET", shard.meter, *share, deadline=deadline)
 
     def close(self) -> None:
         idle, self._idle = self._idle, defaultdict(list)
@@ -194,6 +195,10 @@ class Bus:
 
     def __repr__(self) -> str:
         return f"Bus({str(self.address)!r}, {self.namespace!r})"
+
+    def _write(self, scope: Scope, *command: Argument, deadline: float | None = None) -> Any:
+        """A small write that must work on a full Redis too, as an operator needs it to make room."""
+        return self.run(_WRITE, scope, *command, deadline=deadline)
 
     def _await_replicas(self, connection: Connection, deadline: float) -> None:
         copies = connection.call(deadline, "WAIT", self.address.replicas, REPLICAS_MS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections.abc import Mapping
@@ -12,9 +13,18 @@ from msgpack import unpackb
 
 from hookbus.bus.errors import FullError
 from hookbus.bus.keys import quoted, shard_of
-from hookbus.bus.limits import Limits, format_bytes
+from hookbus.bus.limits import Limits
 from hookbus.bus.scripts import Argument, Script
-from hookbus.bus.values import MAX_CONTAINERS, OverLimitError, pack_data, pack_exactly, unpack_data
+from hookbus.bus.values import (
+    MAX_CONTAINERS,
+    Decimals,
+    OverLimitError,
+    pack_data,
+    pack_exactly,
+    plain,
+    too_large,
+    unpack_data,
+)
 from hookbus.chain.event import Event
 from hookbus.errors import HookbusError, InvalidEventError
 
@@ -53,12 +63,13 @@ _FULL = {
 class Message:
     """A packed event. Its fingerprint is equal for equal source, id, name, session and data."""
 
-    __slots__ = ("data", "fingerprint", "header", "packed_header", "seen")
+    __slots__ = ("data", "decimals", "fingerprint", "header", "packed_header", "seen")
 
-    def __init__(self, header: Header, data: Any, limits: Limits) -> None:
+    def __init__(self, header: Header, data: Any, limits: Limits, deadline: float = math.inf) -> None:
         check_header(header)
         self.header = header
-        self.data, in_order = pack_data(data, limits.event_depth)
+        self.decimals: Decimals = []
+        self.data, in_order = pack_data(data, limits.event_depth, limits.event_bytes, deadline, self.decimals)
         self.packed_header = _pack_header(header)
         check_size(len(self.packed_header) + len(self.data), limits, data)
         if len(self.data) > MAX_CONTAINERS:
@@ -70,6 +81,8 @@ class Message:
 
     def shard_number(self, shard_count: int) -> int:
         """Events with one order key share a shard, as only there can a script see them all."""
+        if shard_count == 1:
+            return 0
         header = self.header
         return shard_of(header.get("source"), header.get("order_key") or header["id"], shard_count)
 
@@ -162,10 +175,7 @@ def check_header(header: Header) -> None:
 
 def check_size(size: int, limits: Limits, data: Any = None) -> None:
     if size > limits.event_bytes:
-        raise OverLimitError(
-            f"The event is {format_bytes(size)}{_bulk_of(data)}, and the limit is "
-            f"{format_bytes(limits.event_bytes)}. Send less, or raise event_bytes with `hookbus limits`."
-        )
+        raise too_large(size, limits.event_bytes, data)
 
 
 def checked_traceparent(text: str | None) -> str | None:
@@ -181,22 +191,12 @@ def _current_traceparent() -> str | None:
     return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
 
 
-def _bulk_of(data: Any) -> str:
-    path = "data"
-    while isinstance(data, dict) and data and len(path) < 100:
-        key = max(data, key=lambda key: len(repr(data[key])))
-        path, data = f"{path}.{key!s:.40}", data[key]
-    return "" if path == "data" else f", most of it in {path}"
-
-
 def _pack_header(header: Header) -> bytes:
     try:
         return pack_exactly(header)
-    except ValueError:
-        key = next(key for key, value in header.items() if "\\ud" in ascii(value))
-        raise InvalidEventError(
-            f"The event's {key} holds a lone surrogate, which UTF-8 cannot hold."
-        ) from None
+    except UnicodeError:
+        header.update(plain(header))  # which replaces lone surrogates
+        return pack_exactly(header)
 
 
 def _text(value: Any) -> Any:

@@ -1,22 +1,36 @@
-"""How an event's data travels: as msgpack of plain values, checked on both sides of the bus."""
+"""How an event's data travels: as msgpack of plain values, checked on both sides of the bus.
+
+Plain values are text, numbers, booleans, None, bytes, lists and dicts. `_Converter` is the one place where
+other Python values become plain, for producers, workers and framework guards alike.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import islice
+from time import monotonic
 from typing import Any
 
-from msgpack import Packer, Unpacker, unpackb
+from msgpack import Packer, Unpacker, packb, unpackb
 
+from hookbus.bus.limits import format_bytes
 from hookbus.chain.scalars import SCALARS, as_scalar, is_a
 from hookbus.errors import InvalidEventError, describe
 
 MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in memory
 
+Path = tuple[str | int, ...]
+Decimals = list[tuple[Path, Any]]  # each Decimal in some data, by its keys and indexes
+
 _PACKING_ERRORS = (TypeError, ValueError, OverflowError)
 _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
 _SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows
 _LARGEST_KEPT_BUFFER = 65_536
+_VALUES_BETWEEN_CHECKS = 4096  # of the deadline
+_DEEPEST_TOOL_VALUE = 250  # above any event_depth, and within Python's own limit
 
 
 class OverLimitError(InvalidEventError):
@@ -48,21 +62,84 @@ pack = _packing(unicode_errors="backslashreplace")  # for what hookbus itself pu
 pack_exactly = _packing(strict_types=True)
 
 
-def pack_data(data: Any, depth: int) -> tuple[bytes, bytes]:
-    """The data packed twice: as it is, and with sorted keys, so that equal data has equal bytes."""
+def pack_data(
+    data: Any,
+    depth: int,
+    most_bytes: float = math.inf,
+    deadline: float = math.inf,
+    decimals: Decimals | None = None,
+) -> tuple[bytes, bytes]:
+    """The data packed twice: as it is, and with sorted keys, so that equal data has equal bytes.
+
+    Its size is checked in C, before any slow step. `decimals` is filled for `restore_decimals`.
+    """
     if not isinstance(data, dict):
         raise InvalidEventError(f"An event's data must be a dict, not {type(data).__name__}.")
     try:
-        in_order = _sorted(data, depth)
-        return pack_exactly(data), pack_exactly(in_order)
+        if (size := len(packed := pack_exactly(data))) <= most_bytes:
+            return packed, pack_exactly(_sorted(data, depth))
     except _PACKING_ERRORS:
-        data = plain(data, depth=depth)
-        return pack_exactly(data), pack_exactly(_sorted(data, depth))
+        if (size := _least_size(data)) <= most_bytes:
+            return pack_data(_Converter(depth, deadline, decimals).convert(data), depth, most_bytes)
+    raise too_large(size, most_bytes, data)
+
+
+def too_large(size: int, most_bytes: float, data: Any = None) -> OverLimitError:
+    path = "data"
+    while isinstance(data, dict) and 0 < len(data) <= 100 and len(path) < 100:
+        key = max(data, key=lambda key: _weight(data[key], 3))
+        path, data = f"{path}.{key!s:.40}", data[key]
+    return OverLimitError(
+        f"The event is {format_bytes(size)}{'' if path == 'data' else f', most of it in {path}'}, and the "
+        f"limit is {format_bytes(most_bytes)}. Send less, or raise event_bytes with `hookbus limits`."
+    )
 
 
 def plain(value: Any, field: str = "data", depth: int = 100) -> Any:
-    """The value as it would arrive: only text, numbers, booleans, None, bytes, lists and dicts."""
-    return _Converter(depth, from_handler=False).plain(value, field, depth)
+    """The value as it would arrive. Raises `InvalidEventError` for one that cannot be sent."""
+    return _Converter(depth, field=field).convert(value)
+
+
+def tool_value(value: Any) -> Any:
+    """A plain copy of a tool's argument or result. What cannot be sent becomes the text that a model gets."""
+    return _ToolConverter(_DEEPEST_TOOL_VALUE).convert(value)
+
+
+def restore_decimals(data: dict[str, Any], decimals: Decimals) -> None:
+    """Hooks get a Decimal as a number. Unless they changed it, the caller gets all its digits, as text."""
+    for (*parents, last), decimal in decimals:
+        with suppress(LookupError, TypeError):
+            holder: Any = data
+            for key in parents:
+                holder = holder[key]
+            if repr(holder[last]) == repr(as_scalar(decimal)):
+                holder[last] = str(decimal)
+
+
+def whole_text(text: str) -> str:
+    """The text with U+FFFD for each lone surrogate, such as half an emoji, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def members_of(value: Any) -> Mapping[Any, Any] | None:
+    """All that a mapping, a dataclass or a pydantic model holds, by name. None for anything else."""
+    if isinstance(value, Mapping):
+        return value
+    if is_a(value, "pydantic.main", "BaseModel"):
+        return {**vars(value), **(value.model_extra or {})}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return None
+
+
+def items_of(value: Any) -> list[Any] | tuple[Any, ...] | None:
+    """The items of a list, a tuple or a set, in the order in which they travel. None for anything else."""
+    if isinstance(value, (set, frozenset)):
+        try:
+            return sorted(value)
+        except TypeError:
+            return sorted(value, key=repr)
+    return value if isinstance(value, (list, tuple)) and type(value).__module__ != "msgpack.ext" else None
 
 
 def repack_data(data: Any, packed_before: bytes, depth: int) -> tuple[dict[str, Any], bytes]:
@@ -74,7 +151,7 @@ def repack_data(data: Any, packed_before: bytes, depth: int) -> tuple[dict[str, 
             return data, packed_before
         _check(data, depth)
     except _PACKING_ERRORS:
-        data = _Converter(depth, from_handler=True).plain(data, "data", depth)
+        data = _HandlerConverter(depth).convert(data)
         packed = pack_exactly(data)
     return data, packed
 
@@ -89,7 +166,7 @@ def unpack_data(packed: bytes, depth: int) -> dict[str, Any]:
     except InvalidEventError:
         raise
     except _NotPlainError:
-        _Converter(depth, from_handler=True).plain(data, "data", depth)  # names the field, if it can
+        _HandlerConverter(depth).convert(data)  # names the field, if it can
         raise InvalidEventError(f"The data holds a msgpack extension. {_SENDABLE}") from None
     except Exception as error:
         raise InvalidEventError(f"The data is not msgpack with text keys ({describe(error)}).") from None
@@ -140,71 +217,110 @@ def _check(value: Any, depth: int) -> None:
             _check(item, depth - 1)
 
 
+def _least_size(data: Any) -> int:
+    """A quick lower bound for data that is not plain yet."""
+    try:
+        return len(packb(data, default=lambda value: None, unicode_errors="replace"))
+    except _PACKING_ERRORS:
+        return 0
+
+
+def _weight(value: Any, depth: int) -> float:
+    """About the bytes of a value, judged from its first items."""
+    if isinstance(value, (str, bytes, bytearray)):
+        return len(value)
+    if not (isinstance(value, (dict, list, tuple)) and value):
+        return 8
+    first = [*islice(value.values() if isinstance(value, dict) else value, 16)]
+    return len(value) * (sum(_weight(item, depth - 1) for item in first) / len(first) if depth else 8)
+
+
 class _Converter:
     """The slow way, for data that is not plain already. It knows the path, so it can name a bad field."""
 
-    def __init__(self, limit: int, from_handler: bool) -> None:
-        self.limit = limit
-        self.from_handler = from_handler  # the caller could not get a set or an object back as it was left
+    def __init__(
+        self, depth: int, deadline: float = math.inf, decimals: Decimals | None = None, field: str = "data"
+    ) -> None:
+        self._depth, self._deadline, self._decimals, self._field = depth, deadline, decimals, field
+        self._count = 0
 
-    def plain(self, value: Any, path: str, depth: int) -> Any:
-        value = as_scalar(value)
-        if type(value) in SCALARS:
-            return _packable(value, path)
-        if depth <= 0:
+    def convert(self, value: Any, path: Path = ()) -> Any:
+        self._count += 1
+        if not self._count % _VALUES_BETWEEN_CHECKS and monotonic() > self._deadline:
+            # Not an outage, or a large event would be a way past a producer that fails open.
+            raise OverLimitError("The event is too large to pack within its timeout. Send less.")
+        if type(scalar := as_scalar(value)) in SCALARS:
+            if self._decimals is not None and scalar is not value and is_a(value, "decimal", "Decimal"):
+                self._decimals.append((path, value))
+            if type(scalar) is int and not -(1 << 63) <= scalar < 1 << 64:
+                return self._unsendable(scalar, path, "is a number past 64 bits. Send it as text.")
+            return whole_text(scalar) if type(scalar) is str else scalar
+        if len(path) >= self._depth:
             raise OverLimitError(
-                f"{_short(path)} is nested more than {self.limit} levels deep, or holds itself. Flatten it."
+                f"{self._name(path)} is nested more than {self._depth} levels deep, or holds itself. "
+                "Flatten it."
             )
-        if not self.from_handler:
-            value = _opened(value)
+        value = self._opened(scalar)
         if isinstance(value, Mapping):
-            return self._plain_dict(value, path, depth)
-        if isinstance(value, (list, tuple)) and type(value).__module__ != "msgpack.ext":
-            return [self.plain(item, f"{path}[{index}]", depth - 1) for index, item in enumerate(value)]
-        raise InvalidEventError(
-            f"{_short(path)} is a {type(value).__name__}, which cannot be sent. {_SENDABLE}"
+            return self._convert_dict(value, path)
+        if isinstance(value, (list, tuple)) and items_of(value) is not None:
+            return [self.convert(item, (*path, index)) for index, item in enumerate(value)]
+        return self._unsendable(
+            value, path, f"is a {type(value).__name__}, which cannot be sent. {_SENDABLE}"
         )
 
-    def _plain_dict(self, value: Mapping[Any, Any], path: str, depth: int) -> dict[str, Any]:
+    def _convert_dict(self, value: Mapping[Any, Any], path: Path) -> dict[str, Any]:
         converted = {}
         for key, item in value.items():
-            if type(simple := as_scalar(key)) not in (str, int):
-                raise InvalidEventError(f"{_short(path)} has a {type(key).__name__} as a key. Use text.")
-            name = str(_packable(simple, f"A key of {path}"))
-            if name in converted:
-                raise InvalidEventError(f"{_short(path)} has the key {name!r} twice, once not as text.")
-            converted[name] = self.plain(item, f"{path}.{name}", depth - 1)
+            if (name := whole_text(key if type(key) is str else self._key(key, path))) in converted:
+                raise InvalidEventError(f"{self._name(path)} has the key {name!r} twice, once not as text.")
+            converted[name] = self.convert(item, (*path, name))
         return converted
 
+    def _key(self, key: Any, path: Path) -> str:
+        if type(simple := str(key) if is_a(key, "decimal", "Decimal") else as_scalar(key)) not in (str, int):
+            raise InvalidEventError(f"{self._name(path)} has a {type(key).__name__} as a key. Use text.")
+        return str(simple)
 
-def _opened(value: Any) -> Any:
-    """The list or dict that stands for a set, a dataclass or a pydantic model."""
-    if isinstance(value, (set, frozenset)):
-        try:
-            return sorted(value)
-        except TypeError:
-            return sorted(value, key=repr)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if is_a(value, "pydantic.main", "BaseModel"):
-        try:
-            dumped = value.model_dump(mode="json")
-        except ValueError:
-            return dict(value)
-        return dumped if isinstance(dumped, (dict, list)) else {"root": dumped}
-    return value
+    def _opened(self, value: Any) -> Any:
+        """The dict or list that stands for a value, or else the value itself."""
+        if is_a(value, "pydantic.main", "BaseModel"):
+            with suppress(ValueError):
+                dumped = value.model_dump(mode="json")
+                return dumped if isinstance(dumped, (dict, list)) else {"root": dumped}
+        return _contents(value)
 
+    def _unsendable(self, value: Any, path: Path, problem: str) -> Any:
+        raise InvalidEventError(f"{self._name(path)} {problem}")
 
-def _packable(scalar: Any, path: str) -> Any:
-    try:
-        pack_exactly(scalar)
-    except _PACKING_ERRORS:
-        problem = "a number past 64 bits. Send it as text"
-        if isinstance(scalar, str):
-            problem = "text with a lone surrogate, which UTF-8 cannot hold. Send it as bytes"
-        raise InvalidEventError(f"{_short(path)} is {problem}.") from None
-    return scalar
+    def _name(self, path: Path) -> str:
+        name = self._field + "".join(f"[{step}]" if type(step) is int else f".{step}" for step in path)
+        return name if len(name) <= 200 else f"{name[:100]}…{name[-60:]}"
 
 
-def _short(path: str) -> str:
-    return path if len(path) <= 200 else f"{path[:100]}…{path[-60:]}"
+class _HandlerConverter(_Converter):
+    """Refuses a set or an object, as the caller could not get it back as the handler left it."""
+
+    def _opened(self, value: Any) -> Any:
+        return value
+
+
+class _ToolConverter(_Converter):
+    """Refuses no kind of value, as a tool's author did not write for hooks."""
+
+    def _key(self, key: Any, path: Path) -> str:
+        return str(self.convert(key, path))
+
+    def _opened(self, value: Any) -> Any:
+        return _contents(value)  # model_dump could leave a field out, which hooks would then not see
+
+    def _unsendable(self, value: Any, path: Path, problem: str) -> Any:
+        if type(value) is int:
+            return value  # hooks in this process can read it, and a producer refuses it
+        text = "".join(str(value))
+        # An address in memory would make equal calls differ, and an approval is for one exact call.
+        return f"<{type(value).__name__}>" if text == object.__repr__(value) else whole_text(text)
+
+
+def _contents(value: Any) -> Any:
+    return next(each for each in (members_of(value), items_of(value), value) if each is not None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import enum
+import math
 import os
 import sys
 from typing import Any
@@ -23,8 +24,12 @@ def as_scalar(value: Any) -> Any:
         return value.total_seconds()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if is_a(value, "uuid", "UUID") or is_a(value, "decimal", "Decimal"):
+    if is_a(value, "uuid", "UUID"):
         return str(value)
+    if is_a(value, "decimal", "Decimal"):
+        number = math.nan if value.is_nan() else float(value)
+        is_long_id = 1 << 53 <= abs(number) < 1 << 63 and value == int(value)  # which a float would round
+        return int(value) if is_long_id else number
     if isinstance(value, str):
         return "".join(value)
     if isinstance(value, (bytes, bytearray, memoryview)):

@@ -28,6 +28,7 @@ _EXIT_STATUSES = {"allowed": 0, "emitted": 0, "invalid": WRONG_USE} | dict.fromk
 @click.argument("name", required=False)
 @event_options
 @click.option("--id", "event_id", help="Makes it safe to send the same event again, within two minutes.")
+@click.option("--order-key", help="A source's events with the same key run one at a time, in order.")
 @click.option(
     "--file", "path", type=click.Path(allow_dash=True), help="JSON Lines or a JSON array. - is stdin."
 )
@@ -43,6 +44,7 @@ def publish(
     data: dict[str, Any] | None,
     session: str | None,
     event_id: str | None,
+    order_key: str | None,
     path: str | None,
     in_order: bool,
     no_wait: bool,
@@ -53,7 +55,8 @@ def publish(
     """Publish an event called NAME and show its verdict, or publish a --file of events as one batch.
 
     In a file, an event has `name` (or `event_name`) and `data`, and may have id, source, session, labels,
-    trace_id, batch_id and created_at. The results come in the file's order. A bad line costs only itself.
+    trace_id, batch_id, order_key and created_at. The results come in the file's order. A bad line costs
+    only itself.
 
     The exit status is that of the worst result: 0 allowed, 1 blocked, 2 invalid, 3 no verdict.
 
@@ -71,10 +74,12 @@ def publish(
     with Producer(**producer_options) as producer:
         if path is not None:
             with EventFile(path) as file:
-                rounds = publish_entries(producer, file, wait=not no_wait, in_order=in_order, session=session)
+                rounds = publish_entries(
+                    producer, file, wait=not no_wait, in_order=in_order, session=session, order_key=order_key
+                )
                 statuses = _report(file, rounds, as_json)
         else:
-            event = Event(name or "", data, id=event_id, session=session)
+            event = Event(name or "", data, id=event_id, session=session, order_key=order_key)
             status = (
                 _emit(producer, event, as_json) if no_wait else _ask(producer, event, review_wait, as_json)
             )

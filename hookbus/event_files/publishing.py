@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result, result_of
-from hookbus.errors import HookbusError, UnavailableError
+from hookbus.errors import HookbusError
 from hookbus.event_files.reading import Entry
-from hookbus.producer.producer import Producer
+from hookbus.producer.producer import Producer, status_for
 
 NO_VERDICT = ("expired", "unavailable")
 
@@ -43,13 +42,19 @@ def publish_entries(
     wait: bool = True,
     in_order: bool = False,
     session: str | None = None,
+    order_key: str | None = None,
 ) -> Iterator[list[Outcome]]:
     """The outcomes in the entries' order. Once the bus has stopped answering, the rest are not sent."""
-    remaining, batch_id, silent_rounds = iter(entries), new_id(), 0
-    while some := [*islice(remaining, _AT_ONCE if wait and not in_order else 1)]:
-        events = [entry.event for entry in some if entry.event]
-        for event in events:
+    batch_id, silent_rounds = new_id(), 0
+
+    def completed(entry: Entry) -> Entry:
+        if event := entry.event:
             event.batch_id, event.session = event.batch_id or batch_id, event.session or session
+            event.order_key = event.order_key or order_key
+        return entry
+
+    for some in _rounds(map(completed, entries), _AT_ONCE if wait and not in_order else 1, producer.source):
+        events = [entry.event for entry in some if entry.event]
         results: list[Result | None]
         if silent_rounds >= _ROUNDS_BEFORE_GIVING_UP:
             reason = "Not sent: the lines before it got no answer from the bus."
@@ -66,13 +71,29 @@ def publish_entries(
         ]
 
 
+def _rounds(entries: Iterable[Entry], size: int, source: str | None) -> Iterator[list[Entry]]:
+    """No round has an order key twice, or the second event would spend its time waiting for the first."""
+    some: list[Entry] = []
+    keys: set[tuple[str | None, str]] = set()
+    for entry in entries:
+        if (event := entry.event) and event.order_key:
+            if (key := (event.source or source, event.order_key)) in keys:
+                yield some
+                some, keys = [], set()
+            keys.add(key)
+        some.append(entry)
+        if len(some) == size:
+            yield some
+            some, keys = [], set()
+    if some:
+        yield some
+
+
 def _emit(producer: Producer, event: Event) -> Result | None:
     try:
         producer.emit(event)
-    except UnavailableError as error:
-        return result_of(event, "unavailable", reason=str(error), error=str(error))
     except HookbusError as error:
-        return result_of(event, "invalid", reason=str(error), error=str(error))
+        return result_of(event, status_for(error), reason=str(error), error=str(error))
     return None
 
 

@@ -18,7 +18,7 @@ from hookbus.event_files.json_values import JsonValues
 from hookbus.text.files import stream_text
 from hookbus.text.times import parse_time
 
-_TEXTS = ("id", "trace_id", "source", "session", "batch_id")
+_TEXTS = ("id", "trace_id", "source", "session", "batch_id", "order_key")
 _OF_AN_EVENT = ("name", "event_name", "data", "created_at", "blocked", "labels", *_TEXTS)
 _KNOWN = frozenset({*_OF_AN_EVENT, *(each.name for each in dataclasses.fields(Result)), "line"})
 _MOST_IGNORED_KEYS = 20

@@ -92,7 +92,7 @@ def tls_problem(error: BaseException) -> str | None:
     """Why TLS was refused, by either side. None for any other error, a broken connection included."""
     if (ssl := sys.modules.get("ssl")) and type(error) in (ssl.SSLError, ssl.SSLCertVerificationError):
         if problem := getattr(error, "verify_message", None):
-            return f"its certificate was refused ({problem.rstrip('.')})"
+            return f"certificate verify failed ({problem.rstrip('.')})"
         return str(getattr(error, "reason", None) or error).lower().replace("_", " ")
     return None
 

@@ -49,7 +49,10 @@ def nested(levels):
         (datetime(2026, 1, 2, 3, 4, tzinfo=UTC), "2026-01-02T03:04:00+00:00"),
         (timedelta(minutes=1), 60.0),
         (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
-        (Decimal("19.90"), "19.90"),
+        (Decimal("19.90"), 19.9),
+        (Decimal("1234567890123456789"), 1234567890123456789),
+        ("half \ud83d", "half \ufffd"),
+        ({"\udc80": "\ud83d" + "\ude00"}, {"\ufffd": "😀"}),
         (PurePosixPath("/etc/hosts"), "/etc/hosts"),
         (Colour.RED, "red"),
         ((1, (2,)), [1, [2]]),
@@ -68,7 +71,7 @@ def test_common_values_travel_in_one_way(value, arrives_as):
 
 @pytest.mark.parametrize(
     "value",
-    [object(), print, 2**64, "\ud800", {(1, 2): 3}, {1: 1, "1": 2}, {None: 1}, 1j],
+    [object(), print, 2**64, {(1, 2): 3}, {1: 1, "1": 2}, {None: 1}, 1j],
     ids=lambda v: type(v).__name__,
 )
 def test_anything_else_is_refused_by_field(value):

@@ -16,7 +16,7 @@ import pytest
 from hookbus import AsyncProducer, Event, HookbusError, Producer
 from hookbus.bus.reviews import decide
 from hookbus.errors import AccessError, ConfigError, InvalidEventError
-from hookbus.producer.http_asks import EXCHANGE_PATH
+from hookbus.producer.gateway import EXCHANGE_PATH
 from tests.gateway.calls import REFUND, waiting_review_of
 
 

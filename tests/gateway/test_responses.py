@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hookbus import Event, Producer
-from hookbus.producer.http_responses import ResponseReader
+from hookbus.network.http import ResponseParser
 from tests.support import free_port
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -93,7 +93,7 @@ def test_a_body_is_read_whole_however_it_is_cut_up(chunks, step, is_chunked):
         rest = b"Transfer-Encoding: chunked\r\n\r\n" + framed + b"0\r\nTrailer: 1\r\n\r\n"
     else:
         rest = b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
-    response, reader, read = b"HTTP/1.1 100 Continue\r\n\r\n" + OK + rest, ResponseReader(), b""
+    response, reader, read = b"HTTP/1.1 100 Continue\r\n\r\n" + OK + rest, ResponseParser(), b""
 
     for start in range(0, len(response), step):
         assert not reader.is_complete

@@ -33,7 +33,7 @@ def test_a_certificate_is_checked_unless_the_url_says_otherwise(tmp_path):
     with TlsServer(tmp_path) as server:
         no_authority, other_name = server.url.partition("?")[0], server.url.replace("127.0.0.1", "localhost")
         for url in (no_authority, other_name):
-            with pytest.raises(UnavailableError, match=r"certificate was refused.*ssl_ca_certs"):
+            with pytest.raises(UnavailableError, match=r"certificate verify failed.*ssl_ca_certs"):
                 Bus(url).load()
         for url in (
             with_options(no_authority, ssl_cert_reqs="none"),
