@@ -31,6 +31,8 @@ services:
       - "yes"
       - --appendfsync
       - everysec
+      - --maxmemory
+      - ${REDIS_MAXMEMORY:-5gb} # fits the default limits; raise it if you raise them
       - --maxmemory-policy
       - noeviction
       - --requirepass
@@ -54,6 +56,7 @@ services:
       HOOKBUS_ALERT_URL: ${ALERT_URL:-}
       HOOKBUS_ALERT_SECRET: ${ALERT_SECRET:-}
       HOOKBUS_ALERT_LINK: ${ALERT_LINK:-}
+      HOOKBUS_ALERT_TEAM: ${ALERT_TEAM:-}
       OTEL_EXPORTER_OTLP_ENDPOINT: ${OTLP_ENDPOINT:-}
     # The folder, not the file: an editor replaces a file, and its mount would keep showing the old one.
     volumes: ["${POLICY_DIR:-./examples/policy}:/policy:ro"]

@@ -42,6 +42,7 @@ from hookbus.errors import (
     UnavailableError,
 )
 from hookbus.network.http import IDLE_SECONDS, HttpConnection, ResponseParser, Server, TlsError, is_one_word
+from hookbus.network.sockets import serves_tls
 from hookbus.producer.pending import BLOCKING_CONNECTIONS, Call, Multiplexer, Transport
 
 if TYPE_CHECKING:
@@ -206,7 +207,14 @@ class GatewayTransport(Transport):
         self._limits = Limits(**{each.name: told[each.name] for each in fields(Limits) if each.name in told})
 
     async def _ask(self, ask: _Ask) -> _Answer:
-        answer: _Answer = await self._multiplexer(None, lambda: _GatewayMultiplexer(self)).ask(ask)
+        try:
+            answer: _Answer = await self._multiplexer(None, lambda: _GatewayMultiplexer(self)).ask(ask)
+        except UnavailableError:
+            server, soon = self.server, min(ask.deadline, monotonic() + 0.5)
+            may_need_tls = server.scheme == "http" and not (self.has_answered or server.proxy)
+            if may_need_tls and await self.in_thread(lambda: serves_tls((server.host, server.port), soon)):
+                raise SetupError(f"The gateway at {server.url} speaks TLS, so the URL needs https.") from None
+            raise
         return answer
 
     def _try(self, ask: _Ask) -> _Answer | None:

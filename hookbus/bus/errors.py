@@ -84,8 +84,6 @@ def outage(error: BaseException, address: Address) -> UnavailableError:
         remedy = "Give Redis's own port, or http:// if that is a gateway."
     elif isinstance(error, (PermissionError, UnicodeError)):
         kind, remedy = SetupError, "Check the URL, and this user's right to connect to it."
-    elif isinstance(error, ConnectionResetError) and not address.scheme.startswith("rediss"):
-        remedy = "Check that it runs, and the URL: a server that speaks TLS needs rediss."
     return kind(f"Cannot reach Redis at {address}: {_without_arguments(cause)}. {remedy}")
 
 

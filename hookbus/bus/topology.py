@@ -6,7 +6,7 @@ import os
 import threading
 from binascii import crc_hqx
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from time import monotonic, sleep
 from typing import Protocol
 from weakref import WeakSet
@@ -17,11 +17,13 @@ from hookbus.bus.errors import UnknownCommandError
 from hookbus.bus.keys import Scope
 from hookbus.bus.scripts import Command
 from hookbus.errors import AccessError, ConfigError, HookbusError, SetupError, UnavailableError
+from hookbus.network.sockets import connect_tcp, serves_tls
 
 _ASKING_SECONDS = 1.0  # for each Sentinel or node, so that a silent one leaves time for the next
 _NEWS_SECONDS = 2.0  # for the news of a failover to reach every Sentinel or node
 _PAUSE_SECONDS, _LAST_TRY_SECONDS = 0.02, 0.1
 _POLL_SECONDS = 0.25
+_CHECK_SECONDS = 0.5
 _TOO_OLD = "Redis at {} is {}. hookbus needs Redis 7.0 or later, or Valkey."
 
 
@@ -35,22 +37,34 @@ def _credentials(username: str | None, password: str | None) -> Command:
     return ("AUTH", username or "default", password or "") if username or password else ()
 
 
+def _answers_in_plain(node: Node, deadline: float) -> bool:
+    with suppress(OSError), closing(connect_tcp(node, deadline)) as connection:
+        connection.sendall(b"PING\r\n")
+        return connection.recv(16).startswith((b"+PONG", b"-NOAUTH"))
+    return False
+
+
 class Topology:
     """Asks anew for every connection, so reconnecting is all that a failover or a moved slot calls for."""
 
     def __init__(self, address: Address) -> None:
         self.address = address
         self._seeds = list(address.nodes)  # the Sentinels or nodes to ask, in that order
+        self._was_reached = False
         self._watch = SentinelWatch(self._sentinels_answers)
 
     def open(self, scope: Scope, deadline: float) -> Connection:
-        """Just after a failover, the one who is asked may still name the old primary. So ask again."""
-        has_seeds = self.address.kind in ("sentinel", "cluster")
-        last_try = min(deadline - _LAST_TRY_SECONDS, monotonic() + _NEWS_SECONDS)
-        while (connection := self._open_if_primary(scope, deadline)) is None:
-            if not has_seeds or monotonic() > last_try:
-                raise UnavailableError(f"Redis at {self.address} is a replica. A failover may be under way.")
-            sleep(_PAUSE_SECONDS)
+        """A connection to the scope's primary, signed in."""
+        if self._was_reached or not self.address.nodes:
+            connection = self._open_primary(scope, deadline)
+        else:
+            try:
+                connection = self._open_primary(scope, deadline - (deadline - monotonic()) / 10)
+            except UnavailableError as error:
+                if not isinstance(error, SetupError):
+                    self._check_scheme(min(deadline, monotonic() + _CHECK_SECONDS))
+                raise
+        self._was_reached = True
         self.watch(connection)
         return connection
 
@@ -60,6 +74,26 @@ class Topology:
             if self._watch.pid != os.getpid():  # a forked child must not cut its parent's connections
                 self._watch = SentinelWatch(self._sentinels_answers)
             self._watch.add(connection)
+
+    def _check_scheme(self, deadline: float) -> None:
+        """A server hangs up or stays silent if only one side speaks TLS. That must not pass for an outage."""
+        address, node = self.address, self.address.nodes[0]
+        if not address.tls and serves_tls(node, deadline):
+            raise SetupError(f"Redis at {address} speaks TLS, so the URL needs rediss in place of redis.")
+        if address.tls and _answers_in_plain(node, deadline):
+            raise SetupError(
+                f"Redis at {address} does not speak TLS. Switch that on, or write redis for rediss."
+            )
+
+    def _open_primary(self, scope: Scope, deadline: float) -> Connection:
+        """Just after a failover, the one who is asked may still name the old primary. So ask again."""
+        has_seeds = self.address.kind in ("sentinel", "cluster")
+        last_try = min(deadline - _LAST_TRY_SECONDS, monotonic() + _NEWS_SECONDS)
+        while (connection := self._open_if_primary(scope, deadline)) is None:
+            if not has_seeds or monotonic() > last_try:
+                raise UnavailableError(f"Redis at {self.address} is a replica. A failover may be under way.")
+            sleep(_PAUSE_SECONDS)
+        return connection
 
     def _open_if_primary(self, scope: Scope, deadline: float) -> Connection | None:
         with ExitStack() as unless_primary:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,10 +20,10 @@ from hookbus.cli.alert_options import alert_options, announcing, take_alert_sett
 from hookbus.cli.gateway import gateway_options
 from hookbus.cli.init import USUAL_NAME
 from hookbus.cli.listing import print_fields
-from hookbus.cli.options import bus_options
+from hookbus.cli.options import bus_options, setting
 from hookbus.cli.output import note
 from hookbus.cli.worker import worker_options
-from hookbus.embedded.server import lasting_server
+from hookbus.embedded.server import MAXMEMORY, lasting_server
 from hookbus.errors import ConfigError
 from hookbus.gateway.settings import Settings
 from hookbus.logs import configure_logging
@@ -36,13 +37,26 @@ if TYPE_CHECKING:
     from hookbus.gateway.server import GatewayServer
 
 
+def _maxmemory(ctx: click.Context, param: click.Parameter, text: str) -> str:
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,5}) ?([mg])i?b", text.lower())):
+        raise click.BadParameter("write a whole number of MiB or GiB, such as 8GiB.")
+    return f"{found[1]}{found[2]}b"
+
+
 @click.command()
 @click.argument("hooks", default=USUAL_NAME)
 @worker_options
 @alert_options
 @gateway_options
+@setting(
+    "--maxmemory",
+    default=MAXMEMORY,
+    metavar="SIZE",
+    callback=_maxmemory,
+    help="The most memory for the private server. Raise it if you raise `hookbus limits`.",
+)
 @bus_options
-def up(hooks: str, **options: Any) -> None:
+def up(hooks: str, maxmemory: str, **options: Any) -> None:
     """Run a server, workers and the gateway, until Ctrl-C.
 
     HOOKS is a policy file (hooks.yaml if left out), or a HookManager as module:attribute or
@@ -62,14 +76,16 @@ def up(hooks: str, **options: Any) -> None:
     configure_logging(of_workers.log_level)
     interrupt_on_signals()
     with suppress(KeyboardInterrupt):
-        _run(hooks, of_workers, of_gateway, of_alerts)
+        _run(hooks, maxmemory, of_workers, of_gateway, of_alerts)
 
 
-def _run(hooks: str, of_workers: WorkerSettings, of_gateway: Settings, of_alerts: AlertSettings) -> None:
+def _run(
+    hooks: str, maxmemory: str, of_workers: WorkerSettings, of_gateway: Settings, of_alerts: AlertSettings
+) -> None:
     from hookbus.gateway.server import GatewayServer
 
     with ExitStack() as running, Bus(of_workers.url, of_workers.namespace) as bus:
-        server = running.enter_context(lasting_server()) if bus.address.is_embedded else None
+        server = running.enter_context(lasting_server(maxmemory)) if bus.address.is_embedded else None
         bus.load()  # a wrong --url is an error at once, where a worker would wait for its server
         gateway = GatewayServer(bus, of_gateway)
         of_alerts = dataclasses.replace(of_alerts, alert_link=of_alerts.alert_link or gateway.url)

@@ -21,7 +21,10 @@ from hookbus import places
 from hookbus.embedded.program import find_server
 from hookbus.errors import ConfigError, UnavailableError
 
-__all__ = ["EmbeddedServer", "find_server", "lasting_server", "throwaway_server"]
+__all__ = ["MAXMEMORY", "EmbeddedServer", "find_server", "lasting_server", "throwaway_server"]
+
+# The default limits let a bus hold 3 GiB. The rest is for Redis's own bookkeeping. compose.yaml has it too.
+MAXMEMORY = "5gb"
 
 _KEEPER = Path(__file__).with_name("keeper.py")
 _START_SECONDS = 30  # to answer at all; loading data may take longer
@@ -60,14 +63,16 @@ def throwaway_server() -> Iterator[str]:
     is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY_FOLDER
     folder = Path(tempfile.mkdtemp(prefix="hookbus-", dir=None if is_short else "/tmp"))
     try:
-        with _running([program], folder, str(folder / "redis.sock"), is_throwaway=True) as server:
+        with _running(
+            [program, "--maxmemory", MAXMEMORY], folder, str(folder / "redis.sock"), is_throwaway=True
+        ) as server:
             yield server.url
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
-def lasting_server() -> Iterator[EmbeddedServer]:
+def lasting_server(maxmemory: str = MAXMEMORY) -> Iterator[EmbeddedServer]:
     """The server that clients find with no setting. It keeps its data from one run to the next."""
     program, socket_path = find_server(), places.embedded_socket()
     folder = private_folder(places.state_dir()) / "data"
@@ -75,7 +80,9 @@ def lasting_server() -> Iterator[EmbeddedServer]:
     private_folder(os.path.dirname(socket_path), may_be_link=socket_path.startswith(places.state_dir()))
     with (
         _sole_use_of(folder) as lock,
-        _running([program, *_LASTING], folder, socket_path, holding=[lock.fileno()]) as server,
+        _running(
+            [program, *_LASTING, "--maxmemory", maxmemory], folder, socket_path, holding=[lock.fileno()]
+        ) as server,
     ):
         yield server
 

@@ -97,6 +97,18 @@ def tls_problem(error: BaseException) -> str | None:
     return None
 
 
+def serves_tls(node: Node, deadline: float) -> bool:
+    """For a server that hung up on plain text. Nothing is sent but the start of a handshake."""
+    import ssl
+
+    trusting_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        start_tls(connect_tcp(node, deadline), trusting_nobody, node[0], deadline).close()
+    except OSError as error:
+        return isinstance(error, ssl.SSLCertVerificationError)
+    return True
+
+
 def _look_up(node: Node, deadline: float) -> list[Any]:
     """The system's resolver takes no timeout, so a name is looked up in a thread that can be left behind."""
     host, port = node[0].encode("ascii" if node[0].isascii() else "idna"), node[1]

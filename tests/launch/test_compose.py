@@ -10,6 +10,7 @@ import pytest
 from hookbus.access.tokens import create_token
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import live_workers
+from hookbus.embedded.server import MAXMEMORY
 from hookbus.monitoring.risks import find_risks
 from hookbus.monitoring.status import read_status
 from tests.support import RedisServer, free_port, wait_until
@@ -40,6 +41,11 @@ def test_nothing_is_published_beyond_loopback_and_workers_can_scale(services):
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
     assert not services["worker"].keys() & {"ports", "container_name"}
     assert [(each["type"], each["target"]) for each in services["redis"]["volumes"]] == [("volume", "/data")]
+
+
+def test_redis_has_the_maxmemory_of_hookbus_up(services):
+    command = services["redis"]["command"]
+    assert command[command.index("--maxmemory") + 1] == MAXMEMORY
 
 
 def test_the_services_commands_make_a_working_bus(services, tmp_path):

@@ -34,6 +34,9 @@ def test_up_serves_with_no_setting_and_keeps_data_and_token_from_a_killed_run(st
     with Producer(timeout=30) as producer, Bus() as bus:
         assert producer.publish(Event("before_tool_call", {"tool": "pay_out"})).blocked_by == "permission"
         assert [worker.concurrency for worker in live_workers(bus)] == [7]
+        caps = [value for name, value in vars(bus.limits).items() if name.endswith("_bytes")]
+        at_most = sum(caps) + bus.limits.backlog_bytes  # there are two lanes
+        assert 1.5 * at_most < bus.redis.info("memory")["maxmemory"] < 2 * at_most
     status, said = refusal(HOOKS, cwd=tmp_path)
     assert status == 2 and "runs already" in said
 
@@ -41,7 +44,8 @@ def test_up_serves_with_no_setting_and_keeps_data_and_token_from_a_killed_run(st
     first.kill()
     wait_until(lambda: have_ended(family), 60)
 
-    second = start_up(HOOKS)
+    assert "such as 8GiB" in refusal(HOOKS, "--maxmemory", "lots", cwd=tmp_path)[1]
+    second = start_up(HOOKS, env={"HOOKBUS_MAXMEMORY": "512MiB"})
     headers = {"Authorization": f"Bearer {first.about['token']}"}
     url = f"{second.about['gateway']}/api/hook/publish"
     assert not httpx.post(url, json={"event_name": "agent_start", "data": {}}, headers=headers).json()[
@@ -49,6 +53,7 @@ def test_up_serves_with_no_setting_and_keeps_data_and_token_from_a_killed_run(st
     ]
     with Bus() as bus:
         assert [result.source for result in search(bus, Filters())] == [None, "local-agent"]
+        assert bus.redis.info("memory")["maxmemory"] == 512 << 20
 
     family = psutil.Process(second.pid).children(recursive=True)
     os.killpg(second.pid, signal.SIGINT)  # as Ctrl-C does

@@ -20,33 +20,6 @@ from tests.support import RedisServer, free_port, wait_until
 from tests.support.streams import SCRIPTED, Gate, recorded, unfinished
 
 
-class Awaited:
-    """An AsyncProducer behind plain methods, each on a new loop, so that one test serves both producers."""
-
-    def __init__(self, *arguments, **options):
-        self.producer = AsyncProducer(*arguments, **options)
-
-    def __getattr__(self, name):
-        async def call(*arguments, **options):
-            async with self.producer:
-                return await getattr(self.producer, name)(*arguments, **options)
-
-        return lambda *arguments, **options: asyncio.run(call(*arguments, **options))
-
-
-@pytest.fixture(params=[Producer, Awaited], ids=["plain", "async"])
-def connect(request):
-    made = []
-
-    def connect(*arguments, **options):
-        made.append(request.param(*arguments, **options))
-        return made[-1]
-
-    yield connect
-    for producer in made:
-        producer.close()
-
-
 @pytest.fixture
 def own_bus(tmp_path):
     with RedisServer(tmp_path / "redis") as server, Bus(server.url) as bus:
