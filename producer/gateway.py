@@ -383,13 +383,15 @@ class _Exchange:
         except (OSError, ValueError, IndexError, SetupError) as error:
             return self._break(error)
         if response.is_complete:
-            if not response.leaves_connection_usable or self._connection.unsent:
+            if self._connection.unsent or not (
+                response.leaves_connection_usable and self._server.keeps_connections
+            ):
                 self.close()
             self._finish(None if response.status == 200 else _refusal(response, self._refusal, self._server))
         return None
 
     def lost(self, error: Exception | None) -> None:
-        self._break(error) if error else self.received(b"")
+        self._break(error) if error and not self._response.is_refusal else self.received(b"")
 
     def check(self, quiet: float) -> None:
         if self._asks and quiet > _READ_TIMEOUT:

@@ -72,6 +72,12 @@ class Server:
             self._tls = tls_context(self._ca_file, self._environ)
         return self._tls
 
+    @property
+    def keeps_connections(self) -> bool:
+        """With no tunnel, some proxies read only a connection's first request. The next would be passed on
+        unread, with the proxy's password in it."""
+        return not self.proxy or self.scheme == "https"
+
     def connect(self, deadline: float, read_timeout: float) -> Socket:
         """A socket that leads to the server, through any proxy. TLS is not started yet."""
         proxy = self.proxy = proxy_for(self.scheme, self.host, self.port, self._environ)
@@ -87,8 +93,9 @@ class Server:
     def request(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> bytes:
         """A request's bytes, for a socket that `connect` gave."""
         headers = {**headers, "Content-Length": str(len(body))}
-        if self.proxy and self.scheme == "http":  # with no tunnel, the proxy itself reads the request
-            return _head(method, self.url + path, self.authority, headers | self.proxy.headers) + body
+        if self.proxy and not self.keeps_connections:
+            headers |= {**self.proxy.headers, "Connection": "close"}
+            return _head(method, self.url + path, self.authority, headers) + body
         return _head(method, self.prefix + path, self.authority, headers) + body
 
     def check(self, status: int) -> None:
@@ -147,14 +154,14 @@ class HttpConnection:
             received = bytearray()
             while not response.is_complete:
                 wait_until(connection, deadline, self._read_timeout)
-                received += response.feed(connection.recv(65_536))
+                received += response.feed(_receive(connection, response))
                 if len(received) > limit:
                     raise TooLongError
         except BaseException as error:
             self.close()  # so that no later request reads this one's response
             raise self._server.explain(error) from None
         self._last_used = monotonic()
-        if not response.leaves_connection_usable:
+        if not (response.leaves_connection_usable and self._server.keeps_connections):
             self.close()
         self._server.check(response.status)
         return response.status, bytes(received)
@@ -193,12 +200,17 @@ class ResponseParser:
     def leaves_connection_usable(self) -> bool:
         return self.is_complete and self._keeps_alive and not self._unread
 
+    @property
+    def is_refusal(self) -> bool:
+        """It counts even if cut short: a server may reset a request that it refused unread."""
+        return self.status >= 400
+
     def feed(self, data: bytes) -> bytes:
         """The part of the body that is in these bytes. No bytes means that the connection has closed."""
         if not data:
-            if self._left < _UNTIL_CLOSED // 2:
+            if self._left < _UNTIL_CLOSED // 2 and not self.is_refusal:
                 raise ConnectionError("it closed the connection")
-            self.is_complete = True
+            self.is_complete, self._keeps_alive = True, False
             return b""
         self._unread += data
         while not self.status:
@@ -250,6 +262,15 @@ class ResponseParser:
                 break
         self._unread = unread[at:]
         return b"".join(parts)
+
+
+def _receive(connection: Socket, response: ResponseParser) -> bytes:
+    try:
+        return connection.recv(65_536)
+    except ConnectionError:
+        if response.is_refusal:
+            return b""
+        raise
 
 
 def _size(text: bytes | None, base: int) -> int:

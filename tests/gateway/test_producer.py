@@ -18,6 +18,7 @@ from hookbus.bus.reviews import decide
 from hookbus.errors import AccessError, ConfigError, InvalidEventError
 from hookbus.producer.gateway import EXCHANGE_PATH
 from tests.gateway.calls import REFUND, waiting_review_of
+from tests.support.streams import recorded
 
 
 @pytest.fixture
@@ -181,6 +182,15 @@ def test_a_slow_verdict_or_a_cancelled_call_holds_up_no_other(gateway, token, tm
             assert (await slow).status == "allowed"
 
     asyncio.run(run())
+
+
+def test_events_with_an_order_key_reach_the_bus_in_order_though_they_need_several_requests(
+    producer, served_bus, source
+):
+    events = [Event("ping", {"text": "x" * (300_000 * (n % 2))}, order_key="cart") for n in range(12)]
+
+    assert {each.status for each in producer.publish_batch(events)} == {"allowed"}
+    assert [each.id for each in recorded(served_bus) if each.source == source] == [each.id for each in events]
 
 
 @pytest.mark.parametrize(("approve", "status"), [(True, "allowed"), (False, "blocked")])

@@ -5,12 +5,16 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgpack import unpackb
 
-from hookbus import ConfigError
+from hookbus import ConfigError, Producer
+from hookbus.bus.connection import as_dict
 from hookbus.event_files import json_values
 from hookbus.event_files.json_values import JsonValues
+from hookbus.event_files.publishing import publish_entries
 from hookbus.event_files.reading import EventFile
 from hookbus.text.times import parse_time
+from tests.support.streams import SCRIPTED
 
 EVENTS = [{"name": f"e{n}", "data": {"text": 'Zoë 订单 "}], \u2028', "list": [{"n": n}]}} for n in range(3)]
 LINES = [json.dumps(event, ensure_ascii=False) for event in EVENTS]
@@ -189,3 +193,30 @@ def test_any_spelling_of_a_time_is_read(written):
 def test_a_time_that_would_be_a_guess_is_refused(written):
     with pytest.raises(ConfigError, match="Write it as"):
         parse_time(written)
+
+
+def test_an_order_key_comes_from_the_line_or_the_option_and_each_event_gets_its_own_time(
+    bus, cli, start_worker, tmp_path
+):
+    start_worker(SCRIPTED)
+    lines = [{"name": "call", "id": n, **({"order_key": 7} if n % 2 else {})} for n in range(6)]
+    (tmp_path / "calls.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    done = cli("publish", "--file", "calls.jsonl", "--order-key", "cart", "--timeout", "30s")
+    assert (done.returncode, "left out" in done.stderr) == (0, False)
+    assert cli("publish", "call", "--id", 6, "--order-key", "cart", "--timeout", "30s").returncode == 0
+    stored = (
+        as_dict(fields)[b"result"]
+        for each in bus.shards
+        for _, fields in bus.call(each, "XRANGE", each.results, "-", "+")
+    )
+    assert {each["id"]: each["order_key"] for each in map(unpackb, stored)} == {
+        str(n): "7" if n % 2 else "cart" for n in range(7)
+    }
+    with (
+        EventFile(tmp_path / "calls.jsonl") as file,
+        Producer(bus.url, namespace=bus.namespace, timeout=30) as agent,
+    ):
+        rounds = [
+            [each.id for each in outcomes] for outcomes in publish_entries(agent, file, order_key="cart")
+        ]
+    assert rounds == [["0", "1"], ["2", "3"], ["4", "5"]]

@@ -1,8 +1,14 @@
 import asyncio
+import itertools
 import socket
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -14,10 +20,22 @@ from hookbus import (
     InvalidEventError,
     Producer,
     UnavailableError,
+    load_policy,
 )
+from hookbus.bus import values
 from hookbus.bus.bus import Bus
+from hookbus.bus.reviews import decide
+from hookbus.chain.scalars import as_scalar
+from hookbus.producer.redis import RedisTransport
 from tests.support import RedisServer, free_port, wait_until
+from tests.support.records import with_shards
 from tests.support.streams import SCRIPTED, Gate, recorded, unfinished
+
+
+@dataclass
+class Row:
+    id: int
+    note: str
 
 
 @pytest.fixture
@@ -97,6 +115,103 @@ def test_an_event_past_a_limit_raises_until_the_limit_is_raised(connect, bus):
     bus.set_limits(event_bytes=1024)
     with pytest.raises(InvalidEventError, match="event_bytes"):
         producer.emit(Event("call", {"text": "x" * 2000}))
+
+
+ROWS = {
+    "plain": lambda n: {"id": n, "name": "Ada Lovelace", "note": "x" * 400},
+    "with dates": lambda n: (n, date(2026, 1, 2), "x" * 420),
+    "objects": lambda n: Row(n, "x" * 420),
+}
+
+
+@pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
+def test_a_huge_event_is_refused_without_a_walk_through_it(bus, row, monkeypatch):
+    """Walking 50 MiB in Python takes many times a timeout. Calls are counted, as time is no fit measure."""
+    event, steps, ticks = Event("call", {"params": {"rows": [row(7)] * 125_000}}), [], itertools.count()
+    monkeypatch.setattr(values, "_sorted", lambda *arguments: pytest.fail("it was sorted"))
+    monkeypatch.setattr(values, "as_scalar", lambda value: steps.append(1) or as_scalar(value))
+    monkeypatch.setattr(values, "monotonic", lambda: time.monotonic() + 10 * next(ticks))
+    producer = Producer(bus.url, namespace=bus.namespace, timeout=15, fail_open=True)
+    with (
+        producer,
+        pytest.raises(InvalidEventError, match=r"data\.params\.rows, and the limit|within its timeout"),
+    ):
+        producer.publish(event)
+    assert len(steps) < 20_000
+
+
+def test_a_decimal_gets_one_verdict_everywhere_and_keeps_its_digits(connect, bus, start_worker, tmp_path):
+    (policy := tmp_path / "hooks.yaml").write_text("""
+version: 1
+hooks:
+  - {name: exact, event: pay, match: {data.cost: 7}, use: block}
+  - {name: large, event: pay, when: data.cost > 50, use: block}
+  - {name: budget, event: pay, use: rate_limit, with: {limit: 100, per: 1h, cost: data.cost}}
+""")
+    start_worker(policy)
+    costs = [Decimal("5"), Decimal("7.00"), Decimal("50.01"), Decimal(1) / 3, Decimal("NaN")]
+    producer = connect(bus.url, namespace=bus.namespace, timeout=30)
+    on_the_bus = [producer.publish(Event("pay", {"cost": cost, "all": (cost,)})) for cost in costs]
+    hooks = load_policy(policy, url=bus.url, namespace=bus.namespace)
+    in_process = hooks.publish_batch([Event("pay", {"cost": cost}) for cost in costs])
+    assert [each.blocked_by for each in on_the_bus] == [None, "exact", "large", None, "large"]
+    assert [each.blocked_by for each in in_process] == [each.blocked_by for each in on_the_bus]
+    assert [each.data for each in on_the_bus] == [{"cost": str(c), "all": [str(c)]} for c in costs]
+
+
+def test_a_hooks_change_to_a_decimal_counts_and_half_an_emoji_is_judged(connect, bus, start_worker):
+    start_worker(SCRIPTED)
+    producer = connect(bus.url, namespace=bus.namespace, timeout=30)
+    assert producer.publish(Event("call", {"cost": Decimal(900), "set": {"cost": 500}})).data["cost"] == 500
+    half = "no \ud83d"
+    verdict = producer.publish(Event("call", {"stop": half}, id=half, session=half, labels={half: half}))
+    assert (verdict.status, verdict.reason, verdict.session) == ("blocked", "no \ufffd", "no \ufffd")
+    assert producer.result(half).status == "blocked"
+
+
+def test_an_ordered_batch_runs_in_order_and_its_results_are_found_on_any_shard(
+    connect, bus, start_worker, tmp_path
+):
+    with_shards(bus, 4)
+    start_worker(SCRIPTED)
+    producer, log = connect(bus.url, namespace=bus.namespace, timeout=60), tmp_path / "runs"
+    ids = [str(n) for n in range(40)]
+    events = [Event("async", {"log": str(log), "sleep": 0.001}, id=each, order_key="cart") for each in ids]
+    assert {each.status for each in producer.publish_batch(events)} == {"allowed"}
+    assert log.read_text().split() == ids
+    assert [producer.result(each).id for each in ids[:8]] == ids[:8]
+
+
+def test_a_cancelled_wait_leaves_the_approval_for_the_next_try(bus, producer, start_worker):
+    start_worker(SCRIPTED)
+    cancelled = threading.Event()
+    with ThreadPoolExecutor(1) as aside:
+        waiting = aside.submit(producer.publish, Event("review"), review_wait=30, cancelled=cancelled)
+        review_id = wait_until(lambda: recorded(bus))[0].review_id
+        cancelled.set()
+        decide(bus, review_id, approve=True, by="on-call")
+        assert (waiting.result().status, waiting.result().review) == ("pending", "approved")
+    assert producer.publish(Event("review")).status == "allowed"
+
+
+def test_many_waits_for_reviews_share_their_reads(own_bus, start_worker):
+    start_worker(SCRIPTED, bus=own_bus)
+    transport = RedisTransport(own_bus, None)
+    with Producer(own_bus.url, timeout=30) as producer:
+        ids = [
+            each.review_id for each in producer.publish_batch([Event("review", {"n": n}) for n in range(100)])
+        ]
+    decide(own_bus, ids[0], approve=False, by="on-call")
+    reads, exchange = [], own_bus.exchange
+    own_bus.exchange = lambda *arguments: reads.append(1) or exchange(*arguments)
+
+    async def wait_for_all():
+        until = time.monotonic() + 1
+        return await asyncio.gather(*(transport.decision(each, until) for each in ids))
+
+    first, *others = asyncio.run(wait_for_all())
+    assert (first["review"], first["decided_by"], others) == ("rejected", "on-call", [{}] * 99)
+    assert len(reads) < 20
 
 
 def test_a_failed_emit_keeps_its_id_and_a_resend_is_one_event(connect, bus):

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import random
 import threading
@@ -7,6 +8,7 @@ import pytest
 
 from hookbus import ConfigError, ResultReader
 from hookbus.bus.bus import Bus
+from hookbus.producer.reader import AsyncResultReader
 from tests.support import RedisServer, wait_until
 from tests.support.records import add_result, with_shards
 
@@ -152,6 +154,64 @@ def test_iteration_rides_out_a_restart_that_lost_everything_and_ends_on_close(tm
         assert wait_until(lambda: seen) == [marker]
         reader.close()
         wait_until(lambda: not thread.is_alive())
+
+
+def test_an_async_reader_shares_a_group_with_a_plain_one_and_awaits_on_gap(bus, reader):
+    with_shards(bus, 1)
+    plain, gaps = reader(), []
+
+    async def on_gap(count):
+        gaps.append((count, asyncio.get_running_loop()))
+
+    async def read():
+        async with AsyncResultReader(bus.url, namespace=bus.namespace, group="billing", on_gap=on_gap) as it:
+            add(bus, *range(6))
+            trim(bus, 4)
+            async for result in it:
+                await it.ack(result)
+                if result.id == "3":
+                    await it.close()
+        assert (gaps, it.missed) == ([(2, asyncio.get_running_loop())], 2)
+
+    asyncio.run(read())
+    assert drain(plain) == ["4", "5"]
+
+
+def test_an_async_read_that_is_cancelled_loses_nothing_and_blocks_no_other_task(bus):
+    async def read():
+        async with AsyncResultReader(bus.url, namespace=bus.namespace, group="billing") as it:
+            for number in range(10):
+                add(bus, number)
+                reading = asyncio.create_task(it.read(timeout=30))
+                await asyncio.sleep(0)  # it is now fetching
+                assert reading.cancel()
+                await it.ack(result := await it.read(timeout=30))
+                assert result.id == str(number)
+            assert await it.read() is None
+
+    asyncio.run(read())
+    assert consumers(bus) == []
+
+
+def test_async_iteration_begins_in_an_outage_and_ends_when_another_task_closes_it(tmp_path, caplog):
+    server = RedisServer(tmp_path)
+
+    async def read():
+        reader, seen = AsyncResultReader(server.url, group="billing", start="oldest"), []
+
+        async def iterate():
+            async for result in reader:
+                seen.append(result.id)
+
+        iterating = asyncio.create_task(iterate())
+        await asyncio.to_thread(wait_until, lambda: "keeps trying" in caplog.text)
+        with server, Bus(server.url) as bus:
+            add(bus, "a")
+            assert await asyncio.to_thread(wait_until, lambda: seen) == ["a"]
+            await reader.close()
+            await iterating
+
+    asyncio.run(read())
 
 
 @pytest.mark.parametrize("options", [{"start": "yesterday"}, {"group": ""}, {"consumer": 7}, {"lease": 0}])

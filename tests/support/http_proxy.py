@@ -4,12 +4,14 @@ import os
 import shutil
 import socket
 import subprocess
-from ctypes.util import find_library
+from pathlib import Path
 
 import pytest
 
 from tests.support.servers import free_port
 from tests.support.waiting import wait_until
+
+_NSS_WRAPPER = next(Path("/usr").glob("lib/*/libnss_wrapper.so"), None)
 
 
 class HttpProxy:
@@ -22,7 +24,7 @@ class HttpProxy:
     PASSWORD = "pass-7f3a9c"
 
     def __init__(self, folder):
-        if not (shutil.which("tinyproxy") and find_library("nss_wrapper")):
+        if not (shutil.which("tinyproxy") and _NSS_WRAPPER):
             pytest.skip("needs the packages tinyproxy-bin and libnss-wrapper")
         self.folder, self.port = folder, free_port()
         self.url = f"http://agent:{self.PASSWORD.replace('-', '%2D')}@127.0.0.1:{self.port}"
@@ -39,7 +41,7 @@ class HttpProxy:
             f'LogFile "{self.folder}/proxy.log"\nLogLevel Connect\n'
         )
         hosts.write_text(f"127.0.0.1 {self.HOST}\n")
-        names = {"LD_PRELOAD": find_library("nss_wrapper"), "NSS_WRAPPER_HOSTS": str(hosts)}
+        names = {"LD_PRELOAD": str(_NSS_WRAPPER), "NSS_WRAPPER_HOSTS": str(hosts)}
         self.process = subprocess.Popen(["tinyproxy", "-d", "-c", settings], env=os.environ | names)
         wait_until(self._listens, what="the proxy to start")
         return self
