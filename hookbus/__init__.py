@@ -32,15 +32,15 @@ if TYPE_CHECKING:
     )
     from hookbus.handlers.toolkit.context import Context
     from hookbus.policy.loader import load_policy
-    from hookbus.producer.async_producer import AsyncProducer
-    from hookbus.producer.producer import Producer
-    from hookbus.producer.reader import ResultReader
+    from hookbus.producer.producer import AsyncProducer, Producer
+    from hookbus.producer.reader import AsyncResultReader, ResultReader
 
 __all__ = [
     "AccessError",
     "AllMatchMatcher",
     "AnyMatchMatcher",
     "AsyncProducer",
+    "AsyncResultReader",
     "AttributeMatcher",
     "BaseMatcher",
     "BlockedError",
@@ -70,7 +70,8 @@ _HOMES = {
     "AccessError": "errors",
     "AllMatchMatcher": "chain.matchers",
     "AnyMatchMatcher": "chain.matchers",
-    "AsyncProducer": "producer.async_producer",
+    "AsyncProducer": "producer.producer",
+    "AsyncResultReader": "producer.reader",
     "AttributeMatcher": "chain.matchers",
     "BaseMatcher": "chain.matchers",
     "BlockedError": "errors",

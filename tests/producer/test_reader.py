@@ -6,9 +6,8 @@ import uuid
 
 import pytest
 
-from hookbus import ConfigError, ResultReader
+from hookbus import AsyncResultReader, ConfigError, ResultReader
 from hookbus.bus.bus import Bus
-from hookbus.producer.reader import AsyncResultReader
 from tests.support import RedisServer, wait_until
 from tests.support.records import add_result, with_shards
 

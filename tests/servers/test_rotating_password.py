@@ -4,9 +4,8 @@ import asyncio
 
 import pytest
 
-from hookbus import Event, Producer, ResultReader
+from hookbus import AsyncResultReader, Event, Producer, ResultReader
 from hookbus.bus.bus import Bus
-from hookbus.producer.reader import AsyncResultReader
 from tests.servers.load import HOOKS, with_options
 from tests.support import wait_until
 from tests.support.gateways import start_gateway
