@@ -266,7 +266,6 @@ class Attempt(Run):
                 self.settlers = {}
             elif self.event.approved:
                 self._return_approval()
-            self.unsettled = []
             yield from self.settle(self.settlements(status), status)
             if not self.unsettled:
                 break

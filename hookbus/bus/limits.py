@@ -36,6 +36,9 @@ class Limits:
     review_age: int = _limit(DAY, "seconds", "A review, or an unused approval, lapses.", 1, 365 * DAY)
     review_entries: int = _limit(10_000, "count", "Waiting reviews. Past this, a call is blocked.")
     review_bytes: int = _limit(256 * MIB, "bytes", "Kept reviews. Past this, a call is blocked.")
+    state_keys: int = _limit(
+        250_000, "count", "Values of `by` that one stateful hook keeps. Past this, it blocks new ones."
+    )
 
     def __post_init__(self) -> None:
         for each in fields(self):

@@ -232,7 +232,8 @@ class Run:
             settlements = self.settlements(verdict["status"]) if self.settlers or self.watchers else []
             if not self.commit(needs_settling=bool(settlements)):
                 continue
-            yield from self.settle(settlements, verdict["status"])
+            if settlements:
+                yield from self.settle(settlements, verdict["status"])
             if self._is_stopped or not (self.failure or self.event.blocked):
                 return
 
@@ -271,6 +272,7 @@ class Run:
         ]
 
     def settle(self, settlements: list[tuple[Handler, str]], status: str) -> Iterator[Call]:
+        self.unsettled = []
         for handler, method in settlements:
             tell = _with_status(getattr(handler.func, method), status)
             yield Call(handler, None, tell, self._seen_by(handler), self.clock(), False)

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from hookbus import CallableMatcher, Event, EventNameMatcher, HandlerTimeoutError
+from hookbus import CallableMatcher, ConfigError, Event, EventNameMatcher, HandlerTimeoutError, HookManager
 
 
 def meddle(event):
@@ -139,3 +139,32 @@ def test_a_stateful_handler_learns_how_events_end_and_is_closed(hooks, publish):
         *("called", "settled blocked"),
         *("watched allowed", "closed"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [("mode", "shadow"), ("priority", 9), ("matcher", "other"), ("func", lambda event: None)],
+)
+def test_a_setting_changed_after_registering_holds_in_every_way_to_publish(setting, value):
+    hooks = HookManager()
+    first = hooks.register_simple("call", lambda event: event.stop(), 1, "first")
+    hooks.register_simple("call", lambda event: event.stop(), 2, "second")
+    assert hooks.publish(Event("call")).blocked_by == "first"
+    setattr(first, setting, value)
+    ways = hooks.publish(Event("call")), *hooks.publish_batch([Event("call")]), hooks.explain(Event("call"))
+    assert [each.blocked_by for each in ways] == ["second"] * 3
+
+
+def test_a_bad_setting_is_refused_also_after_registering():
+    handler = HookManager().register_simple("call", print)
+    with pytest.raises(ConfigError, match="mode must be one of"):
+        handler.mode = "shaddow"
+    assert handler.mode == "enforce"
+
+
+@pytest.mark.parametrize("timeout", [None, 5])
+def test_a_label_reaches_later_handlers_with_or_without_a_timeout(timeout):
+    hooks = HookManager()
+    hooks.on("call", 1, timeout=timeout)(lambda event: event.labels.update(risk="high"))
+    hooks.on("call", 2, name="guard")(lambda event: event.stop() if event.labels.get("risk") else None)
+    assert hooks.publish(Event("call")).blocked_by == "guard"

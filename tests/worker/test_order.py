@@ -141,6 +141,17 @@ def test_a_takeover_keeps_the_order(bus, producer, hooks, ran):
     assert ran == ["1", "2", "3"]
 
 
+def test_an_event_does_not_end_before_an_earlier_one_that_a_failover_brought_back(bus, producer, hooks, ran):
+    emit(producer, "12")
+    first, second = Parts(bus, hooks), Parts(bus, hooks)
+    earlier, [(lane, entries)] = first.read(1), second.fetch()
+    second.run(second.executor.accept_deferred(lane, entries))  # the lost primary had told it to go ahead
+    assert recorded(bus) == []
+    first.run(earlier)
+    first.drain()
+    assert [result.id for result in recorded(bus)] == ["1", "2"]
+
+
 def test_a_bare_clients_events_keep_their_order_between_workers(bus, hooks, ran):
     shard = bus.shards[0]
     for event_id in "123":

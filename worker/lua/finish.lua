@@ -47,7 +47,12 @@ local function finish(entry, deadline, size, extras, seen, reply, field, status,
   if not owned[entry] then return 0 end
   if deadline ~= '' and now > tonumber(deadline) then return -1 end
   owned[entry] = nil
-  if extras ~= '' then finish_extras(cmsgpack.unpack(extras), entry, size, record, attempts) end
+  if extras ~= '' then
+    extras = cmsgpack.unpack(extras)
+    -- A failover can bring back the event before this one, which must then end first.
+    if extras.order and not take_turn(extras.order, lane, entry) then return 0 end
+    finish_extras(extras, entry, size, record, attempts)
+  end
   local result = call('XADD', prefix .. 'results', '*', 'v', '1', 'status', status,
     'blocked', status == 'allowed' and '0' or '1', 'retries', retries, 'result', record)
   if seen ~= '' then

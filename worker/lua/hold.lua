@@ -40,11 +40,7 @@ local function may_run(entry, name, is_listed)
     has_looked = true
     enlist(name, entry)
   end
-  local place = lane .. ' ' .. entry
-  if call('LINDEX', prefix .. 'order:' .. name, 0) == place or (release_first(name) or place) == place then return 1 end
-  call('XCLAIM', stream, 'workers', HELD, 0, entry, 'JUSTID')
-  call('SADD', prefix .. 'orders-held', name)
-  return 0
+  return take_turn(name, lane, entry) and 1 or 0
 end
 
 for i = 3, #ARGV, 3 do answers[#answers + 1] = may_run(unpack(ARGV, i, i + 2)) end

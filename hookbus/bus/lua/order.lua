@@ -21,3 +21,12 @@ local function release_first(name)
   end
 end
 
+-- Whether it is an entry's turn. If not, the entry is held.
+local function take_turn(name, lane, entry)
+  local place = lane .. ' ' .. entry
+  if call('LINDEX', prefix .. 'order:' .. name, 0) == place or (release_first(name) or place) == place then return true end
+  call('XCLAIM', prefix .. lane, 'workers', HELD, 0, entry, 'JUSTID')
+  call('SADD', prefix .. 'orders-held', name)
+  return false
+end
+

@@ -1,4 +1,4 @@
-"""Helpers for testing your own handlers: a clock to set, a Redis to throw away, and a bus's habits."""
+"""For testing your own handlers: a clock to set, a fake or throwaway Redis, and a bus's habits."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.context import Context
 from hookbus.text.durations import parse_duration
 
-__all__ = ["Clock", "rehearse", "throwaway_context"]
+__all__ = ["Clock", "fake_context", "rehearse", "throwaway_context"]
 
 
 class Clock:
@@ -32,6 +32,16 @@ class Clock:
     def advance(self, duration: str | float) -> None:
         """Move on by `30s`, `2h` or a number of seconds."""
         self.now += parse_duration(duration) if duration != 0 else 0
+
+
+def fake_context(name: str = "test", **options: Any) -> Context:
+    """A `Context` with empty state in fakeredis, so that no server is needed. `options` are Context's.
+
+    A handler that runs Lua scripts needs the extra `hookbus[testing]`.
+    """
+    from hookbus.testing.fake_bus import FakeBus  # fakeredis is slow to import
+
+    return Context(name, bus=FakeBus(), **options)
 
 
 @contextmanager
