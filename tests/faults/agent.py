@@ -8,6 +8,7 @@ A number on standard input sets how many seconds its clock is wrong by. The end 
 import asyncio
 import itertools
 import json
+import os
 import statistics
 import sys
 import threading
@@ -21,6 +22,8 @@ from hookbus import AsyncProducer, Event, HookbusError, Producer
 from tests.faults.workload import random_call
 
 THREADS, TASKS, BURST = 8, 6, 10  # more threads than a Producer has connections of their own for
+
+WITH_ORDER_KEYS = not os.environ.get("WITHOUT_ORDER_KEYS")
 
 true_time = time.time
 
@@ -38,7 +41,7 @@ class Agent:
         def keep_calling(number):
             for [(event_id, data)], timeout, pause in self.rounds(number, THREADS, 1):
                 for _ in self.sendings(event_id):
-                    event, began = Event("before_tool_call", data, id=event_id), true_time()
+                    event, began = event_of(event_id, data), true_time()
                     try:
                         told = producer.publish(event, timeout=timeout) if timeout else producer.emit(event)
                     except HookbusError as error:
@@ -53,7 +56,7 @@ class Agent:
     async def run_async(self):
         async def call(event_id, data, timeout):
             for _ in self.sendings(event_id):
-                event, began = Event("before_tool_call", data, id=event_id), true_time()
+                event, began = event_of(event_id, data), true_time()
                 try:
                     told = await (
                         producer.publish(event, timeout=timeout) if timeout else producer.emit(event)
@@ -77,7 +80,7 @@ class Agent:
         while not self.stopping.is_set():
             due = true_time() + random.uniform(0.5, 1.5) * size * callers / self.rate
             ids = (f"{self.name}-{next(self.numbers)}" for _ in range(size))
-            calls = [(event_id, random_call(random, true_time())) for event_id in ids]
+            calls = [(event_id, random_call(random, true_time(), WITH_ORDER_KEYS)) for event_id in ids]
             timeout = None if caller % 3 == 0 else random.choice(self.timeouts)
             yield calls, timeout, lambda due=due: max(due - true_time(), 0)
 
@@ -118,6 +121,11 @@ class Agent:
         for line in sys.stdin:
             self.skew = float(line)
         self.stopping.set()
+
+
+def event_of(event_id, data):
+    order = {"order_key": data["params"]["order_key"]} if "order_key" in data["params"] else {}
+    return Event("before_tool_call", data, id=event_id, **order)
 
 
 def seconds_queued():

@@ -112,6 +112,38 @@ def only_the_guilty_are_dead_letters(history):
         yield f"{len(failed)} events failed, and there are {len(history.dead_letters)} dead letters"
 
 
+def events_with_one_order_key_run_in_turn(history):
+    set_back, forgotten = _set_back(history), set().union(*(loss.events for loss in history.losses))
+    sent, taken = {}, {}  # the bus took an event between these two times
+    for call in history.calls:
+        sent[call.id] = min(sent.get(call.id, call.began), call.began)
+        if call.was_accepted and call.id not in forgotten:  # else its id may have come to a new bus
+            taken[call.id] = min(taken.get(call.id, call.ended), call.ended)
+    for records in _eras(history):
+        previous, last_sent = {}, {}
+        for record in (record for record in records if record.order and record.id in sent):
+            before, newest = previous.get(record.order), last_sent.setdefault(record.order, record.id)
+            if record.id in taken and taken[record.id] < sent[newest]:
+                yield f"{record.id} was taken before {newest} was sent, and ended after it"
+            elif before and record.ran_at and record.ran_at < before.at and record.id not in set_back:
+                yield f"{record.id} began before {before.id} had ended"
+            previous[record.order], last_sent[record.order] = record, max(newest, record.id, key=sent.get)
+
+
+def a_flood_holds_up_no_other_source(history):
+    for probe in (probe for probe in history.probes if probe.flood):
+        ids = {*probe.flood, probe.call.id}
+        ends = (record.id for record in history.all_records if record.id in ids)
+        if next(ends, None) != probe.call.id:
+            yield f"{probe.call.id} waited for {probe.fault}"
+
+
+def housekeeping_stops_no_verdict(history):
+    for probe in history.probes:
+        if not probe.flood and probe.call.status != "allowed":
+            yield f"{probe.call.id} was {probe.call.status} during {probe.fault}"
+
+
 def nothing_is_left_pending(history):
     yield from (f"{count} {name}" for name, count in history.leftovers.items())
 
@@ -127,6 +159,9 @@ RULES = (
     no_caller_waits_past_its_timeout,
     nothing_is_allowed_after_its_caller_gave_up,
     only_the_guilty_are_dead_letters,
+    events_with_one_order_key_run_in_turn,
+    a_flood_holds_up_no_other_source,
+    housekeeping_stops_no_verdict,
     nothing_is_left_pending,
 )
 

@@ -3,13 +3,17 @@
 import os
 import signal
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
-import redis
 
-from tests.faults.history import SHARD, Loss, events_in, records_in
+from hookbus import Producer
+from hookbus.bus import dead_letters
+from hookbus.bus.freezes import freeze, freezes, unfreeze
+from tests.faults.history import SHARD, Loss, Probe, events_in, records_in
+from tests.faults.workload import ALWAYS
 from tests.support import wait_until
+from tests.support.streams import Gate
 
 LANES = (SHARD.waiting, SHARD.emitted)
 
@@ -66,20 +70,88 @@ def kill_redis(world):
     world.server.start()
 
 
-def fill_memory(world):
+@contextmanager
+def _full_memory(world):
+    """So full that trimming results would not help, and none go."""
     with world.server.client() as client:
 
         def refusals():
             return client.info("errorstats").get("errorstat_OOM", {"count": 0})["count"]
 
         before = refusals()
-        client.config_set("maxmemory", client.info("memory")["used_memory"] + (4 << 20))
-        with suppress(redis.OutOfMemoryError):
-            client.setrange("ballast", 32 << 20, "x")
+        client.config_set("maxmemory", 1)
         wait_until(lambda: refusals() > before + 1, what="Redis to refuse an agent")
-        time.sleep(world.random.uniform(0.1, 0.6))
-        client.delete("ballast")
+        yield
         client.config_set("maxmemory", 0)
+
+
+def fill_memory(world):
+    with _full_memory(world):
+        time.sleep(world.random.uniform(0.1, 0.6))
+
+
+def operate_on_a_full_redis(world):
+    world.wait_until_recovered()
+    bus, hopeless = world.bus, world.send(failures=ALWAYS).id
+    letter = wait_until(lambda: _dead_letter(bus, hopeless), 60, "a dead letter to drop")
+    with _full_memory(world):
+        freeze(bus, "rogue", by="on-call")
+        assert [each.source for each in freezes(bus)] == ["rogue"]
+        unfreeze(bus, "rogue", by="on-call")
+        assert bus.set_limits(review_age=60).review_age == 60
+        assert dead_letters.drop(bus, letter, by="on-call") == [letter]
+    world.dropped.append(hopeless)
+
+
+def make_logs_unwritable(world):
+    world.wait_until_recovered()
+    processes = [each for machine in world.machines for each in (machine.worker(), machine.worker().parent())]
+    usual = processes[0].rlimit(psutil.RLIMIT_FSIZE)
+    for process in processes:
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, usual[1]))
+    for _ in range(4):
+        world.send(timeout=10, failures=1)  # each failed attempt is a line
+    world.probe("an unwritable log")
+    for process in processes:
+        process.rlimit(psutil.RLIMIT_FSIZE, usual)  # which fails if it did not live through that
+
+
+def reload_slowly(world):
+    world.wait_until_recovered()
+    gate = Gate(world.folder, f"reload-{len(world.probes)}")
+    with _policy_with(
+        world, f"{{name: slow, event: none, use: 'mishaps:SlowToBuild', with: {{gate: {gate.path}}}}}"
+    ):
+        gate.wait_for(len(world.machines))
+        time.sleep(1)  # by now the policy that workers last read would be stale
+        world.probe("a slow reload")
+        gate.open()
+
+
+def save_a_typo_and_lose_the_workers(world):
+    world.wait_until_recovered()
+    with _policy_with(world, "{name: typo, event: none, use: blokc}"):
+        wait_until(lambda: all(each.problem for each in world.live_workers()), what="workers to refuse it")
+        for machine in world.machines:
+            (worker := machine.worker()).kill()
+            wait_until(lambda machine=machine, worker=worker: machine.worker() != worker, 60, "a new worker")
+        world.probe("a bad policy")
+
+
+def fork_in_a_handler(world):
+    for how in ("exit", "return"):
+        world.send(fork=how)
+
+
+def flood_the_workers(world):
+    """With more slow events than all workers have slots. They are held until another source is served."""
+    world.wait_until_recovered()
+    gate = Gate(world.folder, f"flood-{len(world.probes)}")
+    flood, quiet = world.flood(200, gate=gate.path), world.send()
+    with Producer(world.bus.url, source=quiet.source) as producer:
+        producer.result(quiet.id, wait=world.patience)
+    gate.open()
+    world.probes.append(Probe("a flood of slow events", quiet, flood))
 
 
 def flush_scripts(world):
@@ -89,7 +161,7 @@ def flush_scripts(world):
 def flush_data(world):
     with world.server.client() as client:
         results, *lanes, _ = _read_streams(client.pipeline()).flushall().execute()
-    records = records_in(results)
+    records, world.dropped = records_in(results), []
     world.losses.append(Loss("flush", records, events_in(*lanes) | {record.id for record in records}))
 
 
@@ -159,11 +231,23 @@ def fail_over_to_a_lagging_replica(world):
     world.group.heal()
 
 
-ON_PROCESSES = (kill_worker, kill_supervisor, kill_machine, pause_worker, send_crashing_event)
+ON_PROCESSES = (
+    kill_worker,
+    kill_supervisor,
+    kill_machine,
+    pause_worker,
+    send_crashing_event,
+    save_a_typo_and_lose_the_workers,
+)
 ON_ONE_SERVER = (
     *ON_PROCESSES,
     kill_redis,
     fill_memory,
+    operate_on_a_full_redis,
+    make_logs_unwritable,
+    reload_slowly,
+    fork_in_a_handler,
+    flood_the_workers,
     flush_scripts,
     flush_data,
     skew_clock,
@@ -178,6 +262,22 @@ WITH_SENTINEL = (fail_over, fail_over_to_a_lagging_replica)
 
 def _machine(world):
     return world.random.choice(world.machines)
+
+
+def _dead_letter(bus, event_id):
+    return next((each for each in dead_letters.dead_letters(bus) if each.result.id == event_id), None)
+
+
+@contextmanager
+def _policy_with(world, hook):
+    def save(text):
+        (draft := world.policy.with_suffix(".draft")).write_text(text)
+        draft.replace(world.policy)
+
+    usual = world.policy.read_text()
+    save(f"{usual}  - {hook}\n")
+    yield
+    save(usual)
 
 
 def _some_proxies(world):

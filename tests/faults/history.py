@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from msgpack import unpackb
 
+from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import GROUP, LANES, Keys, Shard
-from hookbus.bus.link import as_dict
 
 VERDICTS = ("allowed", "blocked", "failed")
 SHARD = Shard("default", 0)
@@ -43,6 +43,17 @@ class Record:
     at: float = 0.0
     created_at: float = 0.0
     reason: str | None = None
+    order: tuple | None = None  # its source and order key
+    ran_at: float | None = None  # when a handler began on it, if it has an order key
+
+
+@dataclass
+class Probe:
+    """A call that was made during a fault which must not keep it from its verdict."""
+
+    fault: str
+    call: Call
+    flood: set = field(default_factory=set)  # ids that the bus took earlier, and that must not end first
 
 
 @dataclass
@@ -60,6 +71,7 @@ class History:
     calls: list = field(default_factory=list)
     records: list = field(default_factory=list)
     losses: list = field(default_factory=list)
+    probes: list = field(default_factory=list)
     dead_letters: list = field(default_factory=list)  # ids
     charges: Counter = field(default_factory=Counter)  # how often the budget counts each id
     leftovers: dict = field(default_factory=dict)  # whatever should be empty and is not
@@ -96,6 +108,11 @@ def records_in(entries):
     def read(entry_id, fields):
         result = unpackb(as_dict(fields)[b"result"])
         particulars = {name: result.get(name) for name in ("blocked_by", "created_at", "reason")}
+        if "order_key" in result:
+            particulars |= {
+                "order": (result["source"], result["order_key"]),
+                "ran_at": result["data"].get("ran_at"),
+            }
         return Record(result["id"], result["status"], at=int(entry_id.split(b"-")[0]) / 1000, **particulars)
 
     return [read(*entry) for entry in entries]
@@ -115,4 +132,6 @@ def leftovers(client):
         found[f"{lane} retries"] = client.zcard(SHARD.retries(lane))
         found[f"{lane} progress"] = client.hlen(f"{SHARD.prefix}progress:{lane}")
         found[f"{lane} bytes"] = int(client.hget(SHARD.meter, f"{lane}_bytes") or 0)
+        found[f"{lane} shares"] = client.zcard(f"{SHARD.prefix}shares:{lane}_entries")
+    found["order keys"] = len(set(client.scan_iter(f"{SHARD.prefix}order:*", count=100_000)))
     return {name: count for name, count in found.items() if count}

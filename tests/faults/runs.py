@@ -24,7 +24,7 @@ def deal(random, faults, count):
 def inflict(world, faults):
     with open(world.folder / "faults.log", "a", buffering=1) as log:
         for number, fault in enumerate(faults, 1):
-            time.sleep(world.random.uniform(0.1, 0.6))
+            time.sleep(world.random.uniform(0.05, 0.3))
             log.write(f"{time.time():.3f} {fault.__name__}\n")
             fault(world)
             if number % FAULTS_BETWEEN_RECOVERIES == 0 or number == len(faults):

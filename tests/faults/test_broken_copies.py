@@ -49,6 +49,27 @@ BREAKS = {
         [faults.flush_data, *[faults.kill_worker] * 3],  # the flush must not excuse it
         checker.no_event_is_lost,
     ),
+    "an event need not wait for its turn": Break(
+        "bus/lua/order.lua",
+        "if call('LINDEX', prefix .. 'order:' .. name, 0) == place or",
+        "if true or",
+        [faults.kill_worker, faults.cut_links],
+        checker.events_with_one_order_key_run_in_turn,
+    ),
+    "one source may take every slot": Break(
+        "worker/slots.py",
+        "math.ceil((tenths_free - own) / 11)",
+        "tenths_free // 10",
+        [faults.flood_the_workers],
+        checker.a_flood_holds_up_no_other_source,
+    ),
+    "a forked child goes on as a worker": Break(
+        "worker/executor.py",
+        "if os.getpid() != self._pid:",
+        "if False:",
+        [faults.fork_in_a_handler],
+        checker.nothing_forbidden_is_allowed,
+    ),
     "leases never run out": Break(
         "worker/lua/reclaim.lua",
         "'IDLE', lease,",
@@ -71,13 +92,18 @@ BREAKS = {
         checker.no_budget_is_overspent,
     ),
     "a link is waited on past the deadline": Break(
-        "bus/link.py",
-        "timeout = min(deadline - monotonic(), PATIENCE)",
-        "timeout = PATIENCE",
+        "bus/connection.py",
+        "timeout = min(deadline - monotonic(), READ_TIMEOUT)",
+        "timeout = READ_TIMEOUT",
         [silence_the_agents] * 2,
         checker.no_caller_waits_past_its_timeout,
     ),
 }
+IN_CI = (
+    "a worker need not own what it finishes",
+    "an event need not wait for its turn",
+    "one source may take every slot",
+)
 
 
 @pytest.mark.parametrize("name", BREAKS)
@@ -87,12 +113,15 @@ def test_each_break_still_fits_the_source(name):
 
 @pytest.mark.faults
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("name", BREAKS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in IN_CI else pytest.mark.long) for name in BREAKS]
+)
 def test_the_checker_catches_a_broken_copy(tmp_path, name):
     file, right, wrong, faults_to_show_it, rule = BREAKS[name]
     copy = shutil.copytree(ROOT / "hookbus", tmp_path / "product" / "hookbus")
     (copy / file).write_text((copy / file).read_text().replace(right, wrong))
     with World(tmp_path, 1, rate=1000, product=copy.parent) as world:
+        world.patience = 2
         inflict(world, faults_to_show_it)
         history = world.finish(patience=3)
     assert rule.__name__ in checker.breaches(history)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.faults.checker import RULES, breaches
-from tests.faults.history import Call, History, Loss, Record
+from tests.faults.history import Call, History, Loss, Probe, Record
 from tests.faults.workload import BUDGET
 
 SEARCH, DROP = {"tool": "search", "params": {}}, {"tool": "drop_table", "params": {}}
@@ -21,7 +21,14 @@ def told(status, data=SEARCH, **fields):
     return Call("a", status, data, **{"blocked": status != "allowed"} | fields)
 
 
+def ordered(event_id, ran_at, at, key="k"):
+    return Record(event_id, "allowed", at=at, order=("agent", key), ran_at=ran_at)
+
+
 TWO_PAYMENTS = [emitted("a", PAY), emitted("b", PAY)]
+IN_TURN = [emitted("a", began=1, ended=2), emitted("b", began=3, ended=4)]
+AT_ONCE = [emitted("a", began=1, ended=4, timeout=5), emitted("b", began=2, ended=3)]
+FLOOD = [Probe("a flood", emitted("b"), {"a"})]
 CAREFUL = {"replicated_sources": {"agent"}}
 
 BROKEN = [
@@ -57,11 +64,20 @@ BROKEN = [
     ),
     ("only_the_guilty_are_dead_letters", History([emitted()], [Record("a", "failed")], dead_letters=["a"])),
     ("only_the_guilty_are_dead_letters", History([emitted()], [A], dead_letters=["a"])),
+    ("events_with_one_order_key_run_in_turn", History(IN_TURN, [ordered("b", 5, 6), ordered("a", 7, 8)])),
+    ("events_with_one_order_key_run_in_turn", History(IN_TURN, [ordered("a", 5, 7), ordered("b", 6, 8)])),
+    ("a_flood_holds_up_no_other_source", History(IN_TURN, [A, B], probes=FLOOD)),
+    ("housekeeping_stops_no_verdict", History(probes=[Probe("a slow reload", told("expired"))])),
     ("nothing_is_left_pending", History(leftovers={"waiting entries": 1})),
 ]
 
 SOUND = {
     "a refused call has no result": History([told("unavailable")]),
+    "calls that overlap are taken in either order": History(
+        AT_ONCE, [ordered("b", 5, 6), ordered("a", 7, 8)]
+    ),
+    "another key overtakes": History(IN_TURN, [ordered("b", 5, 7, key="other"), ordered("a", 6, 8)]),
+    "a quiet source overtakes a flood": History(IN_TURN, [B, A], probes=FLOOD),
     "a reply is lost": History([told("unavailable")], [A]),
     "a flush takes an unfinished event": History(
         [emitted()], losses=[Loss("flush", events={"a"})], **CAREFUL

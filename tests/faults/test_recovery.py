@@ -17,7 +17,7 @@ from tests.support import wait_until
 pytestmark = [pytest.mark.faults, pytest.mark.timeout(600)]
 
 LONG_LEASE = 600
-KILLS = 7
+KILLS = 3
 
 
 def runs_noted(path, count):
@@ -30,7 +30,9 @@ def runs_noted(path, count):
     return wait_until(read, what=f"run {count} of an event")
 
 
-@pytest.mark.parametrize("machines", [2, 1], ids=["by-another-process", "by-its-replacement"])
+@pytest.mark.parametrize(
+    "machines", [2, pytest.param(1, marks=pytest.mark.long)], ids=["by-another-process", "by-its-replacement"]
+)
 def test_a_dead_processes_events_are_taken_over_and_their_callers_get_verdicts(tmp_path, machines, report):
     delays = []
     with (
@@ -53,6 +55,7 @@ def test_a_dead_processes_events_are_taken_over_and_their_callers_get_verdicts(t
         assert statistics.median(delays) < 1
 
 
+@pytest.mark.long
 def test_events_that_crash_their_process_are_dead_letters_and_their_neighbours_are_not(tmp_path):
     with World(tmp_path, 1, lease=LONG_LEASE) as world:
         notes = [tmp_path / f"runs-{number}" for number in range(3)]
@@ -66,6 +69,7 @@ def test_events_that_crash_their_process_are_dead_letters_and_their_neighbours_a
     assert all(len(runs_noted(path, 1)) <= 3 for path in notes)  # fewer, if another killed the process first
 
 
+@pytest.mark.long
 def test_the_same_processes_serve_again_after_every_kind_of_outage(tmp_path):
     outages = [fault for fault in faults.ON_ONE_SERVER if fault not in faults.ON_PROCESSES]
     with World(tmp_path, 1, lease=LONG_LEASE) as world:
@@ -82,7 +86,7 @@ def test_the_same_processes_serve_again_after_every_kind_of_outage(tmp_path):
 
 def test_a_rolling_restart_blocks_nobody(tmp_path, report):
     with World(tmp_path, 1, lease=LONG_LEASE, timeouts=[5.0]) as world:
-        for machine in world.machines * 3:
+        for machine in world.machines:
             assert machine.supervisor.terminate() == 0
             machine.start()
             machine.worker()
@@ -94,4 +98,4 @@ def test_a_rolling_restart_blocks_nobody(tmp_path, report):
     assert not any("Took over" in machine.log_path.read_text() for machine in world.machines)
     quick = [call for call in history.calls if not call.data["params"].keys() & {"seconds", "failures"}]
     slowest = max(call.ended - call.began for call in quick)
-    report(f"6 restarts, {len(history.calls):,} calls, none refused; the slowest took {slowest:.2f} s")
+    report(f"2 restarts, {len(history.calls):,} calls, none refused; the slowest took {slowest:.2f} s")

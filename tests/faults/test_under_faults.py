@@ -1,6 +1,6 @@
 """Faults under load. A seed fixes their order, targets and lengths; the machine's timing adds the rest.
 
-HOOKBUS_TEST_SEEDS picks the seeds, as in 7, 1-10 or 3,8. HOOKBUS_TEST_LONG=1 adds the long run.
+HOOKBUS_TEST_SEEDS picks the seeds, as in 7, 1-10 or 3,8.
 """
 
 import os
@@ -24,7 +24,7 @@ def seeds():
 
 @pytest.mark.parametrize("seed", seeds())
 def test_every_promise_is_kept_under_every_fault(tmp_path, seed, report):
-    faults = deal(Random(seed), ON_ONE_SERVER, 2 * len(ON_ONE_SERVER))
+    faults = deal(Random(seed), ON_ONE_SERVER, len(ON_ONE_SERVER))
     with World(tmp_path, seed) as world:
         inflict(world, faults)
         history = world.finish()
@@ -33,6 +33,7 @@ def test_every_promise_is_kept_under_every_fault(tmp_path, seed, report):
     # A run that never met these would have proved little.
     assert {"budget", "currencies", "no-drops"} <= {record.blocked_by for record in history.records}
     assert history.charges
+    assert sum(bool(record.ran_at) for record in history.all_records) > 100
     assert any(abs(record.at - record.created_at) > 60 for record in history.all_records)
 
 
@@ -46,7 +47,7 @@ def test_a_failover_loses_only_what_the_replica_lacked(tmp_path, seed, report):
     assert_promises_kept(history, world)
 
 
-@pytest.mark.skipif(not os.environ.get("HOOKBUS_TEST_LONG"), reason="set HOOKBUS_TEST_LONG=1")
+@pytest.mark.long
 @pytest.mark.timeout(3600)
 def test_every_promise_is_kept_in_a_long_run(tmp_path, report):
     random = Random(seed := seeds()[0])

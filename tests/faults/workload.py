@@ -4,7 +4,7 @@ BUDGET = 200
 ALWAYS = 99  # failures: more than any worker retries
 
 
-def random_call(random, now):
+def random_call(random, now, with_order_keys):
     """Accounts last two seconds and all agents share them, so budgets are raced for all through a run."""
     period = int(now / 2)
     [tool] = random.choices(["search", "pay", "drop_table"], [65, 30, 5])
@@ -18,11 +18,17 @@ def random_call(random, now):
         params["seconds"] = random.uniform(0.01, 0.15)
     if random.random() < 0.005:
         params["failures"] = random.choice([1, 1, 2, ALWAYS])
+    if with_order_keys and random.random() < 0.1:
+        params["order_key"] = f"pipeline-{random.randrange(3)}"
     return {"tool": tool, "params": params}
 
 
 def is_forbidden(data):
-    return data["tool"] == "drop_table" or data["params"].get("currency", "EUR") != "EUR"
+    return (
+        data["tool"] == "drop_table"
+        or data["params"].get("currency", "EUR") != "EUR"
+        or "fork" in data["params"]
+    )
 
 
 def cannot_pass(data):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ import redis
 from hookbus import Event, Producer
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import live_workers
-from tests.faults.history import SHARD, Call, leftovers, read_history
+from tests.faults.history import SHARD, Call, Probe, leftovers, read_history
 from tests.support import wait_until
 from tests.support.docs import ROOT
 from tests.support.processes import have_ended
@@ -29,17 +30,22 @@ LEASE, TIMEOUTS = 1.0, (0.5, 1.5, 1.5, 4.0)
 DURABLE = ("--appendonly", "yes", "--appendfsync", "no")
 
 
+def environment_for(product):
+    return {"PYTHONPATH": os.pathsep.join(str(each) for each in (product, ROOT) if each)}
+
+
 class Machine:
     """A supervisor with one worker process, and the proxy that stands between it and Redis."""
 
     def __init__(self, world, name):
         self.world, self.log_path = world, world.folder / f"{name}.log"
         self.proxy, self.url = world.new_route()
+        self.env = world.env
 
     def start(self):
         options = ("--lease", self.world.lease, "--retry-delay", "20ms", "--url", self.url)
         self.supervisor = WorkerProcess(
-            self.world.bus, POLICY, *options, log_path=self.log_path, env=self.world.env
+            self.world.bus, self.world.policy, *options, log_path=self.log_path, env=self.env
         )
 
     def worker(self):
@@ -58,7 +64,7 @@ class Machine:
 
 
 class AgentProcess:
-    def __init__(self, world, url, name, style, rate):
+    def __init__(self, world, url, name, style, rate, env):
         self.journal, self.log_path = world.folder / f"{name}.jsonl", world.folder / f"{name}.log"
         self.journal.touch()
         arguments = map(str, (url, name, style, world.seed, rate, self.journal, *world.timeouts))
@@ -67,7 +73,7 @@ class AgentProcess:
                 [sys.executable, "-P", "-m", "tests.faults.agent", *arguments],
                 stdin=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | world.env,
+                env=os.environ | env,
                 bufsize=0,
             )
 
@@ -91,12 +97,16 @@ class AgentProcess:
 class World:
     """One Redis, reached through proxies. `product` is a folder with another copy of hookbus to run."""
 
-    def __init__(self, folder, seed, *, rate=600, lease=LEASE, machines=2, timeouts=TIMEOUTS, product=None):
+    patience = 20  # seconds, for what must not wait at all
+
+    def __init__(self, folder, seed, *, rate=400, lease=LEASE, machines=2, timeouts=TIMEOUTS, product=None):
         self.folder, self.seed, self.rate, self.lease = Path(folder), seed, rate, lease
         self.random, self.timeouts, self._machine_count = Random(seed), timeouts, machines
-        self.env = {"PYTHONPATH": os.pathsep.join(str(each) for each in (product, ROOT) if each)}
+        self.env = environment_for(product)
+        shutil.copy(POLICY.with_name("mishaps.py"), folder)
+        self.policy = Path(shutil.copy(POLICY, folder))
         self.losses, self.own_calls, self.replicated_sources, self.agents = [], [], set(), []
-        self.orphans = []
+        self.orphans, self.probes, self.dropped = [], [], []
         self._numbers = itertools.count()
 
     def __enter__(self):
@@ -132,8 +142,8 @@ class World:
         self.add_agent(url, "plain-agent", "plain", self.rate * 0.25)
         self.add_agent(url, "async-agent", "async", self.rate * 0.75)
 
-    def add_agent(self, url, name, style, rate):
-        self.agents.append(agent := AgentProcess(self, url, name, style, rate))
+    def add_agent(self, url, name, style, rate, env=None):
+        self.agents.append(agent := AgentProcess(self, url, name, style, rate, env or self.env))
         self._stack.callback(agent.kill)
 
     def live_workers(self):
@@ -152,6 +162,21 @@ class World:
         call.began = call.ended = time.time()
         self.own_calls.append(call)
         return call
+
+    def flood(self, count, **params):
+        """Emit so many events from a source of their own. Returns their ids."""
+        data, ids = (
+            {"tool": "search", "params": params},
+            [f"flood-{next(self._numbers)}" for _ in range(count)],
+        )
+        with Producer(self.bus.url, source="noisy", timeout=30) as producer:
+            for event_id in ids:
+                producer.emit(Event("before_tool_call", data, id=event_id))
+                self.own_calls.append(Call(event_id, "confirmed", data, "noisy"))
+        return set(ids)
+
+    def probe(self, fault):
+        self.probes.append(Probe(fault, self.send(timeout=10)))
 
     def wait_until_recovered(self):
         """Every machine serves again, and a caller gets a verdict, with no help from the suite."""
@@ -173,6 +198,7 @@ class World:
                 wait_until(lambda: not leftovers(client) and self._is_idle(), patience)
             history = read_history(client, [agent.journal for agent in self.agents])
         history.calls += self.own_calls
+        history.probes, history.dead_letters = self.probes, history.dead_letters + self.dropped
         history.losses, history.replicated_sources = self.losses, self.replicated_sources
         return history
 
