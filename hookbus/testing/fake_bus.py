@@ -21,13 +21,13 @@ from hookbus.extras import needing_extra
 
 # What Redis gives a script and fakeredis does not. Its Lua can call Python, and JSON carries tables across.
 _MISSING = """
-local py = python.eval("lambda name: __import__('hookbus.testing.fake_bus', fromlist=['*']).__dict__[name.decode()]");
+local py = python.eval("lambda name: vars(__import__('sys').modules['MODULE'])[name.decode()]");
 redis.sha1hex = py('_sha1hex');
 local cmsgpack = {
   pack = function(...) return py('_json_to_msgpack')(cjson.encode({...})) end,
   unpack = function(packed) return unpack(cjson.decode(py('_msgpack_to_json')(packed))) end,
 };
-""".replace("\n", " ")  # so that the line numbers in a script's errors stay true
+""".replace("MODULE", __name__).replace("\n", " ")  # one line keeps a script's line numbers true
 
 
 class FakeBus(Bus):
