@@ -95,6 +95,7 @@ class Attempt(Run):
             yield from self.find_watchers()
         elif self._started > self.deadline:
             self.overruled = EXPIRED
+            yield from self.find_watchers()
         elif not self.overruled:
             self._obey_freeze()
             yield from self.run_handlers()

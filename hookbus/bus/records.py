@@ -70,6 +70,8 @@ class Recorder:
                 self._masked_text(key): self._masked_field(text, f"labels.{key}")
                 for key, text in header["labels"].items()
             }
+        if "evidence" in verdict:
+            record["evidence"] = self.masker.value(verdict["evidence"], "evidence")
         for name in _WORDS:
             if name in verdict:
                 record[name] = masked_words(verdict[name], self.masker)

@@ -33,6 +33,7 @@ _AS_SENT = frozenset(
         "owner",
         "description",
         "exceptions",
+        "evidence",
     )
 )
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 import os
 import time
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hookbus.errors import InvalidEventError
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from hookbus.chain.result import Result
 
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
+_MOST_FACTS, _LONGEST_FACT = 20, 1000
 
 
 def new_id() -> str:
@@ -31,6 +34,13 @@ def copy_data(value: Any) -> Any:
         return copy.deepcopy(value)
     except Exception:
         return value
+
+
+def _as_texts(fact: Mapping[str, object]) -> dict[str, str]:
+    return {
+        str(name)[:_LONGEST_FACT]: str(text)[:_LONGEST_FACT]
+        for name, text in islice(fact.items(), _MOST_FACTS)
+    }
 
 
 class Event:
@@ -54,6 +64,7 @@ class Event:
         "blocked",
         "blocked_by",
         "data",
+        "evidence",
         "labels",
         "name",
         "order_key",
@@ -94,6 +105,7 @@ class Event:
         self.blocked_by: str | None = None
         self.reason: str | None = None
         self.retry_after: float | None = None
+        self.evidence: Sequence[dict[str, str]] = ()
         self.retries = 0
         self.source = source
         self.session = session
@@ -114,8 +126,18 @@ class Event:
     def set(self, key: str, value: Any) -> None:
         self.data[key] = value
 
-    def stop(self, reason: str | None = None, *, retry_after: float | None = None) -> None:
-        """Block the event. `retry_after` tells the caller in how many seconds to try again."""
+    def stop(
+        self,
+        reason: str | None = None,
+        *,
+        retry_after: float | None = None,
+        evidence: Iterable[Mapping[str, object]] | None = None,
+    ) -> None:
+        """Block the event. `retry_after` tells the caller in how many seconds to try again.
+
+        `evidence` is facts for whoever reviews the stop: small maps of text, of which the first 20 are kept.
+        """
+        self.evidence = [_as_texts(fact) for fact in islice(evidence, _MOST_FACTS)] if evidence else ()
         self.blocked = True
         self.reason = None if reason is None else str(reason)
         self.retry_after = None if retry_after is None else float(retry_after)
@@ -210,6 +232,7 @@ class Event:
     def lift_block(self) -> None:
         self.blocked = self._blocked_by_bus = False
         self.blocked_by = self.reason = self.retry_after = None
+        self.evidence = ()
 
     def take_verdict(self, result: Result) -> None:
         was_stopped = self.blocked
@@ -239,14 +262,11 @@ class Event:
         """Make a draft's changes count. The dict stays the same object, as its owner may hold it."""
         self.data.clear()
         self.data.update(draft.data)
-        self.name, self.source, self.session, self.labels = (
-            draft.name,
-            draft.source,
-            draft.session,
-            draft.labels,
-        )
+        self.name, self.source, self.session = draft.name, draft.source, draft.session
+        self.labels = draft.labels
         self.trace_id, self.batch_id, self.order_key = draft.trace_id, draft.batch_id, draft.order_key
         self.blocked, self.reason, self.retry_after = draft.blocked, draft.reason, draft.retry_after
+        self.evidence = draft.evidence
 
     # Earlier names, until their last callers have moved.
     _begin_publishing, _join_trace, _lift_block = begin_publishing, join_trace, lift_block

@@ -63,6 +63,8 @@ class Result:
     """What the handler in `blocked_by` is for."""
     exceptions: dict[str, str] = field(default_factory=dict)
     """By handler, why an exception dropped its stop or its changes."""
+    evidence: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    """By handler, the facts that it gave with its stop."""
     original: dict[str, Any] | None = None
     """In a record: the data as published, when handlers changed it."""
     truncated: bool = False

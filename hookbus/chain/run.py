@@ -13,7 +13,7 @@ from __future__ import annotations
 import logging
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -100,6 +100,7 @@ class Run:
     overruled: Verdict | None = None  # the verdict, whatever the handlers did
     failure: tuple[Handler, BaseException] | None = None
     error: str | None = None
+    evidence: Mapping[str, Sequence[dict[str, str]]] = {}  # by handler
     spans: Spans | None = None
     _is_stopped = False  # it has concluded, and not as allowed
     _before_teams: Event | None = None  # the event as it was when the first scoped handler's turn came
@@ -181,6 +182,8 @@ class Run:
     def _returned(self, call: Call) -> Outcome:
         handler, event, given = call.handler, self.event, call.given
         assert given is not None
+        if given.blocked and given.evidence and not call.exception:
+            self.evidence = {**self.evidence, handler.name: given.evidence}
         if handler.mode == "shadow":
             if not given.blocked:
                 return "passed"
@@ -295,6 +298,8 @@ class Run:
         details: Verdict = {"steps": self.steps} if self.steps else {}
         if self.error:
             details["error"] = self.error
+        if self.evidence:
+            details["evidence"] = self.evidence
         if self.notes:
             details["notes"] = self.notes
             details["shadowed"] = [name for name, outcome, _ in self.steps if outcome == "shadowed"]

@@ -213,6 +213,23 @@ def test_a_watch_that_fails_is_made_again(bus, hooks, call, may_fail):
     assert (verdict.result().status, watcher.seen) == (status, [("pay", status)])
 
 
+def test_a_watcher_hears_of_an_event_that_expired_before_it_ran(bus, producer, hooks):
+    hooks.register(Handler("ledger", "other", watcher := Watcher(EventNameMatcher("call"))))
+    producer.publish(Event("call", {"tool": "pay"}), timeout=0.1)
+    Parts(bus, hooks).drain()
+    assert watcher.seen == [("pay", "expired")]
+
+
+@pytest.mark.parametrize("mode", ["enforce", "review", "shadow"])
+def test_a_stops_evidence_reaches_the_caller_and_is_masked_on_record(bus, hooks, call, mode):
+    facts = [{"value": "eve@example.com", "step": 2}]
+    hooks.on("*", name="origin", mode=mode, timeout=5)(lambda event: event.stop("no", evidence=facts))
+    verdict = call()
+    Parts(bus, hooks).drain()
+    assert verdict.result().evidence == {"origin": [{"value": "eve@example.com", "step": "2"}]}
+    assert recorded(bus)[0].evidence["origin"][0]["value"].startswith("[email:")
+
+
 def test_a_teams_handler_cannot_hide_an_event_from_the_companys(bus, hooks, call):
     hooks.register(Handler("company", "other", watcher := Watcher(AttributeMatcher("tool", "pay"))))
     hooks.register(Handler("team", "*", lambda event: event.set("tool", "[hidden]"), -1, scoped=True))
