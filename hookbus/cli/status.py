@@ -64,6 +64,7 @@ def _print_headlines(found: Fields) -> None:
             "results kept": f"{found['results']:,}",
             "archive": found["lag"]["archive"] and _lag(found["lag"]["archive"]),
             "reader groups": [f"{name}: {_lag(lag)}" for name, lag in found["lag"]["groups"].items()],
+            "refused tokens": _listed(*(n and f"{n:,} {why}" for why, n in found["refused_tokens"].items())),
             "alerts": f"sent by {sender}" if sender else "off",
         }
     )

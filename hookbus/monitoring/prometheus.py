@@ -113,6 +113,9 @@ def _for_people(status: Status) -> Iterator[Metric]:
     warnings = Counter(risk.code for risk in find_risks(status))
     yield _gauge("dead_letters", "Dead letters that are kept now.", [(status.total.dead_letters,)])
     yield _gauge("reviews_waiting", "Calls that wait for a person.", [(status.reviews,)])
+    yield _counter(
+        "refused_tokens", "Requests refused for their token.", status.refused_tokens.items(), "reason"
+    )
     yield _gauge("freezes", "Freezes in force.", [(len(status.freezes),)])
     yield _gauge("warnings", "The warnings of `hookbus status`, by code.", warnings.items(), "code")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from operator import itemgetter
@@ -131,8 +132,19 @@ def _for_people(status: Status) -> Iterator[Risk]:
         )
     if count := status.total.dead_letters:
         yield Risk("dead_letters", f"{_counted(count, 'event')} failed for good: `hookbus dlq list`.")
+    if names := _tokens_ending(status):
+        which = ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+        yield Risk("token_expiring", f"Tokens expire within a week: {which}. See `hookbus token list`.")
     if status.alerts.error:
         yield Risk("alerts_failing", f"An alert waits to be delivered. {status.alerts.error}")
+
+
+def _tokens_ending(status: Status) -> list[str]:
+    """The names whose last token is about to expire."""
+    last: dict[str, float] = {}
+    for token in status.tokens:
+        last[token.name] = max(last.get(token.name, 0), token.expires_at or math.inf)
+    return [name for name, end in last.items() if 0 < end - status.now < _SOON_SECONDS]
 
 
 def _of_server(server: Server, is_one_of_several: bool) -> Iterator[Risk]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from hookbus.access.activity import Refused, refusal_counts
+from hookbus.access.tokens import Token, list_tokens
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import (
     DataLoss,
@@ -73,6 +75,8 @@ class Status:
     alerts: AlertState
     usage: Usage
     lags: Lags
+    refused_tokens: dict[Refused, int]
+    tokens: list[Token]
     data_loss: DataLoss | None
     acknowledged: dict[str, Acknowledgement]
 
@@ -116,6 +120,7 @@ class Status:
             "policy": policy and asdict(policy),
             "caps": [asdict(cap) for cap in self.usage.caps.values()],
             "agents": [asdict(each) | {"noisy": each.is_noisy} for each in self.usage.sources],
+            "refused_tokens": self.refused_tokens,
             "lag": asdict(self.lags),
         }
 
@@ -138,6 +143,8 @@ def read_status(bus: Bus) -> Status:
         alerts=read_alert_state(bus),
         usage=read_usage(bus),
         lags=read_lags(bus, now),
+        refused_tokens=refusal_counts(bus),
+        tokens=list_tokens(bus),
         data_loss=latest_data_loss(bus),
         acknowledged=read_acknowledgements(bus),
     )

@@ -1,9 +1,11 @@
 import dataclasses
 import json
+import re
 
 import pytest
 
 from hookbus import Event, ResultReader
+from hookbus.access.tokens import create_token
 from hookbus.archive.archiver import Archiver
 from hookbus.archive.files import Folder
 from hookbus.bus.acts import latest_acts
@@ -127,3 +129,22 @@ def test_a_policy_that_enforces_nothing_and_an_exception_that_ends_soon_are_risk
 
     assert risks("enforce", 30) == risks("enforce", -1) == set()
     assert risks("shadow", 3) == {"nothing_enforces", "exception_ending"}
+
+
+def test_a_token_that_expires_soon_is_named_until_it_has_a_successor(bus):
+    create_token(bus, "ci", by="tests", seconds=86_400)
+    create_token(bus, "laptop", by="tests", seconds=90 * 86_400)
+    assert "within a week: ci." in risks_of(read_status(bus))["token_expiring"]
+    create_token(bus, "ci", by="tests", additional=True)
+    assert "token_expiring" not in risks_of(read_status(bus))
+
+
+def test_an_agent_that_fills_a_cap_is_named_in_the_warnings_and_the_metrics(bus, producer):
+    bus.set_limits(backlog_entries=100)
+    for number in range(85):
+        producer.emit(Event("tick", source="flooder" if number else "quiet"))
+    risks = find_risks(read_status(bus))
+    [noisy] = [risk.message for risk in risks if risk.code == "noisy_agent"]
+    assert re.match(r"flooder holds 8\d% of backlog_entries", noisy) and "backlog_full" in dict(risks)
+    assert b'hookbus_noisy_agent_cap_ratio{source="flooder"} 0.8' in metrics_text(bus)
+    assert b"quiet" not in metrics_text(bus)
