@@ -35,7 +35,7 @@ log = structlog.get_logger()
 class Message(StrEnum):
     READY = auto()
     ALIVE = auto()
-    POISON = auto()  # some events wait to be run alone in a spare process
+    POISON = auto()  # some events wait to be run alone in a quarantine process
     POLICY = auto()  # the last good policy follows, for the processes that come after this one
     CLOGGED = auto()  # too many handlers never returned: it serves until another is ready in its place
     STOPPING = auto()  # it finishes what it has in hand, and takes no more
@@ -53,7 +53,7 @@ class _Supervisor:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a program that a handler runs must not hold the socket
         os.register_at_fork(after_in_child=self._socket.close)  # nor must a handler's forked child
         with self._socket.makefile("rb") as incoming:
-            self.source, self.settings, self.consumer, self.is_spare = pickle.load(incoming)
+            self.source, self.settings, self.consumer, self.is_quarantine = pickle.load(incoming)
         self._known_policy = self.source.last_good
 
     def share_policy(self) -> None:
@@ -80,7 +80,10 @@ def main() -> NoReturn:
     sys.setswitchinterval(0.001)  # how long a busy thread may keep a verdict, or the watchdog, waiting
     try:
         worker = Worker(
-            supervisor.source, supervisor.settings, supervisor.consumer, is_spare=supervisor.is_spare
+            supervisor.source,
+            supervisor.settings,
+            supervisor.consumer,
+            is_quarantine=supervisor.is_quarantine,
         )
         start_thread(supervisor.stop_when_gone, worker)
         _stop_on_signals(worker)
@@ -111,7 +114,7 @@ def _serve(worker: Worker, supervisor: _Supervisor) -> None:
             clogged_at = monotonic()
         if clogged_at and monotonic() > clogged_at + GRACE_SECONDS:
             return
-        supervisor.tell(Message.POISON if worker.sees_suspects else Message.ALIVE)
+        supervisor.tell(Message.POISON if worker.sees_poison_events else Message.ALIVE)
 
 
 def _drain(worker: Worker, supervisor: _Supervisor) -> None:

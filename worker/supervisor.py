@@ -36,8 +36,8 @@ log = structlog.get_logger()
 class Child:
     """A worker process, as its supervisor sees it. worker/process.py is the other side."""
 
-    def __init__(self, source: HookSource, settings: WorkerSettings, *, is_spare: bool) -> None:
-        self.is_spare = is_spare
+    def __init__(self, source: HookSource, settings: WorkerSettings, *, is_quarantine: bool) -> None:
+        self.is_quarantine = is_quarantine
         self.consumer = f"{socket.gethostname()}-{os.urandom(6).hex()}"
         self.state: Message | None = None  # READY, CLOGGED, STOPPING or DONE; None while it starts
         self.last_heard = monotonic()
@@ -53,7 +53,7 @@ class Child:
                 stderr=None if sys.__stderr__ else subprocess.DEVNULL,
             )
         with suppress(OSError):  # it died at once, which the supervisor will see
-            self._socket.sendall(pickle.dumps((source, settings, self.consumer, is_spare)))
+            self._socket.sendall(pickle.dumps((source, settings, self.consumer, is_quarantine)))
         self._socket.setblocking(False)
 
     def fileno(self) -> int:
@@ -94,7 +94,7 @@ class Supervisor:
             with indexing(self._settings.url, self._settings.namespace):
                 while not self._stops:
                     while self._count(None, Message.READY) < self._settings.processes and self._may_start():
-                        self._children.append(Child(self._source, self._settings, is_spare=False))
+                        self._children.append(Child(self._source, self._settings, is_quarantine=False))
                     self._look_after_children()
         finally:
             self._wind_down()
@@ -102,7 +102,7 @@ class Supervisor:
             raise self._failure
 
     def _count(self, *states: Message | None) -> int:
-        return sum(child.state in states and not child.is_spare for child in self._children)
+        return sum(child.state in states and not child.is_quarantine for child in self._children)
 
     def _may_start(self) -> bool:
         return not self._stops and monotonic() >= self._not_before
@@ -133,14 +133,16 @@ class Supervisor:
                 child.state, self._backoff = message, 0.0
                 if self._count(Message.READY) >= self._settings.processes:
                     self._note_all_ready()
-            case Message.CLOGGED if child.is_spare:
+            case Message.CLOGGED if child.is_quarantine:
                 child.process.terminate()
             case Message.CLOGGED | Message.STOPPING | Message.DONE:
                 child.state = message
             case Message.POLICY:
                 self._source.last_good = details[0]
-            case Message.POISON if self._may_start() and not any(each.is_spare for each in self._children):
-                self._children.append(Child(self._source, self._settings, is_spare=True))
+            case Message.POISON if self._may_start() and not any(
+                each.is_quarantine for each in self._children
+            ):
+                self._children.append(Child(self._source, self._settings, is_quarantine=True))
             case Message.REFUSED if not self.ready.is_set():
                 self._fail(ConfigError(details[0]))
             case Message.REPLACED | Message.REFUSED if not self._stops:

@@ -28,7 +28,7 @@ class WorkerInfo:
     policy: str | None = None  # the digest of the policy in force
     problem: str | None = None  # why it refused the latest change to the policy
     registered: list[str] = field(default_factory=list)  # the names that it last read from the bus
-    state: str = "serving"  # or "stopping", or "spare" for a process that runs poison events alone
+    state: str = "serving"  # or "stopping", or "spare" for a quarantine process
     started_at: float = 0.0
     concurrency: int = 0
     in_hand: int = 0

@@ -9,7 +9,7 @@ from typing import Any
 from hookbus.errors import ConfigError
 from hookbus.extras import needing_extra
 from hookbus.policy.problems import Place, PolicyError, Problem, Report
-from hookbus.text.files import decode_text
+from hookbus.text.files import decode_text, encoding_of
 
 with needing_extra("server", "A policy file"):
     from ruamel.yaml import YAML, MappingNode, ScalarNode
@@ -63,9 +63,10 @@ def read_yaml(content: bytes, report: Report) -> Any:
 def _decoded(content: bytes, report: Report) -> str:
     try:
         return decode_text(content, "")
-    except ConfigError as error:
-        _, line, message = str(error).split(":", 2)
-        raise PolicyError([Problem(report.file, int(line), "error", message.strip())]) from None
+    except ConfigError:
+        line = content.decode(encoding_of(content), "replace").partition("\ufffd")[0].count("\n") + 1
+        report.error(line, "This is not UTF-8 or UTF-16. Save the file as UTF-8.")
+        raise PolicyError(report.errors) from None
 
 
 class _Reader:

@@ -15,10 +15,9 @@ from hookbus.bus.policies import ExceptionInfo, FileInfo, PolicyInfo
 from hookbus.chain.manager import HookManager
 from hookbus.errors import ConfigError, describe
 from hookbus.policy.builder import Builder
-from hookbus.policy.files import Contents, read_policy_files
-from hookbus.policy.policy import Policy
+from hookbus.policy.checking import add_quick_warnings
+from hookbus.policy.policy import Contents, Policy, read_policy_files
 from hookbus.policy.policy_file import PolicyFile
-from hookbus.policy.warnings import add_quick_warnings
 from hookbus.text.files import decode_text
 from hookbus.worker.policy import PolicyDetails
 

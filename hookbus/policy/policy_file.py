@@ -15,7 +15,7 @@ from hookbus.policy.document import read_yaml
 from hookbus.policy.examples import check_example
 from hookbus.policy.exceptions import HookException
 from hookbus.policy.format import EXCEPTION, POLICY, RECORDS, RIGHTS, TEAM, VERSION
-from hookbus.policy.hooks import Hook, check_fields, check_hook, check_name, check_who
+from hookbus.policy.hooks import MAX_DESCRIPTION_LENGTH, Hook, check_fields, check_hook, check_name, check_who
 from hookbus.policy.problems import Place, Report, suggest
 from hookbus.text.times import parse_time
 
@@ -116,8 +116,9 @@ class PolicyFile:
             if keys.get("match") == {}:
                 report.error((*place, "match"), "'match' is empty. Say whom it covers, such as source: NAME.")
             check_fields(keys.get("match", {}), (*place, "match"), report)
-            if not keys.get("why", "-").strip():
-                report.error((*place, "why"), "'why' is empty. Give the reason, which results will show.")
+            if not 0 < len(keys.get("why", "-").strip()) <= MAX_DESCRIPTION_LENGTH:
+                size = f"1 to {MAX_DESCRIPTION_LENGTH:,} characters"
+                report.error((*place, "why"), f"'why' is the reason that results will show, in {size}.")
             with report.at((*place, "until")):
                 until = parse_time(keys.get("until", 0))
             if report.error_count == errors_before:

@@ -16,8 +16,8 @@ from hookbus.chain.manager import HookManager
 from hookbus.errors import ConfigError
 from hookbus.policy.builder import Builder
 from hookbus.policy.digests import handlers_digest
-from hookbus.policy.imports import import_named
 from hookbus.policy.registered import join
+from hookbus.policy.uses import import_named
 from hookbus.worker.policy import HookSource
 
 if TYPE_CHECKING:

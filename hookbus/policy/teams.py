@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hookbus.policy.format import missing_right
+from hookbus.policy.hooks import check_name
 from hookbus.policy.policy_file import PolicyFile
 from hookbus.policy.problems import nearest
 from hookbus.text.globs import compile_glob, is_glob
@@ -42,9 +43,11 @@ def _entries_for(file: PolicyFile, others: Sequence[PolicyFile]) -> list[dict[st
 
 def _check_team(file: PolicyFile, rights: set[str], files: Sequence[PolicyFile]) -> None:
     report = file.report
-    if not file.is_scoped:
+    with report.at(()):
+        check_name("A file's name, which starts the names of its hooks,", file.path.stem)
+    if not (file.is_scoped or report.errors):
         report.error(1, "Another file lists this one under `teams`, so it needs a `scope`.")
-    elif file.teams:
+    elif file.is_scoped and file.teams:
         report.error(("teams",), "Only the company's files, which have no scope, can have `teams`.")
     if file.tools:
         fix = "Move it to a file without a scope."

@@ -106,7 +106,7 @@ def test_all_mistakes_are_reported_at_once_in_the_files_order(policy):
             ":4: This line is indented with",
         ),
         (b"version: 1\nhooks: []\n---\nhooks: []", ":3: "),
-        ("version: 1\n# café\n".encode("cp1252"), ":2: this is not UTF-8"),
+        ("version: 1\n# café\n".encode("cp1252"), ":2: This is not UTF-8"),
         (b"version: 1\nhooks: &all [*all]", "50 levels"),
         (b"[" * 60 + b"]" * 60, "50 levels"),
         (b"#" * (5 << 20), "over 4 MiB"),

@@ -156,6 +156,10 @@ def test_a_file_cannot_borrow_anothers_rights_by_its_suffix(folder, tmp_path):
     assert "would share its rights" in mistakes(tmp_path)
 
 
+def test_a_files_name_must_be_fit_for_a_hooks(folder):
+    assert "printable" in mistakes(folder(company={}, **{"pay\nments": hooks(hook("no"))}))
+
+
 def test_a_teams_name_and_shadow_cover_nothing_of_the_companys(folder):
     team = hooks(hook("trial"), shadow=True, name="mine")
     path = folder(company=hooks(hook("no", match={"data.bad": True}), name="acme"), payments=team)
@@ -373,7 +377,7 @@ def test_a_teams_exception_leaves_the_companys_hook_of_the_same_name(folder):
         ({"until": "01/02/2027"}, "01/02/2027"),
         ({"until": 2027}, "must be text"),
         ({"match": {}}, "'match' is empty"),
-        ({"why": " "}, "'why' is empty"),
+        ({"why": " "}, "'why' is the reason"),
         ({"expires": "2027-03-01"}, "Did you mean 'until'?"),
     ],
 )

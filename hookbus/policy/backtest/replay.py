@@ -13,7 +13,7 @@ from hookbus.chain.drivers import drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result, Status, Verdict
-from hookbus.chain.run import Chain, Run, stopped
+from hookbus.chain.run import Call, Chain, Run, stopped
 from hookbus.errors import HookbusError, UnavailableError
 from hookbus.handlers.toolkit.context import replaying
 from hookbus.handlers.webhook import Webhook
@@ -51,8 +51,8 @@ class Replay:
         run.event.occurrence = new_id()
         with quietly(), replaying(self._bus, self._clock):
             drive(run, run.calls())
-        if run.error and str(self._bus.address) in run.error:
-            raise UnavailableError(f"The backtest's own server failed, so it stops here. {run.error}")
+        if run.outage:
+            raise UnavailableError(f"The backtest's own server failed, so it stops here. {run.outage}")
         result = run.result(duration_ms=round((perf_counter() - started) * 1e3, 3), policy=self.hooks.policy)
         result.original = published.data if published.data != result.data else None
         if not hidden:
@@ -70,6 +70,11 @@ class _RecordedRun(Run):
     def __init__(self, chain: Chain, event: Event, record: Mapping[str, Any], webhooks: list[str]) -> None:
         super().__init__(chain, event)
         self._record, self._webhooks = record, webhooks
+        self.outage: BaseException | None = None
+
+    def end_call(self, call: Call, error: BaseException | None) -> None:
+        self.outage = error if isinstance(error, UnavailableError) else self.outage
+        super().end_call(call, error)
 
     def conclude(self) -> Verdict | None:
         name = self._record.get("blocked_by", "")
