@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hookbus.handlers.audit import Audit
     from hookbus.handlers.block import Block
+    from hookbus.handlers.budget import Budget
     from hookbus.handlers.circuit_breaker import CircuitBreaker
     from hookbus.handlers.domains import Domains
     from hookbus.handlers.paths import Paths
@@ -25,6 +26,7 @@ __all__ = [
     "BUILT_INS",
     "Audit",
     "Block",
+    "Budget",
     "CircuitBreaker",
     "Context",
     "Domains",
@@ -46,6 +48,7 @@ BUILT_INS = {
     "audit": "hookbus.handlers.audit:Audit",
     "permission": "hookbus.handlers.permission:Permission",
     "rate_limit": "hookbus.handlers.rate_limit:RateLimit",
+    "budget": "hookbus.handlers.budget:Budget",
     "circuit_breaker": "hookbus.handlers.circuit_breaker:CircuitBreaker",
     "sequence": "hookbus.handlers.sequence:Sequence",
     "words": "hookbus.handlers.words:Words",

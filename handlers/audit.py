@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import structlog
 
+from hookbus.bus.records import without_fields
 from hookbus.chain.event import Event
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.masked_event import masked_event
@@ -25,8 +26,8 @@ class Audit:
     def __call__(self, event: Event) -> None:
         if self._context.dry_run:
             return
-        fields = masked_event(self._context, event, _DATA_BYTES)
-        fields["event_name"], fields["event_id"] = fields.pop("name"), fields.pop("id")  # as on all our lines
+        fields = without_fields(masked_event(self._context, event, _DATA_BYTES), self._context.drop)
+        fields["event_name"], fields["event_id"] = fields.pop("name", None), fields.pop("id", None)
         # A program's own structlog may print text as it stands, line breaks and escapes included.
         texts = {name: safe(value) for name, value in fields.items() if isinstance(value, str)}
         log.info("audit", hook=self._context.name, **(fields | texts))

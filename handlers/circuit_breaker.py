@@ -8,6 +8,7 @@ from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
 from hookbus.handlers.toolkit.options import microseconds_option
+from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import try_again_in
 
@@ -70,18 +71,9 @@ class CircuitBreaker:
             self._run("failure" if event.get("error") else "success", group, event)
 
     def _is_of_a_guarded_call(self, report: Event) -> bool:
-        """A hook for `pay_*` by `source` must not open, or close, over what other tools report."""
-        if self._groups.find(report) is None:
-            return False
-        if self._context.matcher is None:
-            return True
-        call = Event(CALL, report.data, source=report.source, session=report.session, labels=report.labels)
-        try:
-            return self._context.matcher.match(call)
-        except Exception:  # the report lacks something that the call had, and an error must not be missed
-            return True
+        return self._groups.find(report) is not None and is_report_for(self._context, report)
 
     def _run(self, action: str, group: str, event: Event) -> int:
         key = self._context.key(f"circuit:v1:{group}")
         keys = (key, f"{key}:failures", f"{key}:heard")
-        return int(self._script(keys, action, event.occurrence, *self._rule))
+        return int(self._script(keys, action, event.occurrence, *self._rule, source=event.source))

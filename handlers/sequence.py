@@ -90,7 +90,8 @@ class Sequence:
         return bool(self._groups.of(event) if self._forbids else self._groups.find(event))
 
     def _run(self, action: str, group: str, event: Event) -> int:
-        return int(self._script((self._key + group,), action, event.occurrence, self._within))
+        keys = (self._key + group,)
+        return int(self._script(keys, action, event.occurrence, self._within, source=event.source))
 
     def _default_reason(self, earlier: object, within: str) -> str:
         shared = " and ".join(map(str, self._groups.fields))

@@ -1,110 +1,64 @@
--- A sliding window in which each event has a cost of its own. No run does more than a fixed amount of work.
--- Returns 0 if the event fits, else the microseconds until it would, or NEVER, or AGAIN to be run once more.
-local events = KEYS[1] -- sorted set: occurrence, by when it was charged
-local costs = KEYS[2] -- hash: occurrence -> its cost and its slice
-local totals = KEYS[3] -- hash: 'all', and each slice of the window by its end -> the sum of those costs
-local action, occurrence, per = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local call, NEVER, AGAIN = redis.call, -1, -2
-local SWEEP, WALK, SLICES = 200, 32, 100
+-- Keeps what a budget's groups and sources have spent. Amounts are whole units and trillionths.
+-- A ledger is a hash: a hundredth of the window -> 'UNITS TRILLIONTHS TIME', the sum and the last charge's time.
+local group, agent = KEYS[1], KEYS[2] -- the ledgers of the event's `by` values and of its source
+local reports = KEYS[3] -- sorted set: this source's reports that were charged, by when they may be forgotten
+local agents = KEYS[4] -- hash: a source -> 'TIME UNREADABLE GROUP' of its last charge
+local terms = KEYS[5] -- the limit, the window and the unit, for `hookbus status`
+local action, per, current_terms = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local call, TRILLION, SLICES = redis.call, 1e12, 100
+local REPORTS_ALWAYS_KEPT, MOST_REPORTS, SWEEP = 1000, 100000, 20
 
--- An amount is {units, trillionths}. Both stay whole numbers that Lua's doubles hold exactly.
-local TRILLION, ZERO = 1e12, {0, 0}
+-- Also when asking, so that a call which could not be charged is stopped before it costs anything.
+hold(group, per)
 
-local function plus(amount, other, sign)
-  local fraction = amount[2] + sign * other[2]
-  return {amount[1] + sign * other[1] + math.floor(fraction / TRILLION), fraction % TRILLION}
-end
-
-local function exceeds(amount, other)
-  return amount[1] > other[1] or (amount[1] == other[1] and amount[2] > other[2])
-end
-
-local function read(key, field)
-  local packed = call('HGET', key, field)
-  return packed and cmsgpack.unpack(packed) or ZERO
-end
-
-local function add_to_total(field, amount, sign)
-  local total = plus(read(totals, field), amount, sign)
-  if exceeds(total, ZERO) then
-    call('HSET', totals, field, cmsgpack.pack(total))
-  else
-    call('HDEL', totals, field)
+if action == 'ask' then
+  local known_terms = call('GET', terms)
+  if known_terms and known_terms ~= current_terms and not explaining then
+    call('SET', terms, current_terms, 'KEEPTTL')
   end
+  return {now, call('HVALS', group)}
 end
 
-local function forget(occurrences)
-  if #occurrences == 0 then return end
-  call('ZREM', events, unpack(occurrences)) -- first: out of memory, Redis goes by a script's first write
-  local by_slice = {}
-  for _, packed in ipairs(call('HMGET', costs, unpack(occurrences))) do
-    if packed then
-      local cost = cmsgpack.unpack(packed)
-      by_slice[cost[3]] = plus(by_slice[cost[3]] or ZERO, cost, 1)
+local source, report, remembered_for = ARGV[4], ARGV[5], tonumber(ARGV[6])
+local units, trillionths, is_unreadable = tonumber(ARGV[7]), tonumber(ARGV[8]), tonumber(ARGV[9])
+
+local function is_new()
+  if call('ZADD', reports, 'NX', now + remembered_for, report) == 0 then return false end
+  local count = call('ZCARD', reports)
+  local forgettable = math.min(call('ZCOUNT', reports, '-inf', now), count - REPORTS_ALWAYS_KEPT, SWEEP)
+  forgettable = math.max(forgettable, count - MOST_REPORTS)
+  if forgettable > 0 then call('ZREMRANGEBYRANK', reports, 0, forgettable - 1) end
+  expire(reports, math.max(call('ZRANGE', reports, -1, -1, 'WITHSCORES')[2] - now, per))
+  return true
+end
+
+local function add_to(ledger)
+  local slice = math.floor(now / math.ceil(per / SLICES))
+  local sum = call('HGET', ledger, slice)
+  if not sum then -- a new slice is the time to drop those that have left the window
+    local slices = call('HGETALL', ledger)
+    for i = 1, #slices, 2 do
+      if tonumber(string.match(slices[i + 1], '%d+$')) + per <= now then call('HDEL', ledger, slices[i]) end
     end
   end
-  for slice, amount in pairs(by_slice) do
-    add_to_total(slice, amount, -1)
-    add_to_total('all', amount, -1)
-  end
-  call('HDEL', costs, unpack(occurrences))
+  local whole, fraction = string.match(sum or '0 0', '(%d+) (%d+)')
+  fraction = fraction + trillionths
+  whole = whole + units + math.floor(fraction / TRILLION)
+  call('HSET', ledger, slice, string.format('%.0f %.0f %.0f', whole, fraction % TRILLION, now))
+  expire(ledger, per)
 end
 
--- When the last of the oldest charges that add up to `excess` was made. Exact if it is among the first
--- `walk` of them; else the end of its slice, which is never too early and at most 1% of the window late.
-local function charged_by(excess, walk)
-  local oldest, freed = call('ZRANGE', events, 0, walk - 1, 'WITHSCORES'), ZERO
-  for i = 1, #oldest, 2 do
-    freed = plus(freed, read(costs, oldest[i]), 1)
-    if not exceeds(excess, freed) then return tonumber(oldest[i + 1]) end
-  end
-  local fields, slices, sums = call('HGETALL', totals), {}, {}
-  for i = 1, #fields, 2 do
-    local slice = tonumber(fields[i])
-    if slice then slices[#slices + 1], sums[slice] = slice, fields[i + 1] end
-  end
-  table.sort(slices)
-  freed = ZERO
-  for _, slice in ipairs(slices) do
-    freed = plus(freed, cmsgpack.unpack(sums[slice]), 1)
-    if not exceeds(excess, freed) then return math.min(slice, now) end
-  end
-  return now
+if not is_new() then return end
+if units + trillionths > 0 then
+  add_to(group)
+  add_to(agent)
 end
-
--- An earlier attempt's charge goes first, so that an event costs once however often it runs.
-if not explaining then forget({occurrence}) end
-if action == 'refund' then return 0 end
-
-local limit = {tonumber(ARGV[4]), tonumber(ARGV[5])}
-local cost = {tonumber(ARGV[6]), tonumber(ARGV[7])}
-
-local walk, is_swept = WALK, true
-if explaining then
-  walk = walk + call('ZCOUNT', events, '-inf', now - per)
-else
-  local outside = call('ZRANGE', events, '-inf', now - per, 'BYSCORE', 'LIMIT', 0, SWEEP)
-  forget(outside)
-  is_swept = #outside < SWEEP
-end
-
-local wait, excess = 0, plus(plus(read(totals, 'all'), cost, 1), limit, -1)
-if exceeds(cost, limit) then
-  wait = NEVER
-elseif exceeds(excess, ZERO) then
-  wait = math.max(charged_by(excess, walk) + per - now, 0)
-  if wait > 0 and not is_swept then return AGAIN end
-end
-if explaining then return wait end
-
-if (wait == 0 or action == 'overdraw') and exceeds(cost, ZERO) then
-  local width = math.ceil(per / SLICES)
-  local slice = (math.floor(now / width) + 1) * width
-  call('ZADD', events, now, occurrence)
-  call('HSET', costs, occurrence, cmsgpack.pack({cost[1], cost[2], slice}))
-  add_to_total(slice, cost, 1)
-  add_to_total('all', cost, 1)
-end
--- The extra second keeps a short window from ending between one key and the next.
-for _, key in ipairs(KEYS) do expire(key, per + 1e6) end
-return wait
+-- Sources that have spent nothing for a whole window are dropped, one look at a time.
+local other = call('HRANDFIELD', agents, 1, 'WITHVALUES')
+if other[1] and tonumber(string.match(other[2], '^%d+')) + per <= now then call('HDEL', agents, other[1]) end
+local unreadable = tonumber(string.match(call('HGET', agents, source) or '0 0', '^%d+ (%d+)'))
+unreadable = is_unreadable == 1 and unreadable + 1 or 0
+call('HSET', agents, source, string.format('%.0f %d %s', now, unreadable, string.match(group, '[^:]+$')))
+call('SET', terms, current_terms)
+expire(agents, per)
+expire(terms, per)

@@ -16,15 +16,18 @@ local is_closed = not open_until or now >= (trial_until or open_until) + DAY
 local is_on_trial = not is_closed and trial and now < trial_until
 
 local function open()
+  hold(circuit, cooldown + DAY)
   call('DEL', circuit, failures)
   call('HSET', circuit, 'open_until', now + cooldown)
   expire(circuit, cooldown + DAY)
 end
 
 local function is_news()
+  local kept_for = math.max(per, cooldown) + 600e6
+  hold(circuit, kept_for)
   local added = call('ZADD', heard, 'NX', now, occurrence)
   call('ZREMRANGEBYRANK', heard, 0, -REPORTS_HEARD - 1)
-  expire(heard, math.max(per, cooldown) + 600e6)
+  expire(heard, kept_for)
   return added == 1
 end
 
@@ -33,6 +36,7 @@ if action == 'ask' then
   if now < open_until then return open_until - now end
   if is_on_trial and trial ~= occurrence then return trial_until - now end
   if not explaining then
+    hold(circuit, cooldown + DAY)
     call('HSET', circuit, 'trial', occurrence, 'trial_until', now + cooldown)
     expire(circuit, cooldown + DAY)
   end

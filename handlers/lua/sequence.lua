@@ -14,6 +14,7 @@ if action ~= 'remember' then
   if left > 0 or action == 'ask' or explaining then return left end
 end
 
+hold(events, within)
 call('ZADD', events, now, occurrence)
 call('ZREMRANGEBYRANK', events, 0, -KEPT - 1)
 expire(events, within)

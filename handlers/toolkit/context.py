@@ -62,6 +62,7 @@ class Context:
         folder: Path | str | None = None,
         keep: Iterable[str] = (),
         patterns: Iterable[str] = (),
+        drop: Iterable[str] = (),
     ) -> None:
         if not isinstance(name, str) or not name:
             raise ConfigError(f"A context takes its hook's name, such as 'refund-limit', not {name!r}.")
@@ -76,6 +77,7 @@ class Context:
         self.review = review
         self.matcher = matcher
         self.folder = Path.cwd() if folder is None else Path(folder)
+        self.drop = tuple(drop)  # the fields that the policy leaves out of records
         self._bus = bus
         self._dry_run = dry_run
         self._clock = clock
@@ -101,7 +103,11 @@ class Context:
         """The same for async code. A client serves one loop, so ask for it where you use it."""
         import asyncio
 
-        bus, loop = self._needed_bus(), asyncio._get_running_loop()
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            loop = None
+        bus = self._needed_bus()
         clients = _async_clients.setdefault(bus, {})
         if loop not in clients:
             for ended in [each for each in list(clients) if each and each.is_closed()]:
@@ -117,8 +123,7 @@ class Context:
         """Lua to run as `script(keys, *arguments)`: atomic, and quicker than a call through `redis`."""
         from hookbus.handlers.toolkit.state_script import StateScript
 
-        bus = self._needed_bus()
-        return StateScript(source, bus, bus.keys.state(self.name), self._clock)
+        return StateScript(source, self._needed_bus(), self.name, self._key_prefix, self._clock)
 
     def now(self) -> float:
         """Seconds since 1970: the server's clock, or the events' own under `test` and `backtest`."""

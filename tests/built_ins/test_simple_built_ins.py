@@ -19,10 +19,10 @@ def through(built_in, event, **options):
     return event
 
 
-def test_all_thirteen_built_ins_can_be_imported_by_name():
+def test_all_built_ins_can_be_imported_by_name():
     classes = [place.split(":")[1] for place in BUILT_INS.values()]
     assert [getattr(hookbus.handlers, name).__name__ for name in classes] == classes
-    assert len(classes) == 13 and set(classes) < set(hookbus.handlers.__all__)
+    assert set(classes) < set(hookbus.handlers.__all__)
 
 
 def test_block_stops_with_the_given_reason_or_names_its_hook():
@@ -135,6 +135,12 @@ def test_audit_honours_kept_fields_and_cuts_large_data():
         audit(call(text="word " * 100_000))
     assert lines[0]["data"]["to"] == "a@example.com" and lines[0]["data"]["cc"].startswith("[email:")
     assert [line["truncated"] for line in lines] == [False, True] and len(repr(lines[1])) < 80_000
+
+
+def test_audit_leaves_out_the_fields_that_records_drop():
+    with capture_logs() as lines:
+        Audit(Context("rule", drop=["data.content"]))(call(content="private"))
+    assert lines[0]["data"] == {"tool": "pay"}
 
 
 def test_audit_is_silent_in_a_dry_run():

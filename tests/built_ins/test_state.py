@@ -8,7 +8,8 @@ from redis.crc import key_slot
 
 from hookbus import ConfigError, Context, Handler, HookbusError
 from hookbus.bus.bus import Bus
-from hookbus.handlers import CircuitBreaker, RateLimit, Sequence
+from hookbus.handlers import Budget, CircuitBreaker, RateLimit, Sequence
+from hookbus.handlers.toolkit.state_script import held_keys
 from hookbus.testing import Clock, rehearse, throwaway_context
 from tests.built_ins.calls import call, chain, report
 from tests.support import RedisServer, free_port, wait_until
@@ -30,7 +31,7 @@ def use_them_all(hook, **options):
 def test_every_key_has_an_expiry_and_a_version_and_holds_no_users_text(hook, bus, state):
     use_them_all(hook, clock=None)
     keys = state()
-    assert len(keys) == 10
+    assert len(keys) == 18
     for key in keys:
         assert bus.redis.pttl(key) > 0 and re.search(rb":v\d+:", key) and b"example" not in key
     assert len({key_slot(key) for key in keys}) == 4
@@ -38,7 +39,7 @@ def test_every_key_has_an_expiry_and_a_version_and_holds_no_users_text(hook, bus
 
 def test_on_a_given_clock_no_key_expires_in_real_time(hook, bus, state):
     use_them_all(hook, clock=Clock(5.0))
-    assert [bus.redis.pttl(key) for key in state()] == [-1] * 10
+    assert [bus.redis.pttl(key) for key in state()] == [-1] * 18
 
 
 def test_on_the_servers_clock_the_window_passes_and_the_keys_go(hook, state):
@@ -49,6 +50,7 @@ def test_on_the_servers_clock_the_window_passes_and_the_keys_go(hook, state):
 
 
 def test_an_event_takes_one_round_trip_whether_it_is_allowed_or_refused(hook, bus, monkeypatch):
+    bus.load()
     trips, exchange = [], bus.exchange
     monkeypatch.setattr(bus, "exchange", lambda *args, **named: trips.append(1) or exchange(*args, **named))
     hooks = chain(hook(RateLimit, limit=1, per="1m", clock=None))
@@ -83,7 +85,7 @@ def test_they_all_run_on_a_cluster(tmp_path):
                 return Handler(name, "before_tool_call", built_in(Context(name, bus=bus), **options))
 
             use_them_all(hook)
-        assert client.dbsize() == 10
+        assert len(client.keys("*:state:*")) == 18
 
 
 def test_a_script_gets_its_own_arguments_and_the_contexts_time(bus):
@@ -128,3 +130,39 @@ def test_a_throwaway_context_starts_empty_and_leaves_nothing_on_a_shared_server(
             key = context.key("n")
             assert context.redis.incr(key) == 1
         assert not bus.redis.exists(key)
+
+
+@pytest.mark.parametrize(
+    ("built_in", "options", "event"),
+    [
+        (RateLimit, {"limit": 5, "per": "1m"}, call),
+        (RateLimit, {"limit": 5, "per": "1m", "cost": "data.usd"}, call),
+        (Budget, {"limit": 5, "per": "1m"}, call),
+        (Sequence, {"forbid": {"event": "after_tool_call"}, "within": "1m"}, report),
+        (CircuitBreaker, {"failures": 9, "per": "1m", "cooldown": "1m"}, report),
+    ],
+)
+def test_keys_have_a_cap_of_which_one_source_cannot_take_the_last(hook, bus, clock, built_in, options, event):
+    bus.set_limits(state_keys=22)
+    hooks = chain(hook(built_in, by="session", **options))
+
+    def send(source, session):
+        return hooks.publish(event(source=source, session=session, usd=1, error="x"))
+
+    flood = [send("noisy", f"flood-{number}") for number in range(30)]
+    assert [each.blocked for each in flood] == [False] * 20 + [True] * 10
+    assert "up to 22 values, and this source has used its share" in flood[-1].reason
+    assert not send("noisy", "flood-0").blocked
+    assert [send(f"quiet-{number}", f"own-{number}").blocked for number in range(3)] == [False, False, True]
+    clock.advance("15m")
+    assert not send("noisy", "later").blocked
+
+
+def test_status_can_read_how_many_keys_a_hook_holds_and_who_holds_most(hook, bus):
+    bus.set_limits(state_keys=22)
+    hooks = chain(hook(RateLimit, limit=1, per="1h", by="session", clock=None))
+    for number in range(15):
+        hooks.publish(call(source="a: b", session=str(number)))
+        if number == 4:
+            assert held_keys(bus, "hook") == (5, None)
+    assert held_keys(bus, "hook") == (15, "a: b")

@@ -15,9 +15,11 @@ if limit > 0 then
   local counted_at = call('ZRANGE', events, rank, rank, 'WITHSCORES')[2]
   wait = counted_at and math.max(counted_at + per - now, 0) or 0
 end
+local is_counted = wait == 0 or action == 'overdraw'
+if is_counted then hold(events, per) end
 if explaining then return wait end
 
-if wait == 0 or action == 'overdraw' then
+if is_counted then
   call('ZADD', events, now, occurrence)
   local outside = call('ZCOUNT', events, '-inf', now - per)
   if outside > 0 then call('ZREMRANGEBYRANK', events, 0, math.min(outside, SWEEP) - 1) end

@@ -1,0 +1,50 @@
+"""Costs and limits as exact numbers. Scripts get them as whole units and trillionths, which Lua can hold."""
+
+from __future__ import annotations
+
+import decimal
+from decimal import Decimal
+from typing import Any
+
+from hookbus.errors import ConfigError, HandlerError
+
+TRILLION = 10**12
+_LARGEST = 10**15
+_EXACTLY = decimal.Context(prec=40)  # our own, as a program may have changed the default
+
+
+def amount_option(option: str, value: Any) -> int:
+    """In trillionths."""
+    if mistake := _not_an_amount(value):
+        raise ConfigError(f"{option} is {mistake}. Give a number from 0 to {_LARGEST:.0e}.")
+    return _trillionths(value)
+
+
+def cost_in(field: object, value: Any) -> int:
+    """In trillionths. `field` is where the event has the value."""
+    if mistake := _not_an_amount(value):
+        raise HandlerError(
+            f"{field} is {mistake}. It is this event's cost, so it must be a number, 0 or more."
+        )
+    return _trillionths(value)
+
+
+def _not_an_amount(value: object) -> str | None:
+    """What is wrong with it. The value itself is left out, as it could be anything."""
+    if value is None:
+        return "missing"
+    if isinstance(value, bool) or not isinstance(value, (int, float, Decimal)):
+        return "text" if isinstance(value, str) else f"a {type(value).__name__}"
+    if value.is_nan() if isinstance(value, Decimal) else value != value:
+        return "NaN"
+    if value < 0:
+        return "negative"
+    return "too large" if value > _LARGEST else None
+
+
+def _trillionths(number: float | Decimal) -> int:
+    """Of the number as it is written: 0.1 is one tenth. Only 0 is free."""
+    if isinstance(number, int):
+        return number * TRILLION
+    trillionths: int = round(_EXACTLY.multiply(Decimal(str(number)), TRILLION))
+    return trillionths or int(number > 0)
