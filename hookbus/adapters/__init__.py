@@ -5,10 +5,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hookbus.adapters.checkpoint import Refusal, ToolCallError
     from hookbus.adapters.decorator import guard
+    from hookbus.adapters.model_calls import ModelGuard
 
-__all__ = ["Refusal", "ToolCallError", "guard"]
+__all__ = ["ModelGuard", "Refusal", "ToolCallError", "guard"]
 
-_HOMES = {"Refusal": "checkpoint", "ToolCallError": "checkpoint", "guard": "decorator"}
+_HOMES = {
+    "ModelGuard": "model_calls",
+    "Refusal": "checkpoint",
+    "ToolCallError": "checkpoint",
+    "guard": "decorator",
+}
 
 
 def __getattr__(name: str) -> object:

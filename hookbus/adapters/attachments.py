@@ -5,14 +5,19 @@ A screenshot would pass the gateway's size limit, and a handler that masked insi
 
 from __future__ import annotations
 
+import re
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_BASE64 = r"(data:[\w.+/-]+;base64,)?[A-Za-z0-9+/_\r\n-]*={0,2}\s*"
+_MEDIA_KEYS = ("mimeType", "mime_type", "media_type", "type")
+
 
 class Attachments:
     def __init__(self) -> None:
-        self._taken: dict[str, str] = {}
+        self._taken: dict[str, str | bytes] = {}
 
     def take_out(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -24,24 +29,32 @@ class Attachments:
         return value
 
     def put_back(self, value: Any) -> Any:
+        if not self._taken:
+            return value
         if isinstance(value, list):
             return [self.put_back(item) for item in value]
         if isinstance(value, dict):
             return {key: self.put_back(item) for key, item in value.items()}
         return self._taken.get(value, value) if isinstance(value, str) else value
 
-    def _mark(self, bulk: str) -> str:
+    def _mark(self, bulk: str | bytes) -> str:
         mark = f"[attachment {len(self._taken) + 1}: {len(bulk)} characters]"
         self._taken[mark] = bulk
         return mark
 
 
 def _is_bulk(key: str, holder: dict[str, Any]) -> bool:
-    if not isinstance(holder[key], str):
+    if not isinstance(value := holder[key], (str, bytes)):
         return False
     if key == "originalFile":  # Claude Code adds the whole file to the outcome of an edit
         return "structuredPatch" in holder
-    if key not in ("base64", "data", "blob"):
-        return False
-    media = " ".join(str(holder.get(name)) for name in ("mimeType", "media_type", "type"))
-    return any(kind in media for kind in ("image/", "audio/", "/pdf")) or "originalSize" in holder
+    if key in ("base64", "data", "blob", "file_data"):
+        media = " ".join(str(holder.get(name)) for name in _MEDIA_KEYS)
+        is_media = (
+            any(kind in media for kind in ("image", "audio", "video", "/pdf")) or "originalSize" in holder
+        )
+        is_bulk = is_media or key == "file_data" or (key == "blob" and "uri" in holder)
+    else:
+        is_bulk = key in ("url", "image_url") and value[:11] == "data:image/"
+    # Words that only claim to be an image must still be judged.
+    return is_bulk and (isinstance(value, bytes) or re.fullmatch(_BASE64, value) is not None)

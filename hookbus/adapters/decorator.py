@@ -42,7 +42,7 @@ def guard(
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, _Arguments]:
             arguments = _Arguments(signature.bind(*args, **kwargs))
-            return checkpoint.call(func.__name__, arguments.params, context=arguments.context), arguments
+            return Call(checkpoint, func.__name__, arguments.params, context=arguments.context), arguments
 
         @functools.wraps(func)
         def guarded(*args: Any, **kwargs: Any) -> Any:

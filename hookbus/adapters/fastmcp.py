@@ -5,16 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
-from hookbus.adapters.mcp_results import MCP, NOT_A_RESULT, Output, error_result
+from hookbus.adapters.mcp.results import NOT_A_RESULT, Output, error_result, round_token
 from hookbus.adapters.publisher import AnyBus
+from hookbus.adapters.schemas import Schema
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.chain.event import new_id
+from hookbus.chain.fields import look_up
 from hookbus.extras import needing_extra
 
 with needing_extra("fastmcp", "The guard for FastMCP"):
     from fastmcp import Context
     from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
     from fastmcp.tools.base import InputRequiredToolResult, ToolResult
+    from fastmcp.utilities.versions import VersionSpec
     from mcp.types import CallToolRequestParams, CallToolResult
 
 __all__ = ["Guard"]
@@ -44,12 +47,15 @@ class Guard(Middleware):
         call_next: CallNext[CallToolRequestParams, ToolResult],
     ) -> ToolResult:
         message, server_context = context.message, context.fastmcp_context
-        call = self._checkpoint.call(
+        call = Call(
+            self._checkpoint,
             message.name,
             message.arguments or {},
             context=server_context,
             session=self._session_of(server_context),
-            kind=MCP,
+            schema=await _schema(server_context, message),
+            is_mcp=True,
+            resumes=round_token(message.request_state, message.input_responses),
         )
         try:
             checked = message.model_copy(update={"arguments": await call.abefore()})
@@ -71,8 +77,18 @@ class Guard(Middleware):
         return session
 
 
+async def _schema(context: Context | None, message: CallToolRequestParams) -> Schema | None:
+    if context is None:
+        return None
+    wanted = look_up(message.meta, "fastmcp.version")
+    bounds = {"eq": wanted} if isinstance(wanted, str) else wanted
+    tool = await context.fastmcp.get_tool(message.name, version=VersionSpec(**bounds) if bounds else None)
+    return tool.parameters if tool else None
+
+
 async def _checked(call: Call, result: object) -> ToolResult:
     if isinstance(result, InputRequiredToolResult):  # a question to the client, which then calls again
+        call.pause(round_token(result.input_required.request_state, result.input_required.input_requests))
         return result
     if not isinstance(result, ToolResult):
         raise ToolCallError(NOT_A_RESULT)

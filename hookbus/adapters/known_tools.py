@@ -37,16 +37,14 @@ KNOWN_TOOLS: "dict[str, str | Mapping[str, Any]]" = {
     "start_search": _READ,
     "edit_block": "write",
     "write_pdf": {"kind": "write", "paths": ["path", "outputPath"]},
-    # LangChain, and its community package
-    "shell_tool": "shell",
-    "glob_search": _READ,
-    "grep_search": _READ,
+    # LangChain's community package. The guards know the frameworks' own shells and editors by their class.
     "terminal": "shell",
     "copy_file": _MOVE,
     "file_delete": "write",
     "requests_get": "fetch",
     "requests_delete": "fetch",
-    # The OpenAI Agents SDK's sandbox
+    "navigate_browser": "fetch",
+    # The OpenAI Agents SDK's sandbox, and servers that copy its names
     "exec_command": {"kind": "shell", "cwd": "workdir"},
     "write_stdin": {"kind": "shell", "command": "chars"},
     "view_image": _READ,
@@ -55,6 +53,11 @@ KNOWN_TOOLS: "dict[str, str | Mapping[str, Any]]" = {
     "exa_get_contents": "fetch",
     "exa_find_similar": "fetch",
 }
+
+# What the proxy and FastMCP call the reading of an MCP resource, and its kind by URI scheme.
+_READS_A_RESOURCE = ("resources/read", "read_resource")
+_ON_THE_WEB = {"kind": "fetch", "urls": "uri"}
+_RESOURCES = {"file": {"kind": "read", "paths": "uri"}, "http": _ON_THE_WEB, "https": _ON_THE_WEB}
 
 _LONGEST_NAME = max(map(len, KNOWN_TOOLS))
 
@@ -73,6 +76,11 @@ def known_kind(name: str, params: "Mapping[str, Any]") -> ToolKind | None:
 
 def mcp_particulars(name: str, params: "Mapping[str, Any]", cwd: str = "") -> "dict[str, Any]":
     """The fields of a call to an MCP server. One that gets another kind than `mcp` has `mcp: true`."""
-    if kind := known_kind(name, params):
+    if name in _READS_A_RESOURCE:
+        scheme = str(params.get("uri")).strip().partition(":")[0].lower()
+        kind = ToolKind(name, entry) if (entry := _RESOURCES.get(scheme)) else None
+    else:
+        kind = known_kind(name, params)
+    if kind:
         return kind.particulars(params, cwd) | {"mcp": True}
     return ToolKind(name, "mcp").particulars(params, cwd)

@@ -2,28 +2,54 @@
 
 from __future__ import annotations
 
+import inspect
+import os
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
-from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
+from hookbus.adapters.calls import particulars
+from hookbus.adapters.checkpoint import Call, Checkpoint, Particulars, Session, ToolCallError
+from hookbus.adapters.model_calls import (
+    ModelCall,
+    UserMessages,
+    running_tool,
+    stop_reason,
+    text_of,
+    with_text,
+)
 from hookbus.adapters.publisher import AnyBus
-from hookbus.adapters.tool_kinds import Tools
+from hookbus.adapters.schemas import Schema
+from hookbus.adapters.tool_kinds import ToolKind, Tools
+from hookbus.errors import BlockedError, ConfigError
 from hookbus.extras import needing_extra
 
 with needing_extra("langchain", "The guard for LangChain and LangGraph"):
-    from langchain.agents.middleware import AgentMiddleware
-    from langchain_core.messages import ToolMessage
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.agents.middleware.types import ExtendedModelResponse
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+    from langchain_core.prompt_values import PromptValue
+    from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+    from langchain_core.runnables.config import ensure_config
+    from langchain_core.tools import BaseTool
+    from langchain_core.utils.function_calling import convert_to_openai_function
     from langgraph.errors import GraphBubbleUp
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode, msg_content_output
+    from langgraph.runtime import get_runtime
     from langgraph.types import Command
+    from pydantic import TypeAdapter
 
 __all__ = ["Guard"]
 
 Response = ToolMessage | Command[Any]
+Answer = ModelResponse[Any] | ExtendedModelResponse[Any]
+
+_SHELL = ToolKind("shell", "shell")
 
 
 class Guard(AgentMiddleware[Any, Any, Any]):
-    """`create_agent(model, tools, middleware=[Guard(bus)])`, or `Guard(bus).tool_node(tools)` in a graph.
+    """`create_agent(model, tools, middleware=[Guard(bus)])`. In a graph, use `tool_node` and `model`.
 
     Put it last among the middleware, so that no other changes a call after it was checked.
     """
@@ -36,15 +62,41 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         user: Any = None,
         tools: Tools | None = None,
         review_wait: float = 0,
+        model_calls: bool = False,
     ) -> None:
         super().__init__()
         self._checkpoint = Checkpoint(bus, session, user, tools, review_wait)
+        self._user_messages, self._guards_models = UserMessages(self._checkpoint), model_calls
 
     def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
         """LangGraph's `ToolNode(tools, **options)`, guarded."""
         return ToolNode(
             tools, wrap_tool_call=self.wrap_tool_call, awrap_tool_call=self.awrap_tool_call, **options
         )
+
+    def model(self, model: Runnable[Any, Any]) -> Runnable[Any, BaseMessage]:
+        """A chat model, guarded, for a graph's own node to call. Bind its tools first."""
+        name = _model_name(model)
+
+        def invoke(given: Any, config: RunnableConfig) -> BaseMessage:
+            def ask(messages: list[Any]) -> ModelResponse[Any]:
+                return ModelResponse([model.invoke(messages, config)])
+
+            try:
+                return self._ask_model(name, _as_messages(given), None, _runtime(), ask).result[0]
+            except BlockedError as error:
+                return AIMessage(stop_reason(error))
+
+        async def ainvoke(given: Any, config: RunnableConfig) -> BaseMessage:
+            async def ask(messages: list[Any]) -> ModelResponse[Any]:
+                return ModelResponse([await model.ainvoke(messages, config)])
+
+            try:
+                return (await self._aask_model(name, _as_messages(given), None, _runtime(), ask)).result[0]
+            except BlockedError as error:
+                return AIMessage(stop_reason(error))
+
+        return RunnableLambda(invoke, ainvoke, name="guarded_model")
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Response]
@@ -53,17 +105,19 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         try:
             checked = _with_args(request, call.before())
             try:
-                response = handler(checked)
+                with running_tool():
+                    response = handler(checked)
             except GraphBubbleUp:  # an interrupt or a jump, and no error
+                call.pause(request.tool_call["id"])
                 raise
             except Exception as error:
                 call.after_error(error)
                 raise
             for answer in _answers(response, request):
-                if answer.status == "error":
-                    call.after_error(answer.text)
+                if answer.is_error:
+                    call.after_error(text_of(answer.content))
                 else:
-                    _set_content(answer, call.after(answer.content))
+                    answer.change(call.after(answer.content))
             return response
         except ToolCallError as error:
             return _message(request, str(error), status="error")
@@ -75,34 +129,131 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         try:
             checked = _with_args(request, await call.abefore())
             try:
-                response = await handler(checked)
+                with running_tool():
+                    response = await handler(checked)
             except GraphBubbleUp:
+                call.pause(request.tool_call["id"])
                 raise
             except Exception as error:
                 await call.aafter_error(error)
                 raise
             for answer in _answers(response, request):
-                if answer.status == "error":
-                    await call.aafter_error(answer.text)
+                if answer.is_error:
+                    await call.aafter_error(text_of(answer.content))
                 else:
-                    _set_content(answer, await call.aafter(answer.content))
+                    answer.change(await call.aafter(answer.content))
             return response
         except ToolCallError as error:
             return _message(request, str(error), status="error")
 
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> Answer:
+        if not self._guards_models:
+            return handler(request)
+
+        def ask(messages: list[Any]) -> ModelResponse[Any]:
+            return handler(request.override(messages=messages))
+
+        try:
+            name = _model_name(request.model)
+            return self._ask_model(name, request.messages, request.state, request.runtime, ask)
+        except BlockedError as error:
+            return _end_of_run(error)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> Answer:
+        if not self._guards_models:
+            return await handler(request)
+
+        def ask(messages: list[Any]) -> Awaitable[ModelResponse[Any]]:
+            return handler(request.override(messages=messages))
+
+        try:
+            name = _model_name(request.model)
+            return await self._aask_model(name, request.messages, request.state, request.runtime, ask)
+        except BlockedError as error:
+            return _end_of_run(error)
+
+    def _ask_model(
+        self,
+        model: str,
+        messages: Sequence[BaseMessage],
+        state: Any,
+        runtime: Any,
+        ask: Callable[[list[Any]], ModelResponse[Any]],
+    ) -> ModelResponse[Any]:
+        session = _thread(ensure_config(), state or list(messages))
+        texts = self._user_messages.check(*_said(messages), runtime, session)
+        with ModelCall(self._checkpoint, model, runtime, session) as call:
+            response = ask(_with_said(messages, texts))
+            call.report(*_reply(response))
+        return _with_reply(response, call.content)
+
+    async def _aask_model(
+        self,
+        model: str,
+        messages: Sequence[BaseMessage],
+        state: Any,
+        runtime: Any,
+        ask: Callable[[list[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        session = _thread(ensure_config(), state or list(messages))
+        texts = await self._user_messages.acheck(*_said(messages), runtime, session)
+        async with ModelCall(self._checkpoint, model, runtime, session) as call:
+            response = await ask(_with_said(messages, texts))
+            call.report(*_reply(response))
+        return _with_reply(response, call.content)
+
     def _call(self, request: ToolCallRequest) -> Call:
-        name, args = request.tool_call["name"], request.tool_call["args"]
-        return self._checkpoint.call(name, args, context=request.runtime, session=_thread(request))
+        return Call(
+            self._checkpoint,
+            request.tool_call["name"],
+            request.tool_call["args"],
+            context=request.runtime,
+            session=_thread(getattr(request.runtime, "config", None) or {}, request.state),
+            schema=_schema(request.tool),
+            particulars=_particulars(request.tool),
+            resumes=request.tool_call["id"],
+        )
 
 
-def _thread(request: ToolCallRequest) -> object:
+def _thread(config: Mapping[str, Any], state: Any) -> object:
     """The thread's id. Without one, the first message's id is all that stays the same during a run."""
-    config = getattr(request.runtime, "config", None) or {}
     if (thread := config.get("configurable", {}).get("thread_id")) is not None:
         return thread
-    state = request.state
     messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
-    return getattr(messages[0], "id", None) if isinstance(messages, list) and messages else None
+    if not isinstance(messages, list):
+        return None
+    return next(filter(None, (getattr(message, "id", None) for message in messages)), None)
+
+
+# Tool calls
+
+
+def _schema(tool: BaseTool | None) -> Schema | None:
+    return convert_to_openai_function(tool).get("parameters") if tool else None
+
+
+def _particulars(tool: BaseTool | None) -> Particulars | None:
+    """For the tools of LangChain's own middleware, which may be renamed, and whose paths are virtual."""
+    function = getattr(tool, "func", None)
+    module = getattr(function, "__module__", None)
+    if module == "langchain.agents.middleware.shell_tool":
+        return lambda params: _SHELL.particulars(params) if params.get("command") else {"kind": "other"}
+    if module != "langchain.agents.middleware.file_search" or function is None:
+        return None
+    root = str(inspect.getclosurevars(function).nonlocals["self"].root_path)
+
+    def of_search(params: dict[str, Any]) -> dict[str, Any]:
+        folder = str(params.get("path") or "").lstrip("/") or "."
+        named = [os.path.join(folder, str(params["include"]))] if params.get("include") else []
+        return particulars("read", paths=[folder, *named], cwd=root)
+
+    return of_search
 
 
 def _with_args(request: ToolCallRequest, args: dict[str, Any]) -> ToolCallRequest:
@@ -113,25 +264,104 @@ def _message(request: ToolCallRequest, text: str, **fields: Any) -> ToolMessage:
     return ToolMessage(text, name=request.tool_call["name"], tool_call_id=request.tool_call["id"], **fields)
 
 
-def _set_content(answer: ToolMessage, content: Any) -> None:
-    if content is not answer.content:
-        answer.content = msg_content_output(content)  # type: ignore[assignment]
+class _ToolAnswer:
+    """A tool's message, which a `Command` may also hold as a dict."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields, self.content = fields, fields.get("content") or ""
+        self.is_error = fields.get("status") == "error"
+
+    def change(self, content: Any) -> None:
+        if content is not self.content:
+            self._fields["content"] = msg_content_output(content)
 
 
-def _answers(response: Response, request: ToolCallRequest) -> list[ToolMessage]:
+def _answers(response: Response, request: ToolCallRequest) -> list[_ToolAnswer]:
     """What the model will read. A `Command` with no message is still reported, as an empty one."""
     if isinstance(response, ToolMessage):
-        return [response]
-    found = [each for each in _tool_messages(response) if each.tool_call_id == request.tool_call["id"]]
-    return found or [_message(request, "")]
+        return [_ToolAnswer(vars(response))]
+    found = _messages_for(request.tool_call["id"], response)
+    return [_ToolAnswer(fields) for fields in [*found] or [{}]]
 
 
-def _tool_messages(value: Any) -> Iterator[ToolMessage]:
+def _messages_for(call_id: str | None, value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, ToolMessage):
-        yield value
-    elif isinstance(value, Command):
+        value = vars(value)
+    if isinstance(value, Command):
         update = getattr(value.update, "__dict__", value.update)  # a state may be a dataclass or a model
-        yield from _tool_messages(list(update.values()) if isinstance(update, Mapping) else update)
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _tool_messages(item)
+        yield from _messages_for(call_id, update)
+    elif isinstance(value, dict) and "tool_call_id" in value and "content" in value:
+        if value["tool_call_id"] == call_id:
+            yield value
+    elif isinstance(value, (list, tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _messages_for(call_id, item)
+
+
+# Model calls
+
+
+def _model_name(model: Any) -> str:
+    while hasattr(type(model), "model_fields") and "bound" in type(model).model_fields:
+        model = model.bound
+    if not isinstance(model, BaseChatModel) and not hasattr(model, "bind_tools"):
+        raise ConfigError(
+            f"Guard.model takes a chat model, not a {type(model).__name__}. Chain it afterwards."
+        )
+    names = (getattr(model, field, None) for field in ("model_name", "model", "model_id", "deployment_name"))
+    return next((name for name in names if name and isinstance(name, str)), type(model).__name__)
+
+
+def _runtime() -> Any:
+    try:
+        return get_runtime()
+    except (RuntimeError, KeyError):  # outside a graph
+        return None
+
+
+def _as_messages(given: Any) -> list[BaseMessage]:
+    if isinstance(given, PromptValue):
+        return given.to_messages()
+    return convert_to_messages([given] if isinstance(given, str) else given)
+
+
+def _is_said(message: BaseMessage) -> bool:
+    """Middleware marks the human messages that it writes itself, such as a summary."""
+    is_human = isinstance(message, HumanMessage) or getattr(message, "role", None) == "user"
+    return is_human and "lc_source" not in message.additional_kwargs
+
+
+def _said(messages: Sequence[BaseMessage]) -> tuple[list[str], int]:
+    """The user's texts, and how many of them have no answer yet."""
+    unanswered = takewhile(lambda each: not isinstance(each, (AIMessage, ToolMessage)), reversed(messages))
+    return [text_of(each.content) for each in messages if _is_said(each)], sum(map(_is_said, unanswered))
+
+
+def _with_said(messages: Sequence[BaseMessage], texts: list[str]) -> list[BaseMessage]:
+    checked = iter(texts)
+    return [_with_text(each, next(checked)) if _is_said(each) else each for each in messages]
+
+
+def _with_text(message: BaseMessage, text: str) -> BaseMessage:
+    content = with_text(message.content, text)
+    return message if content is message.content else message.model_copy(update={"content": content})
+
+
+def _reply(response: ModelResponse[Any]) -> tuple[str, Any]:
+    return text_of(response.result[0].content), getattr(response.result[0], "usage_metadata", None)
+
+
+def _with_reply(response: ModelResponse[Any], text: str) -> ModelResponse[Any]:
+    reply, *others = response.result
+    if (changed := _with_text(reply, text)) is reply:
+        return response
+    structured = response.structured_response
+    if structured is not None and not others:  # it was parsed from the text, so it must be parsed again
+        structured = TypeAdapter(type(structured)).validate_json(text)
+    return ModelResponse([changed, *others], structured)
+
+
+def _end_of_run(error: BlockedError) -> ExtendedModelResponse[Any]:
+    """As LangChain's own limits end a run: with a last message that gives the reason."""
+    last_words: ModelResponse[Any] = ModelResponse([AIMessage(stop_reason(error))])
+    return ExtendedModelResponse(last_words, Command(update={"jump_to": "end"}))

@@ -5,18 +5,21 @@ from __future__ import annotations
 import copy
 import functools
 import weakref
+from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from hookbus.adapters.checkpoint import Call, Checkpoint, Session
+from hookbus.adapters.model_calls import UserMessages
 from hookbus.adapters.publisher import AnyBus
-from hookbus.adapters.tool_kinds import ToolKind, Tools
+from hookbus.adapters.tool_kinds import Tools
 from hookbus.chain.event import new_id
 from hookbus.errors import ConfigError
 from hookbus.extras import needing_extra
 
 with needing_extra("openai-agents", "The guard for the OpenAI Agents SDK"):
-    from agents import AgentBase, Handoff, RunContextWrapper, Tool, get_current_trace
+    from agents import AgentBase, Handoff, Model, RunConfig, RunContextWrapper, Tool, get_current_trace
 
+    from hookbus.adapters.openai_models import WRAP_MODEL, GuardedModel, intercept_models
     from hookbus.adapters.openai_tools import guarded_tool
 
 __all__ = ["Guard"]
@@ -24,6 +27,7 @@ __all__ = ["Guard"]
 Guarded = TypeVar("Guarded", bound=AgentBase[Any] | Tool | list[Any])
 
 _runs: dict[int, str] = {}  # by the id of a run's usage, the one object that all of its contexts share
+_turn: ContextVar[RunContextWrapper[Any]] = ContextVar("turn")  # the context of the turn now being taken
 
 
 class Guard:
@@ -40,9 +44,13 @@ class Guard:
         user: Any = None,
         tools: Tools | None = None,
         review_wait: float = 0,
+        model_calls: bool = False,
     ) -> None:
         self._checkpoint = Checkpoint(bus, session, user, tools, review_wait)
+        self._user_messages, self._guards_models = UserMessages(self._checkpoint), model_calls
         self._agent_classes: dict[type, type] = {}
+        if model_calls:
+            intercept_models()
 
     def __call__(self, what: Guarded) -> Guarded:
         if isinstance(what, (list, tuple)):
@@ -71,10 +79,14 @@ class Guard:
     def _guarded_class(self, base: Any) -> type:
         # The SDK has no middleware. It asks for an agent's tools on each turn, those of MCP servers too.
         async def get_all_tools(agent: AgentBase[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+            _turn.set(run_context)
             self._guard_helpers(agent)
             return [self._tool(tool) for tool in await base.get_all_tools(agent, run_context)]
 
-        return type(base.__name__, (base,), {"get_all_tools": get_all_tools, "_hookbus_guard": self})
+        members = {"get_all_tools": get_all_tools, "_hookbus_guard": self}
+        if self._guards_models:
+            members[WRAP_MODEL] = self._guarded_model
+        return type(base.__name__, (base,), members)
 
     def _guard_helpers(self, agent: AgentBase[Any]) -> None:
         for tool in agent.tools:
@@ -106,8 +118,15 @@ class Guard:
         vars(guarded)["_hookbus_guard"] = self
         return guarded
 
-    def _call(self, tool: str, params: dict[str, Any], context: Any, kind: ToolKind | None) -> Call:
-        return self._checkpoint.call(tool, params, context=context, session=_run_of(context), kind=kind)
+    def _call(self, tool: str, params: dict[str, Any], context: Any, **known: Any) -> Call:
+        return Call(self._checkpoint, tool, params, context=context, session=_run_of(context), **known)
+
+    def _guarded_model(self, agent: Any, model: Model, run_config: RunConfig) -> GuardedModel:
+        names = (getattr(model, "model", None), run_config.model or agent.model, type(model).__name__)
+        name = next(name for name in names if isinstance(name, str))
+        context = _turn.get()
+        session = run_config.group_id or _run_of(context)
+        return GuardedModel(model, name, self._checkpoint, self._user_messages, agent, context, session)
 
 
 def _guard_of(what: object) -> object:

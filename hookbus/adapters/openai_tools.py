@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import json
+import posixpath
 import shlex
 import warnings
 from collections.abc import Awaitable, Callable
@@ -13,24 +14,27 @@ from typing import Any, get_args, get_origin
 
 import agents
 from agents import ApplyPatchResult, FunctionTool, ToolGuardrailFunctionOutput, ToolTimeoutError
+from agents.sandbox.capabilities.tools import ExecCommandTool, SandboxApplyPatchTool, ViewImageTool
 from agents.tool import (
+    get_function_tool_origin,
     invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
 )
 from agents.tool_context import ToolContext
 
-from hookbus.adapters.calls import refusal
-from hookbus.adapters.checkpoint import Call, Refusal, ToolCallError
+from hookbus.adapters.calls import particulars, refusal
+from hookbus.adapters.checkpoint import Call, Particulars, Refusal, ToolCallError
+from hookbus.adapters.model_calls import running_tool
 from hookbus.adapters.tool_kinds import ToolKind
 from hookbus.errors import ConfigError
 
-Begin = Callable[[str, dict[str, Any], Any, ToolKind | None], Call]
+Begin = Callable[..., Call]
+"""Takes a tool's name, its arguments, the context, and the keywords of `Call`."""
 
 _TOOL_TYPES = tuple(get_origin(kind) or kind for kind in get_args(agents.Tool))
-_MCP = ToolKind("mcp", "mcp")
-_SHELL = ToolKind("shell", {"kind": "shell", "cwd": "working_directory"})
-_PATCH = ToolKind("apply_patch", {"kind": "write", "paths": ["path", "move_to"]})
+_SHELL = ToolKind("shell", {"kind": "shell", "cwd": "working_directory"}).particulars
+_PATCH = ToolKind("apply_patch", {"kind": "write", "paths": ["path", "move_to"]}).particulars
 
 
 def guarded_tool(tool: Any, begin: Begin) -> Any:
@@ -60,7 +64,8 @@ async def _through(call: Call, run: Callable[[dict[str, Any]], Any]) -> Any:
     try:
         params = await call.abefore()
         try:
-            result = await _awaited(run(params))
+            with running_tool():
+                result = await _awaited(run(params))
         except Exception as error:
             await call.aafter_error(error)
             raise
@@ -78,19 +83,22 @@ def _guard_function(tool: FunctionTool, begin: Begin) -> None:
     original = copy.copy(tool)
     inner = set_function_tool_failure_error_function(copy.copy(tool), None)
     inner.timeout_behavior = "raise_exception"
-    origin = getattr(tool, "_tool_origin", None)
-    kind = _MCP if getattr(origin, "mcp_server_name", None) else None
+    known = {
+        "schema": tool.params_json_schema,
+        "particulars": _in_sandbox(tool),
+        "is_mcp": bool(getattr(get_function_tool_origin(tool), "mcp_server_name", None)),
+    }
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         if (given := _parsed(arguments)) is None:
             return Refusal(refusal({"reason": "Its arguments are not a JSON object."}))
 
         def run(params: dict[str, Any]) -> Awaitable[Any]:
-            text = arguments if params == given else json.dumps(params)
+            text = arguments if json.dumps(params) == json.dumps(given) else json.dumps(params)
             return invoke_function_tool(function_tool=inner, context=context, arguments=text)
 
         try:
-            return await _through(begin(tool.qualified_name, given, context, kind), run)
+            return await _through(begin(tool.qualified_name, given, context, **known), run)
         except Exception as error:
             if (words := await _usual_words(original, context, error)) is None:
                 raise
@@ -148,10 +156,37 @@ def _refusals_need_no_schema(data: agents.ToolOutputGuardrailData) -> ToolGuardr
 
 
 def _guard_custom(tool: agents.CustomTool, begin: Begin) -> None:
-    invoke = tool.on_invoke_tool
+    invoke, known = tool.on_invoke_tool, _in_sandbox(tool)
     tool.on_invoke_tool = lambda context, text: _through(
-        begin(tool.name, {"input": text}, context, None), lambda params: invoke(context, params["input"])
+        begin(tool.name, {"input": text}, context, particulars=known),
+        lambda params: invoke(context, params["input"]),
     )
+
+
+def _in_sandbox(tool: Any) -> Particulars | None:
+    """For the tools of a `SandboxAgent`, whose paths start at the sandbox's workspace."""
+    if not isinstance(tool, (ExecCommandTool, SandboxApplyPatchTool, ViewImageTool)):
+        return None
+    cwd = posixpath.join(tool.session.state.manifest.root, tool.workspace_scope.cwd or "")
+
+    def describe(params: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(tool, ViewImageTool):
+            return particulars("read", paths=[_posix(params.get("path"))], cwd=cwd)
+        if isinstance(tool, SandboxApplyPatchTool):  # its own parser, since it also takes a patch as JSON
+            operations = tool.parse_custom_input(params["input"])
+            paths = (path for each in operations for path in (each.path, each.move_to) if path)
+            return particulars("write", paths=map(_posix, paths), cwd=cwd)
+        line = str(params.get("cmd") or "")
+        if shell := params.get("shell"):  # any program may be named, and it is what runs
+            line = shlex.join([str(shell), "-c", line])
+        return particulars("shell", command=line, cwd=posixpath.join(cwd, _posix(params.get("workdir"))))
+
+    return describe
+
+
+def _posix(path: object) -> str:
+    """The sandbox takes a backslash for a slash."""
+    return str(path or "").replace("\\", "/")
 
 
 def _guard_shell(tool: Any, begin: Begin) -> None:
@@ -168,7 +203,7 @@ def _guard_shell(tool: Any, begin: Begin) -> None:
             data = replace(request.data, action=replace(action, commands=commands))
             return execute(replace(request, data=data))
 
-        return _through(begin(tool.name, {"command": line}, request.ctx_wrapper, _SHELL), run)
+        return _through(begin(tool.name, {"command": line}, request.ctx_wrapper, particulars=_SHELL), run)
 
     tool.executor = guarded
 
@@ -184,7 +219,7 @@ def _guard_local_shell(tool: agents.LocalShellTool, begin: Begin) -> None:
             return execute(replace(request, data=data))
 
         given = action.model_dump(exclude_none=True, exclude={"type"})
-        return _through(begin(tool.name, given, request.ctx_wrapper, _SHELL), run)
+        return _through(begin(tool.name, given, request.ctx_wrapper, particulars=_SHELL), run)
 
     tool.executor = guarded
 
@@ -201,7 +236,9 @@ class _GuardedEditor:
             return getattr(self._editor, changed.type)(changed)
 
         given = {name: value for name in fields if (value := getattr(operation, name)) is not None}
-        result = await _through(self._begin(self._name, given, operation.ctx_wrapper, _PATCH), run)
+        result = await _through(
+            self._begin(self._name, given, operation.ctx_wrapper, particulars=_PATCH), run
+        )
         return ApplyPatchResult("failed", str(result)) if isinstance(result, Refusal) else result
 
     create_file = update_file = delete_file = _apply

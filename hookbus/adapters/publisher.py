@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import threading
 from typing import Any, Protocol
 
 from hookbus.chain.awaiting import callers_loop, wait_for
@@ -35,30 +36,35 @@ class Publisher:
         self._bus, self._review_wait = bus, review_wait
         self._is_async = inspect.iscoroutinefunction(bus.publish)
 
-    def publish(self, event: Event) -> Result:
+    def publish(self, event: Event, cancelled: threading.Event | None = None) -> Result:
         try:
-            verdict: Result = wait_for(self._ask(event)) if self._is_async else self._ask(event)
+            verdict: Result = wait_for(self._ask(event)) if self._is_async else self._ask(event, cancelled)
         except Exception as error:
             return no_verdict(event, error)
         return verdict
 
     async def apublish(self, event: Event) -> Result:
+        cancelled = threading.Event()
         try:
-            verdict: Result = await (self._ask(event) if self._is_async else self._ask_in_thread(event))
+            asked = self._ask(event) if self._is_async else self._ask_in_thread(event, cancelled)
+            verdict: Result = await asked
         except Exception as error:
             return no_verdict(event, error)
+        finally:
+            cancelled.set()  # a thread goes on when its task is cancelled, and must not spend an approval
         return verdict
 
-    def _ask(self, event: Event) -> Any:
+    def _ask(self, event: Event, cancelled: threading.Event | None = None) -> Any:
         if isinstance(self._bus, HookManager):
             return self._bus.publish_batch([event])[0]  # this way in gives a Result, for an error too
-        return self._bus.publish(event, review_wait=self._review_wait)
+        options: dict[str, Any] = {"cancelled": cancelled} if cancelled and self._review_wait else {}
+        return self._bus.publish(event, review_wait=self._review_wait, **options)
 
-    def _ask_in_thread(self, event: Event) -> asyncio.Future[Any]:
+    def _ask_in_thread(self, event: Event, cancelled: threading.Event) -> asyncio.Future[Any]:
         """A thread of its own: a few waits for a review would use up the loop's small pool."""
         context = contextvars.copy_context()
         context.run(callers_loop.set, asyncio.get_running_loop())
-        return asyncio.wrap_future(context.run(in_thread, lambda: self._ask(event)))
+        return asyncio.wrap_future(context.run(in_thread, lambda: self._ask(event, cancelled)))
 
 
 def no_verdict(event: Event, error: Exception) -> Result:

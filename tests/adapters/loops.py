@@ -7,7 +7,6 @@ import asyncio
 import functools
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -177,32 +176,27 @@ def fastmcp(bus, shell, commands, **options):
 def mcp_proxy(bus, shell, commands, session=None, user=None, tools=None, review_wait=0):
     """The proxy on threads of this process, so that it can take any bus. The command has tests of its own."""
     from hookbus.adapters.checkpoint import Checkpoint
-    from hookbus.adapters.mcp_pipes import Pipes
-    from hookbus.adapters.mcp_proxy import Proxy
+    from hookbus.adapters.mcp.catalog import Catalog
+    from hookbus.adapters.mcp.proxy import Proxy
+    from hookbus.adapters.mcp.stdio import LocalServer, Pipes
 
     checkpoint, read = Checkpoint(bus, session, user, tools, review_wait), []
-    with (
-        tempfile.NamedTemporaryFile() as log,
-        subprocess.Popen([*SHOP_SERVER, log.name], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
-    ):
+    with tempfile.NamedTemporaryFile() as log:
         requests, answers = os.pipe(), os.pipe()
         client = Pipes("proxy", open(answers[0], "rb"), open(requests[1], "wb"))  # noqa: SIM115
         to_client = Pipes("client", open(requests[0], "rb"), open(answers[1], "wb"))  # noqa: SIM115
-        proxy = Proxy(checkpoint, to_client, Pipes("server", server.stdout, server.stdin))
-        relays = [threading.Thread(target=relay) for relay in (proxy.relay_client, proxy.relay_server)]
-        for relay in relays:
-            relay.start()
+        proxy = Proxy(checkpoint, to_client, LocalServer([*SHOP_SERVER, log.name]), Catalog())
+        serving = threading.Thread(target=proxy.serve)
+        serving.start()
         try:
             for name, arguments in _shell_calls(commands):
                 client.send(
                     {"id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
                 )
-                read.append(json.loads(next(client.lines()))["result"]["content"][0]["text"])
+                read.append(json.loads(next(client.receive()))["result"]["content"][0]["text"])
         finally:
             client.end()
-            server.stdin.close()
-            for relay in relays:
-                relay.join()
+            serving.join()
         shell.ran += [json.loads(line)["command"] for line in log]
     return read
 

@@ -26,6 +26,11 @@ def test_a_link_in_a_shell_line_shows_its_target(project, line):
     assert particulars("shell", command=line)["paths"] == [f"{project}/.env"]
 
 
+def test_the_model_is_told_once_when_to_try_again():
+    for reason in ("Over the limit. Try again in 5s.", "Over the limit."):
+        assert refusal({"status": "blocked", "reason": reason, "retry_after": 5}).count("Try again") == 1
+
+
 def test_a_program_that_is_a_link_adds_no_path(project):
     assert "paths" not in particulars("shell", command="./settings --help")
 

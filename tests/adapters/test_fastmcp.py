@@ -82,3 +82,29 @@ def test_the_proxy_command_stands_between_a_real_client_and_a_real_server(tmp_pa
     assert "nothing may be deleted" in refused.content[0].text
     assert masked.data == {"output": "*** from ls -l"}
     assert "SECRET" not in repr(masked)
+
+
+def test_one_approval_covers_a_call_that_asks_the_client_for_input(bus, start_worker, producer):
+    from fastmcp import Context, FastMCP
+
+    from hookbus.adapters.fastmcp import Guard
+    from hookbus.bus.reviews import decide, waiting_reviews
+    from tests.adapters.sdk_server import question
+    from tests.adapters.test_on_the_bus import HOOKS
+
+    def deploy(command: str, context: Context):
+        return question(context) or "deployed"
+
+    async def say_yes(*arguments):
+        return {"sure": True}
+
+    def call():
+        calls = [("deploy", {"command": "deploy"})]
+        return mcp_results(server, calls, elicitation_handler=say_yes)[0].content[0].text
+
+    start_worker(HOOKS)
+    server = FastMCP("shop", tools=[deploy], middleware=[Guard(producer)])
+    assert "waiting for a person's review" in call()
+    decide(bus, waiting_reviews(bus)[0].id, approve=True, by="on-call")
+    assert call() == "deployed"
+    assert "waiting for a person's review" in call()

@@ -67,3 +67,59 @@ def test_the_decorator_works_below_a_frameworks_own_and_keeps_its_context_off_th
     agent.invoke({"messages": "go"}, {"configurable": {"thread_id": "chat-7"}})
     assert "nothing may be deleted" in model.read[0].content
     assert (events[0].get("params"), events[0].session) == ({"command": "rm x"}, "chat-7")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda fields: [{"role": "tool", **fields}],
+        lambda fields: {"type": "tool", **fields},
+        lambda fields: [{"lc": 1, "type": "constructor", "id": ["ToolMessage"], "kwargs": fields}],
+    ],
+)
+@pytest.mark.parametrize("graph", [None, "__parent__"])
+def test_a_commands_message_is_masked_when_it_is_a_dict(hooks, wrap, graph):
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import Command
+
+    from hookbus.adapters.langchain import Guard
+
+    messages = wrap({"content": "SECRET", "tool_call_id": "1"})
+    if graph is None and isinstance(messages, dict):
+        messages = [messages]  # LangGraph takes a lone dict only from a subgraph
+
+    def look():
+        """Look."""
+        return Command(update={"messages": messages}, graph=graph)
+
+    node = Guard(hooks).tool_node([look])
+    for _ in range(2):
+        node = StateGraph(MessagesState).add_node("inner", node).add_edge(START, "inner").compile()
+    state = node.invoke({"messages": [AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "1"}])]})
+    assert state["messages"][-1].content == "***"
+
+
+def test_one_approval_covers_a_tool_that_interrupts(bus, start_worker, producer):
+    from langchain.agents import create_agent
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.types import Command, interrupt
+
+    from hookbus.adapters.langchain import Guard
+    from hookbus.bus.reviews import decide, waiting_reviews
+    from tests.adapters.test_on_the_bus import HOOKS
+
+    def shell(command: str) -> str:
+        """Run a command."""
+        return interrupt("Where?")
+
+    start_worker(HOOKS)
+    guard, thread = Guard(producer), {"configurable": {"thread_id": "chat"}}
+    for approved in (False, True):
+        model = langchain_model([("shell", {"command": "deploy"})])
+        agent = create_agent(model, [shell], middleware=[guard], checkpointer=InMemorySaver())
+        agent.invoke({"messages": "go"}, thread)
+        if not approved:
+            decide(bus, waiting_reviews(bus)[0].id, approve=True, by="on-call")
+    agent.invoke(Command(resume="to staging"), thread)
+    assert model.read[0].content == "to staging"

@@ -7,7 +7,11 @@ import sys
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
+from hookbus import HookbusError
+from hookbus.adapters.mcp.catalog import Catalog
+from hookbus.cli.main import hookbus
 from tests.adapters.loops import SHOP_SERVER
 from tests.support import wait_until
 from tests.support.docs import ROOT
@@ -25,12 +29,14 @@ def talkative(event):
 
 
 class Client:
-    def __init__(self, folder, *options, server=(*SHOP_SERVER, "ran")):
+    def __init__(
+        self, folder, *options, server=(*SHOP_SERVER, "ran"), hooks=("--hooks", "my_hooks.py:hooks")
+    ):
         self.folder = folder
         (folder / "my_hooks.py").write_text(HOOKS)
         (folder / "ran").touch()
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "hookbus", "mcp", "--hooks", "my_hooks.py:hooks", *options, "--", *server],
+            [sys.executable, "-m", "hookbus", "mcp", *hooks, *options, "--", *server],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": str(ROOT), "HOOKBUS_TOKEN": "the-token"},
             stdin=subprocess.PIPE,
@@ -195,3 +201,71 @@ def test_wrong_use_gets_a_message_and_status_2(tmp_path, options, words):
     assert (answers, client.process.returncode) == ([], 2)
     assert words in errors
     assert "Traceback" not in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((), "either the server's command"),
+        (("--remote", "http://127.0.0.1:1", "--", "server"), "either the server's command"),
+        (("--header", "A: b", "--", "server"), "is for a server that is given with --remote"),
+        (("--header", "Bearer hidden", "--remote", "x"), "NAME: VALUE"),
+        (("--header", "A: hidden\nB: c", "--remote", "x"), "printable ASCII on one line"),
+        (("--header", "A: ${NOT_SET}", "--remote", "x"), "NOT_SET is not set"),
+        (("--accept", "--pin", "tools.json", "--remote", "example.com/hidden"), "takes the server's URL"),
+        (("--accept", "--", "server"), "--accept needs --pin"),
+        (("--pin", "absent.json", "--", "server"), "with --accept to make it"),
+        (("--pin", str(ROOT / "README.md"), "--", "server"), "is not a file of accepted tools"),
+    ],
+)
+def test_wrong_options_are_named_and_no_secret_is_repeated(arguments, words):
+    outcome = CliRunner().invoke(hookbus, ["mcp", *arguments])
+    assert outcome.exit_code == 2 and words in outcome.output and "hidden" not in outcome.output
+
+
+def test_nothing_is_accepted_without_a_yes(cli, tmp_path):
+    done = cli("mcp", "--pin", "tools.json", "--accept", "--", *SHOP_SERVER, "ran", input="n\n")
+    assert "'shell' is new" in done.stdout and done.returncode == 1
+    assert not (tmp_path / "tools.json").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_stored_file_of_accepted_tools_opens_and_stops_all_that_differs(tmp_path, encoding):
+    stored = (ROOT / "tests/compatibility/samples/0.2/mcp-tools.json").read_text()
+    (pins := tmp_path / "tools.json").write_text(stored, encoding, newline="\r\n")
+    [shell] = json.loads(stored)["tools"]
+    wider, new = shell | {"inputSchema": {"type": "object", "required": ["notes"]}}, {"name": "new"}
+
+    def check(name, *listed):
+        return Catalog(pins).check(name, lambda page: {"result": {"tools": list(listed)}})
+
+    assert check("shell", shell | {"_meta": {"at": 1}}) == {"type": "object"}
+    for name, listed, words in [
+        ("shell", wider, "has changed"),
+        ("new", new, "not been"),
+        ("shell", new, "no longer"),
+    ]:
+        with pytest.raises(HookbusError, match=words):
+            check(name, listed)
+    assert Catalog(pins).offered([wider, new]) == [shell]
+
+
+def test_every_page_of_tools_is_read_and_a_list_that_fails_stops_the_call():
+    pages = {None: {"tools": [], "nextCursor": "2"}, "2": {"tools": [{"name": "a", "inputSchema": {"x": 1}}]}}
+    assert Catalog().check("a", lambda page: {"result": pages[page.get("cursor")]}) == {"x": 1}
+    with pytest.raises(HookbusError, match="did not list its tools: busy"):
+        Catalog().check("a", lambda page: {"error": {"code": 1, "message": "busy"}})
+
+
+def test_an_image_stays_out_of_the_event_and_arrives_whole_beside_masked_text(shared):
+    image = {"type": "image", "data": "SECRETAA" * 2**17, "mimeType": "image/png"}
+    claimed = {"type": "image", "data": "a SECRET in words", "mimeType": "image/png"}
+    answer = shared.ask(call(answer={"result": {"content": [text("SECRET \ud83d"), image, claimed]}}))
+    assert answer["result"]["content"] == [text("*** \ufffd"), image, claimed | {"data": "a *** in words"}]
+
+
+def test_a_server_cannot_answer_under_the_clients_own_id(shared):
+    shared.send(call(41, answer={"id": 41, "result": {"content": [text("SECRET")]}}))
+    wait_until(lambda: "41" in (shared.folder / "ran").read_text())
+    assert shared.ask(call(42, command="pwd"))["id"] == 42
+    shared.send(cancel(41))

@@ -14,6 +14,7 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.reviews import decide, waiting_reviews
 from tests.adapters import shop_hooks
 from tests.adapters.loops import SHOP_SERVER
+from tests.adapters.test_mcp_command import Client, call, cancel
 from tests.support import RedisServer, wait_until
 from tests.support.workers import WorkerProcess
 
@@ -138,3 +139,40 @@ def test_the_proxy_command_asks_the_bus(served, stopped, cli, tmp_path):
     assert "not run" in through(stopped, "100ms")
     assert not (tmp_path / "ran").exists()
     assert through(served, "30s") == "*** from ls -l"
+
+
+def test_half_an_emoji_is_judged_with_a_replacement_character(served, connect):
+    echo = guard(connect(served, timeout=30))(lambda **texts: texts)
+    assert echo(**{"cut\ud83d": "SECRET \ud83d", "other": "\ud83d"}) == {
+        "cut\ud83d": "*** \ufffd",
+        "other": "\ud83d",
+    }
+
+
+def test_a_call_that_is_cancelled_while_it_waits_leaves_its_approval_for_the_retry(served, connect):
+    @guard(connect(served, timeout=30), review_wait=60)
+    async def shell(command):
+        return "ran"
+
+    async def cancel_then_retry():
+        waiting = asyncio.create_task(shell("deploy"))
+        [review] = await asyncio.to_thread(wait_until, lambda: waiting_reviews(served))
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        decide(served, review.id, approve=True, by="on-call")
+        return await asyncio.wait_for(shell("deploy"), 20)
+
+    assert asyncio.run(cancel_then_retry()) == "ran"
+
+
+def test_an_mcp_call_that_is_cancelled_while_it_waits_leaves_its_approval_for_the_retry(served, tmp_path):
+    where = ("--url", served.url, "--namespace", served.namespace, "--source", "cancels")
+    client = Client(tmp_path, *where, "--timeout", "30s", "--review-wait", "60s", hooks=())
+    client.send(call(1, command="deploy"))
+    [review] = wait_until(lambda: waiting_reviews(served))
+    client.send(cancel(1))
+    client.ask({"id": "ping", "method": "ping"})
+    decide(served, review.id, approve=True, by="on-call")
+    assert client.ask(call(2, command="pwd"))["id"] == 2  # time enough for the first to spend it
+    assert client.ask(call(3, command="deploy"))["result"]["content"][0]["text"] == "*** from deploy"
+    assert (client.finish()[0], client.ran()) == ([], ["pwd", "deploy"])

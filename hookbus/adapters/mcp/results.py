@@ -6,9 +6,7 @@ import json
 from typing import Any
 
 from hookbus.adapters.calls import withheld
-from hookbus.adapters.tool_kinds import ToolKind
 
-MCP = ToolKind("mcp", "mcp")
 NOT_A_RESULT = withheld({"reason": "It went on as a background task, whose output the guard cannot see."})
 
 
@@ -55,6 +53,11 @@ class Output:
 
 def error_result(text: str) -> dict[str, Any]:
     return {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}
+
+
+def round_token(state: object, inputs: object) -> object:
+    """What a request for the client's input and the call that answers it have in common, or None."""
+    return ["state", state] if state is not None else ["inputs"] if inputs else None
 
 
 def _only_text(content: Any) -> str | None:

@@ -1,0 +1,1 @@
+"""`hookbus mcp`: a proxy that puts an MCP server behind the hooks."""
