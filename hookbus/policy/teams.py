@@ -29,7 +29,9 @@ def read_hooks(files: Sequence[PolicyFile]) -> None:
             continue
         entries = _entries_for(file, company)
         rights = {right for entry in entries for right in entry.get("may", ())}
-        file.scopes += [entry["scope"] for entry in entries if "scope" in entry]
+        file.scopes += [
+            each["scope"] for each in entries if "scope" in each and each["scope"] not in file.scopes
+        ]
         _check_team(file, rights, files)
         file.read_hooks(rights)
 
