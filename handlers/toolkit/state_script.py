@@ -14,7 +14,7 @@ from hookbus.bus.scripts import Argument, InlineScript
 from hookbus.chain.explain import explaining
 from hookbus.errors import ConfigError, HandlerError
 
-_HELD = "held:v1"
+_HELD = "held:v1:keys"
 
 
 def lua(name: str) -> str:
