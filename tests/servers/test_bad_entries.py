@@ -74,7 +74,12 @@ def refusal_of(bus, producer, fields):
     return letter.result.reason
 
 
-@pytest.mark.parametrize("kind", BAD)
+QUICK = ("larger than the worker's memory", "eight million levels", "eight million lists")
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(each, marks=() if each in QUICK else pytest.mark.long) for each in BAD]
+)
 def test_a_bad_entry_is_a_dead_letter_and_costs_no_process(bus, producer, capped, kind):
     (worker, process), (make, cause) = capped, BAD[kind]
     before = sum(process.cpu_times()[:2])

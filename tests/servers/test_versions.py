@@ -14,7 +14,12 @@ from tests.support.tools import tool
 pytestmark = pytest.mark.servers
 
 
-@pytest.mark.parametrize("name", MATRIX)
+QUICK = ("redis-8-resp2-tls", "valkey-9-resp3")  # the other tests here use Redis 7, Sentinel and a Cluster
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=() if each in QUICK else pytest.mark.long) for each in MATRIX]
+)
 def test_verdicts_state_reviews_dead_letters_and_records_work(name, tmp_path, start_worker, cli):
     with (
         running(name, tmp_path) as url,
