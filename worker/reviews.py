@@ -13,9 +13,8 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.errors import FullError
 from hookbus.bus.keys import EMITTED
 from hookbus.bus.limits import Limits
-from hookbus.bus.message import WIRE_VERSION, Header, Message
+from hookbus.bus.message import PUBLISH, WIRE_VERSION, Header, Message, message_arguments, refusal_for
 from hookbus.bus.once import add_once
-from hookbus.bus.publishing import PUBLISH, message_arguments, refusal_for
 from hookbus.bus.records import Recorder, masked_words
 from hookbus.bus.reviews import pack_reviewers, read_review, record_decisions
 from hookbus.bus.scripts import Argument, Script
@@ -49,10 +48,13 @@ def ask_for_review(
     secrets: Masker,
     recorder: Recorder,
     is_emitted: bool,
+    evidence: Mapping[str, Any] | None = None,
 ) -> Verdict:
     """The fields that the review adds to the verdict, its status among them. Safe to repeat."""
     first, why = next(iter(asking.items()))
     pending: Verdict = {"status": "pending", "blocked_by": first.name}
+    about = {"owner": first.owner, "description": first.description, "evidence": evidence}
+    shown = pending | {name: value for name, value in about.items() if value}
     may_ask = not is_emitted and all(handler.mode == "ask" for handler in asking)
     reviewers = pack_reviewers({handler.name: handler.reviewers for handler in asking if handler.reviewers})
     call = *_digests(header, edit.packed_before), occurrence, header["id"]
@@ -60,9 +62,9 @@ def ask_for_review(
     caps = limits.review_age * 1000, limits.review_entries, limits.review_bytes
 
     size = max(len(edit.packed_before), len(edit.packed_after))
-    short = Recorder(secrets, _SHORT_BYTES).record(header, pending, edit)
-    whole = Recorder(secrets, size).record(header, pending, edit) if size > _SHORT_BYTES else b""
-    records = short, whole, recorder.record(header, pending, edit)
+    short = Recorder(secrets, _SHORT_BYTES).record(header, shown, edit)
+    whole = Recorder(secrets, size).record(header, shown, edit) if size > _SHORT_BYTES else b""
+    records = short, whole, recorder.record(header, shown, edit)
     to_run = (pack(header), edit.packed_before) if is_emitted else (b"", b"")
     reasons = masked_words({f"asks:{each.name}": reason or "" for each, reason in asking.items()}, secrets)
     asks = (part.encode(errors="replace") for pair in reasons.items() for part in pair)

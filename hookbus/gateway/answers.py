@@ -10,9 +10,16 @@ from starlette.responses import Response
 
 from hookbus.bus.reviews import ReviewError
 from hookbus.bus.values import OverLimitError, pack
-from hookbus.errors import ConfigError, HookbusError, InvalidEventError, SetupError, UnavailableError
+from hookbus.errors import (
+    ConfigError,
+    ExpiredError,
+    HookbusError,
+    InvalidEventError,
+    RefusedError,
+    SetupError,
+    UnavailableError,
+)
 from hookbus.operations.operation import ConflictError, ForbiddenError, NotFoundError
-from hookbus.producer.transport import ExpiredError, RefusedError
 from hookbus.text.printable import to_json
 
 JSON, MSGPACK = "application/json", "application/msgpack"

@@ -34,10 +34,9 @@ from hookbus.gateway.access import Gatekeeper
 from hookbus.gateway.allowances import Allowance, Hold
 from hookbus.gateway.answers import JSON, MSGPACK, Refusal, as_refusal
 from hookbus.gateway.quiet_log import QuietLog
-from hookbus.gateway.review_watch import ReviewWatch
 from hookbus.gateway.settings import Settings
-from hookbus.producer.async_producer import AsyncProducer
-from hookbus.producer.switchboard import Switchboard
+from hookbus.producer.producer import AsyncProducer
+from hookbus.producer.redis import RedisTransport
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,8 +50,7 @@ class Services:
     def __init__(self, bus: Bus, settings: Settings) -> None:
         self.bus, self.settings = bus, settings
         self.producer = AsyncProducer(bus.url, namespace=bus.namespace)  # for all sources
-        self.switchboard = Switchboard(bus, None)  # for messages that a producer has packed already
-        self.reviews = ReviewWatch(bus)
+        self.transport = RedisTransport(bus, None)  # for messages that are packed already, and reviews
         self.gatekeeper = Gatekeeper(bus, settings.allow_anonymous)
         self.log = QuietLog()
         self.is_stopping = False
@@ -66,7 +64,7 @@ class Services:
         return Refusal(500, "The gateway failed. Its log says why.")
 
     async def close(self) -> None:
-        self.switchboard.close()
+        self.transport.close()
         await self.producer.close()
         await self.gatekeeper.close()
 

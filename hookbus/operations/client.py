@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import count
 from time import monotonic
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import quote, urlencode
 
 from hookbus.bus.acts import local_actor
 from hookbus.bus.address import default_url, is_gateway
 from hookbus.bus.bus import Bus
 from hookbus.errors import AccessError, ConfigError, HookbusError, SetupError, UnavailableError
-from hookbus.network.http import HttpConnection, Server, is_one_word
+from hookbus.network.http import HttpConnection
 from hookbus.operations.operation import (
     Actor,
     Answer,
@@ -24,6 +23,7 @@ from hookbus.operations.operation import (
     NotFoundError,
     Operation,
 )
+from hookbus.producer.gateway import connection_error, gateway_at
 
 _SECONDS, _LARGEST_ANSWER, _PAGE = 120, 1 << 30, 200
 _ERRORS: dict[int, type[HookbusError]] = {
@@ -71,15 +71,8 @@ class Client:
 
 class _Gateway:
     def __init__(self, url: str) -> None:
-        address, _, query = url.partition("?")
-        options = dict(parse_qsl(query))
-        self._server = Server(address, options.pop("ssl_ca_certs", None))
-        if options:
-            raise ConfigError("A gateway's URL takes one option, ssl_ca_certs.")
-        if not is_one_word(token := os.environ.get("HOOKBUS_TOKEN", "").strip()):
-            raise ConfigError("HOOKBUS_TOKEN is malformed. Set it just as `hookbus token create` printed it.")
-        self._headers = {"Content-Type": "application/json"}
-        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        self._server, authorization = gateway_at(url, None)
+        self._headers = {"Content-Type": "application/json"} | authorization
         self._connection = HttpConnection(self._server)
         self.close: Callable[[], None] = self._connection.close
 
@@ -91,21 +84,20 @@ class _Gateway:
         if given and not operation.has_body:
             path += "?" + urlencode(given, doseq=True, errors="replace")
         body = json.dumps(given).encode() if operation.has_body else b""
-        where, deadline = f"the gateway at {self._server.url}", monotonic() + _SECONDS
+        deadline = monotonic() + _SECONDS
         try:
             code, text = self._connection.request(
                 operation.method, path, self._headers, body, deadline, _LARGEST_ANSWER
             )
-        except OSError as error:
-            cause = error.strerror or str(error) or "it did not answer in time"
-            raise UnavailableError(f"Cannot reach {where}: {cause}. Check that it runs, and --url.") from None
-        except ValueError:
-            raise SetupError(f"The answer of {where} is not HTTP. Check --url.") from None
+        except (OSError, ValueError, SetupError) as error:
+            raise connection_error(error, self._server) from None
         try:
             answer: Answer = json.loads(text)
             is_done = answer.pop("success")
         except (ValueError, LookupError, TypeError, AttributeError):
-            problem = f"Something else answered {code} in the place of {where}. Check --url, and any proxy."
+            problem = (
+                f"No gateway gave the answer {code} from {self._server.url}. Check --url, and any proxy."
+            )
             raise UnavailableError(problem) from None
         if not is_done:
             raise _ERRORS.get(code, UnavailableError)(answer.get("error"))

@@ -5,10 +5,18 @@ import os
 import pwd
 
 import pytest
+from click.testing import CliRunner
 
+from hookbus import Event, Producer
+from hookbus.access.tokens import create_token, find_token
 from hookbus.bus.acts import latest_acts
+from hookbus.bus.bus import Bus
+from hookbus.bus.dead_letters import count_dead_letters
+from hookbus.bus.errors import FullError
+from hookbus.cli.main import hookbus
 from tests.gateway.calls import REFUND, publish
-from tests.support import wait_until
+from tests.gateway.conftest import HOOKS
+from tests.support import RedisServer, wait_until
 from tests.support.servers import free_port
 
 
@@ -78,3 +86,39 @@ def test_a_wrong_token_or_address_is_a_plain_error(gateway, command, token):
     assert {words: (code, words in text) for words, (code, text) in failures.items()} == dict.fromkeys(
         failures, (3, True)
     )
+
+
+def test_operators_can_act_on_a_redis_that_is_out_of_memory(start_worker, tmp_path):
+    with RedisServer(tmp_path / "redis") as server, Bus(server.url) as bus:
+        worker, secret = start_worker(HOOKS, "--retries", 0, bus=bus), create_token(bus, "leaked", by="tests")
+        with Producer(server.url, source="billing-agent", timeout=30) as agent:
+            held, *_ = agent.publish_batch([Event("wire"), Event("broken", id="a"), Event("broken", id="b")])
+        worker.kill()
+        bus.redis.delete(bus.keys.secret)  # as on a bus that filled up before any worker ran
+        bus.redis.config_set("maxmemory", 1)
+        with pytest.raises(FullError):
+            bus.call(bus.keys, "SET", "anything", "at all")
+
+        commands = [
+            ("freeze", "billing-agent"),
+            ("unfreeze", "billing-agent"),
+            ("limits", "results_bytes=1MiB"),
+            ("reviews", "reject", held.review_id),
+            ("dlq", "drop", "a"),
+            ("dlq", "retry", "b"),
+            ("token", "revoke", "leaked"),
+            ("token", "create", "on-call", "--role", "admin"),
+            ("token", "link", "on-call"),
+        ]
+        for arguments in commands:
+            done = CliRunner().invoke(hookbus, [*arguments, "--url", server.url])
+            assert done.exit_code == 0, (arguments, done.output)
+
+        acts = [act["action"] for act in reversed(latest_acts(bus, len(commands)))]
+        assert [action.split()[0] for action in acts] == [arguments[0] for arguments in commands]
+        bus.load()
+        assert (find_token(bus, secret), count_dead_letters(bus), bus.limits.results_bytes) == (
+            None,
+            0,
+            1 << 20,
+        )

@@ -1,7 +1,7 @@
 """The route that `Producer` uses: many asks in one request, each answered as soon as it can be.
 
 So a thousand waiting tasks need few connections, and a slow verdict holds up no other.
-producer/http_asks.py has the format.
+producer/gateway.py has the format.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ from hookbus.gateway.bodies import DEEPEST
 from hookbus.gateway.routes.publishing import admit_batch, find_result
 from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.shapes import Body
-from hookbus.producer.base import LONGEST_WAIT
-from hookbus.producer.http_asks import EXCHANGE_PATH, HEARTBEAT
+from hookbus.producer.gateway import EXCHANGE_PATH, HEARTBEAT
+from hookbus.producer.producer import LONGEST_WAIT
 
 routes = Routes("Publishing")
 
@@ -130,17 +130,17 @@ class Answers(Response):
 
 
 async def _carry_out(call: Call, ask: Any) -> Any:
-    switchboard, token = call.gateway.switchboard, call.token
+    transport, token = call.gateway.transport, call.token
     match ask:
         case [_, float(seconds), *_] if not 0 <= seconds <= LONGEST_WAIT:
             raise Refusal(400, "An ask's time is from 0 seconds to 30 days.")
         case ["publish", float(seconds), bytes(header), bytes(data)]:
             deadline = monotonic() + seconds
-            verdict = await switchboard.packed_verdict(await _repack(call, header, data), deadline)
+            verdict = await transport.packed_verdict(await _repack(call, header, data), deadline)
             return token.name, token.labels, verdict
         case ["emit", float(seconds), bytes(header), bytes(data)]:
             deadline = monotonic() + seconds
-            return await switchboard.emit(await _repack(call, header, data), deadline)
+            return await transport.emit(await _repack(call, header, data), deadline)
         case ["result", float(seconds), str(event_id), str() | None as source]:
             found = await find_result(call, event_id, source, seconds)
             return found and found.to_dict()
@@ -172,9 +172,9 @@ async def _await_decision(call: Call, review_id: str, until: float) -> dict[str,
     review = await asyncio.to_thread(find_review, call.bus, review_id, whole=False)
     if review is None or review.call is None or review.call.source != call.token.name:
         raise Refusal(404, "You have no review with that id.")
+    verdict = review.verdict()
     if review.state == "pending":
-        review = await call.gateway.reviews.decision(review_id, until)
-    verdict = review.verdict() if review else None
-    if verdict and call.headers.get("user-agent") == "hookbus":  # 0.1 fails on a field that it does not know
-        verdict.pop("decided_by", None)
-    return verdict
+        verdict = await call.gateway.transport.decision(review_id, until)
+    if call.headers.get("user-agent") == "hookbus":  # 0.1 fails on a field that it does not know
+        return {name: value for name, value in verdict.items() if name != "decided_by"} or None
+    return verdict or None

@@ -20,7 +20,7 @@ from hookbus.gateway.routing import Call, Routes
 from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from hookbus.gateway.shapes import Body, Done, Query, Text
 from hookbus.masking.masker import Masker
-from hookbus.producer.review_wait import wait_for_review
+from hookbus.producer.producer import wait_for_review
 
 routes = Routes("Publishing")
 
@@ -225,9 +225,10 @@ async def _await_review(call: Call, body: PublishBody, pending: Result) -> Resul
 
     async def await_decision(review_id: str) -> dict[str, Any]:
         while monotonic() < until:
-            review = await call.gateway.reviews.decision(review_id, min(monotonic() + _CHECK_SECONDS, until))
-            if await call.should_stop_waiting() or review:
-                return review.verdict() if review else {}
+            check_at = min(monotonic() + _CHECK_SECONDS, until)
+            decision = await call.gateway.transport.decision(review_id, check_at)
+            if await call.should_stop_waiting() or decision:
+                return decision
         return {}
 
     async def publish_again() -> Result | None:
