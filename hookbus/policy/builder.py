@@ -97,6 +97,7 @@ class Builder:
                     folder=folder,
                     keep=records.keep,
                     patterns=records.patterns,
+                    drop=records.drop,
                 )
                 if word_list is not None and use.name == "words":
                     options["file"] = ReadFile(options["file"], word_list)

@@ -26,8 +26,8 @@ VERSION = 1
 MAX_BYTES = 64 << 10
 # Those that run no code, read no file and call no URL. A built-in that is new must be added on purpose.
 REGISTRABLE = (
-    *("audit", "block", "circuit_breaker", "domains", "paths", "permission"),
-    *("rate_limit", "redact", "sequence", "set", "shell", "words"),
+    *("audit", "block", "budget", "circuit_breaker", "domains", "paths", "permission"),
+    *("provenance", "rate_limit", "redact", "sequence", "set", "shell", "words"),
 )
 
 

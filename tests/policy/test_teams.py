@@ -6,6 +6,7 @@ import textwrap
 from datetime import UTC, datetime
 
 import pytest
+import structlog
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -297,6 +298,23 @@ def test_a_teams_masking_does_not_uncover_a_secret(folder):
 def test_a_teams_patterns_do_not_reach_other_records_or_reviewers(folder):
     team = hooks(hook("mask", "redact", {"patterns": ["a+"]}), records={"patterns": ["b+"]})
     assert load_policy(folder(company={"records": {"patterns": ["c+"]}}, payments=team)).patterns == ("c+",)
+
+
+def test_audit_lines_lack_the_fields_that_records_drop(folder):
+    company = hooks(hook("log", "audit"), records={"drop": ["data.content"]})
+    with structlog.testing.capture_logs() as lines:
+        judge(load_policy(folder(company=company)), call(content="a prompt", tool="t"))
+    assert [line["data"] for line in lines] == [{"tool": "t"}]
+
+
+def test_a_teams_budget_is_charged_only_by_its_own_agents(folder, bus):
+    team = hooks(hook("tokens", "budget", {"limit": 10, "per": "1h"}, event="before_model_call"))
+    with load_policy(folder(company={}, payments=team), bus.url, bus.namespace) as policy:
+        for spender in ("search", "payments"):
+            judge(
+                policy, call(spender, name="after_model_call", usage={"input_tokens": 9, "output_tokens": 9})
+            )
+            assert judge(policy, call(name="before_model_call")).blocked == (spender == "payments")
 
 
 def test_a_teams_ask_does_not_hand_the_companys_review_to_the_user(folder):
