@@ -10,8 +10,7 @@ from hookbus.errors import ConfigError
 from hookbus.handlers.shell.presets import PRESETS, PresetName, preset_rules
 from hookbus.handlers.shell.reader import is_powershell, read_field
 from hookbus.handlers.shell.reading import Command, Reading
-from hookbus.handlers.shell.rule_book import RuleBook
-from hookbus.handlers.shell.rules import Fit, Rule, rules_for
+from hookbus.handlers.shell.rules import Fit, Rule, RuleBook, rules_for
 from hookbus.handlers.shell.words import shown
 from hookbus.handlers.toolkit.allow_deny import (
     OnUnreadable,

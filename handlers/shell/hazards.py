@@ -7,9 +7,9 @@ import re
 
 from hookbus.handlers.shell.arguments import Arguments
 from hookbus.handlers.shell.reading import Command
-from hookbus.handlers.shell.repeaters import find_roots
 from hookbus.handlers.shell.rules import Condition
 from hookbus.handlers.shell.words import ITEM, TEMPORARY, UNKNOWN, join_path
+from hookbus.handlers.shell.wrappers import find_roots
 
 _PRODUCT = re.compile(
     r"node_modules|__pycache__|build|dist|target|coverage|htmlcov|venv|[^/]*\.(?:egg-info|pyc|tsbuildinfo)"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -65,3 +66,24 @@ class Reading:
     """Those that the shell itself names, as in redirections. `named_files` adds the commands' own."""
     unreadable: str | None = None
     """Why the line may run more than `commands`."""
+
+
+class Launch(NamedTuple):
+    """A program and its arguments."""
+
+    words: list[str]
+    folder: str | None = None
+    keeps_stdin: bool = True
+    implied: bool = False
+
+
+class Script(NamedTuple):
+    """Shell code: the words, joined by spaces."""
+
+    words: list[str]
+    arguments: Sequence[str] = ()
+    keeps_stdin: bool = True
+    in_powershell: bool = False
+
+
+Step = Launch | Script

@@ -1,23 +1,39 @@
-"""Which programs start other programs, and where in their arguments the other one stands."""
+"""Which programs start other programs or run code, and where in their arguments that stands."""
 
 from __future__ import annotations
 
+import base64
 import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
-from hookbus.handlers.shell import repeaters, runners, shells
-from hookbus.handlers.shell.launches import Launch, Leading, Script, Step, leading_options, values_of
-from hookbus.handlers.shell.reading import Command
-from hookbus.handlers.shell.words import names
+from hookbus.handlers.shell.arguments import Leading, leading_options, values_of
+from hookbus.handlers.shell.reading import Command, Launch, Script, Step
+from hookbus.handlers.shell.syntax import TooLarge, Unreadable
+from hookbus.handlers.shell.words import ITEM, MARKS, UNKNOWN, has_unknown, names, program_name
 
 Unwrapper = Callable[[Command], Iterator[Step]]
 _PACKAGE_VERSION = re.compile(r"(?<=\w)(?:@|\[|[=<>~]=).*")
 # Those that a program or a built-in shares its name with.
 _OWN_SUBCOMMANDS = names("dlx env exec i info init install link ls patch rm set test unlink unset version x")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
+SHELLS = "ash bash csh dash fish ksh mksh rbash sh tcsh yash zsh"
+_STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+_GIT_CODE = re.compile(
+    r"(?:alias\.[^=]*=!|(?:core\.(?:pager|editor|sshcommand|fsmonitor)|diff\.external|sequence\.editor)=)(.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_POWERSHELL_VALUED = re.compile(r"config|custom|ep|ex|i[fn]p?(?!t)|o|se|v|w")
+_CMD_VARIABLE = re.compile(r"%(\w+)%")
+GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
+FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+_XARGS_VALUED = names(
+    "-a -d -E -I -J -L -n -P -R -S -s --arg-file --delimiter --max-args --max-chars --max-procs"
+)
+_PARALLEL_VALUED = names("-a -C -d -E -I -j -L -n -N -P -S -s --colsep --jobs --joblog --timeout")
+_PLACEHOLDER = re.compile(r"\{[\d./#%]{0,4}\}")
 
 
 @dataclass(frozen=True)
@@ -62,7 +78,7 @@ class Wrapper:
             elif rest := rest if self.joins or self.packages else list(dropwhile(_is_setting, rest)):
                 yield self._start(rest, leading.first(self.folder.split()), guess)
             elif leading is first and self._opens_shell(first):
-                yield from shells.script_on_stdin(command)
+                yield from script_on_stdin(command)
             if not (leading.unsure and leading.rest):
                 return
             leading = leading_options(leading.rest[1:], valued)  # read it again as if the option took a value
@@ -117,7 +133,7 @@ def _env(command: Command) -> Iterator[Step]:
 
 def _runuser(command: Command) -> Iterator[Step]:
     runs_directly = values_of(command.arguments, "-u", "--user")
-    return Wrapper("-g -G -u --group --user")(command) if runs_directly else shells.switch_user(command)
+    return Wrapper("-g -G -u --group --user")(command) if runs_directly else switch_user(command)
 
 
 def _package_manager(command: Command) -> Iterator[Step]:
@@ -128,6 +144,294 @@ def _package_manager(command: Command) -> Iterator[Step]:
     if rest and rest[0] not in _OWN_SUBCOMMANDS:
         yield Launch(rest, implied=True)
 
+
+# Programs that are given code
+
+
+def shell(command: Command) -> Iterator[Step]:
+    words, letters, at = command.arguments, "", 0
+    while at < len(words) and words[at].startswith(("-", "+")):
+        word, at = words[at], at + 1
+        if has_unknown(word):
+            raise Unreadable(f"an option of `{command.name}` is known only at run time; write it out")
+        if word in ("-", "--"):
+            break
+        if word in ("--version", "--help"):
+            return
+        if word.startswith("--command="):
+            yield Script([word.partition("=")[2]])
+        elif word.startswith("--"):
+            letters += "c" * (word == "--command")
+            at += word in ("--rcfile", "--init-file")
+        else:
+            letters += word.replace("n", "") if word[0] == "+" or "+n" in words else word
+            at += word.count("o") + word.count("O")
+    rest = words[at:]
+    if "c" in letters:
+        yield Script(rest[:1], rest[1:])
+    elif "s" in letters or not rest:
+        yield from script_on_stdin(command)
+    elif "n" not in letters:  # `-n` checks a file's syntax and runs nothing
+        yield from _script_file(command, rest)
+
+
+def powershell(command: Command) -> Iterator[Step]:
+    words, at = command.arguments, 0
+    while at < len(words) and words[at].startswith(("-", "/")) and words[at] != "-":
+        option, at = words[at].lstrip("-/").lower(), at + 1
+        if has_unknown(option):
+            raise Unreadable(f"an option of `{command.name}` is known only at run time; write it out")
+        if "version".startswith(option) and at == len(words):
+            return
+        if "file".startswith(option) and words[at:] not in ([], ["-"]):
+            yield from _script_file(command, words[at:])
+            return
+        if option == "ec" or "encodedcommand".startswith(option):
+            yield Script([_decoded("".join(words[at : at + 1]))], in_powershell=True)
+            return
+        if "command".startswith(option):
+            break
+        at += _POWERSHELL_VALUED.match(option) is not None
+    if words[at:] in ([], ["-"]):
+        yield from (Script(step.words, (), False, in_powershell=True) for step in script_on_stdin(command))
+    else:
+        yield Script(words[at:], in_powershell=True)
+
+
+def _decoded(code: str) -> str:
+    try:
+        return MARKS.sub(UNKNOWN, base64.b64decode(code, validate=True).decode("utf-16-le"))
+    except ValueError:
+        return UNKNOWN
+
+
+def invoke_expression(command: Command) -> Iterator[Step]:
+    yield Script(command.arguments, in_powershell=True)
+
+
+def cmd(command: Command) -> Iterator[Step]:
+    """Its lines are near enough to PowerShell's, which knows `del` and `rd` too."""
+    for at, word in enumerate(command.arguments):
+        if word.lower() in ("/c", "//c", "/k", "//k"):
+            words = [_CMD_VARIABLE.sub(r"${env:\1}", each) for each in command.arguments[at + 1 :]]
+            yield Script(words, in_powershell=True)
+            return
+
+
+def source(command: Command) -> Iterator[Step]:
+    if rest := leading_options(command.arguments, ()).rest:
+        yield from _script_file(command, rest)
+
+
+def script_on_stdin(command: Command) -> Iterator[Step]:
+    if command.stdin == UNKNOWN:
+        raise _piped_code(command)
+    if command.stdin:
+        yield Script([command.stdin], keeps_stdin=False)
+
+
+def evaluate(command: Command) -> Iterator[Step]:
+    yield Script(command.arguments[command.arguments[:1] == ["--"] :])
+
+
+def trap(command: Command) -> Iterator[Step]:
+    rest = leading_options(command.arguments, ()).rest
+    if len(rest) > 1 and "-" not in command.arguments:
+        yield Script(rest[:1])
+
+
+def alias(command: Command) -> Iterator[Step]:
+    """An agent's shell may outlive the line, so an alias is judged when it is made."""
+    for word in command.arguments:
+        yield Script([word.partition("=")[2]])
+
+
+def switch_user(command: Command) -> Iterator[Step]:
+    """`su` and `script`, whose `-c` may stand anywhere."""
+    scripts = values_of(command.arguments, "-c", "--command", "--session-command")
+    for code in scripts:
+        yield Script([code])
+    if not scripts:
+        yield from script_on_stdin(command)
+
+
+def git(command: Command) -> Iterator[Step]:
+    rest = leading_options(command.arguments, GIT_VALUED).rest
+    if "-c" in command.arguments:
+        for setting in values_of(command.arguments[: len(command.arguments) - len(rest)], "-c"):
+            name, _, value = setting.partition("=")
+            if code := _GIT_CODE.match(setting):
+                yield Script([code[1]])
+            elif rest and name.lower() == f"alias.{rest[0].lower()}":
+                yield Launch(["git", *value.split(), *rest[1:]])
+    match rest:
+        case ["rebase", *words]:
+            yield from (Script([code]) for code in values_of(words, "-x", "--exec"))
+        case ["bisect", "run", *words]:
+            yield Launch(words)
+        case ["submodule", *words] if "foreach" in words:
+            yield Script(leading_options(words[words.index("foreach") + 1 :], ()).rest)
+
+
+def python(command: Command) -> Iterator[Step]:
+    """`python -m pip` is also `pip`, and `python manage.py` also `manage.py`."""
+    words = command.arguments
+    for at, word in enumerate(words):
+        if inline := re.match(r"-[bBdEiIOPqRsSuvx]*([cm])(.*)", word, re.DOTALL):
+            if inline[1] == "m":
+                module, *rest = [inline[2], *words[at + 1 :]] if inline[2] else words[at + 1 :] or [""]
+                yield Launch([module.removesuffix(".__main__"), *rest], implied=True)
+            return
+        if not word.startswith("-") and not (at and words[at - 1] in ("-W", "-X")):
+            break
+    yield from interpreter(command)
+
+
+def interpreter(command: Command) -> Iterator[Step]:
+    """Code in another language is not read. Code that is not even in the line is refused."""
+    options, rest, _ = leading_options(command.arguments, ("-W", "-X"))
+    if rest and "-" not in options:
+        yield Launch(rest, implied=True)
+    elif command.stdin == UNKNOWN and options.keys() <= {"-", "-u"}:
+        raise _piped_code(command)
+
+
+def _script_file(command: Command, words: list[str]) -> Iterator[Step]:
+    """A script on disk is a program like any other: its name is judged, and its content is not."""
+    if words[0] in _STDIN:
+        yield from script_on_stdin(command)
+    elif words[0].startswith(("/dev/", "/proc/")):
+        raise _piped_code(command)
+    elif has_unknown(program_name(words[0])):
+        raise Unreadable(f"the script for `{command.name}` is known only at run time; write its name out")
+    else:
+        yield Launch(words, implied=True)
+
+
+def _piped_code(command: Command) -> Unreadable:
+    return Unreadable(
+        f"`{command.name}` is fed code that is not in the line; save it to a file, check it, and run that"
+    )
+
+
+# Programs that run a command for each of many names
+
+
+def find_roots(arguments: list[str]) -> list[str]:
+    words = [word for word in arguments if word not in ("-H", "-L", "-P", "-E")]
+    return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), words)) or ["."]
+
+
+def find(command: Command) -> Iterator[Step]:
+    found = f"{find_roots(command.arguments)[0][:256]}/{ITEM}"
+    action: list[str] | None = None
+    for word in command.arguments:
+        if action is None:
+            action = [] if word.endswith(FIND_ACTIONS) else None  # also with the space before it left out
+        elif word == ";" or (word == "+" and action[-1:] == [found]):
+            yield Launch(action)
+            action = None
+        elif action or word not in FIND_ACTIONS:  # in `-name -exec -exec …` the first is a name
+            action.append(_filled(word, "{}", found))
+    if action:
+        yield Launch(action)
+
+
+def fd(command: Command) -> Iterator[Step]:
+    for at, word in enumerate(command.arguments):
+        if word in ("--exec", "--exec-batch") or re.fullmatch("-[HILau]*[xX]", word):
+            action = takewhile(lambda each: each != ";", command.arguments[at + 1 :])
+            yield Launch(_with_items(list(action), f"./{ITEM}"))
+
+
+def xargs(command: Command) -> Iterator[Step]:
+    leading = leading_options(command.arguments, _XARGS_VALUED, ("-e", "-i", "-l"))
+    placeholder = leading.first(("-I", "-J", "-i", "--replace"))
+    fed = command.stdin or ITEM
+    is_known = not (
+        has_unknown(fed) or re.search("['\"]", fed) or leading.first(("-a", "-d", "-0")) is not None
+    )
+    items = fed.split() if is_known else [ITEM]
+    for words in [leading.rest] + [leading_options(leading.rest[1:], _XARGS_VALUED).rest] * leading.unsure:
+        if not words:
+            continue
+        if placeholder is None:
+            yield Launch([*words, *items], keeps_stdin=False, implied=words is not leading.rest)
+            continue
+        for line in fed.strip().splitlines() if is_known else [ITEM]:
+            filled = [_filled(word, placeholder or "{}", line.strip()) for word in words]
+            yield Launch(filled, keeps_stdin=False, implied=words is not leading.rest)
+
+
+def parallel(command: Command) -> Iterator[Step]:
+    leading = leading_options(command.arguments, _PARALLEL_VALUED)
+    words = list(takewhile(lambda word: not word.startswith(":::"), leading.rest))
+    if placeholder := leading.first(("-I",)):
+        words = [word.replace(placeholder, "{}") for word in words]
+    if words:
+        yield Script(_with_items(words, ITEM), keeps_stdin=False)
+        if leading.unsure:
+            yield Launch(["parallel", *leading.rest[1:]], keeps_stdin=False, implied=True)
+    elif leading.rest:
+        yield from (Script([code]) for code in leading.rest[1:])
+    else:
+        yield from script_on_stdin(command)
+
+
+def _filled(word: str, placeholder: str, item: str) -> str:
+    if word.count(placeholder) * len(item) > 65536:
+        raise TooLarge("it expands to too much text; split it into shorter commands")
+    return word.replace(placeholder, item) if placeholder in word else word
+
+
+def _with_items(words: list[str], item: str) -> list[str]:
+    filled = [_PLACEHOLDER.sub(item, word) for word in words]
+    return filled if filled != words else [*words, item]
+
+
+# Development tools
+
+
+def after_dashes(command: Command) -> Iterator[Step]:
+    """`mise exec node@20 -- COMMAND`, `doppler run -- COMMAND`."""
+    words = command.arguments
+    if not {"exec", "run", "x"}.isdisjoint(words[:6]):
+        yield from _after(words, "--")
+        yield from (Script([code]) for code in values_of(words, "", "--command"))
+
+
+def dotenv(command: Command) -> Iterator[Step]:
+    """Node's takes the command at once, and Python's after `run`."""
+    rest = leading_options(command.arguments, ("-e", "-f", "-v", "--file")).rest
+    if rest[:1] == ["run"]:
+        yield Launch(leading_options(rest[1:], ()).rest)
+    else:
+        yield Launch(rest, implied=True)
+
+
+def nix(command: Command) -> Iterator[Step]:
+    return _after(command.arguments, "-c", "--command")
+
+
+def nix_shell(command: Command) -> Iterator[Step]:
+    return (Script([code]) for code in values_of(command.arguments, "", "--run", "--command"))
+
+
+def each_operand(command: Command) -> Iterator[Step]:
+    """`concurrently 'a b' 'c d'`. An option's value looks the same, so only deny rules judge these."""
+    return (Launch(["eval", word], implied=True) for word in command.arguments if not word.startswith("-"))
+
+
+def rimraf(command: Command) -> Iterator[Step]:
+    yield Launch(["rm", "-rf", *command.sorted.operands], implied=True)
+
+
+def _after(words: list[str], *marks: str) -> Iterator[Step]:
+    if (at := next((at for at, word in enumerate(words) if word in marks), None)) is not None:
+        yield Launch(words[at + 1 :])
+
+
+# Which program is which
 
 _UV = Wrapper(
     "-p -w -i -P --python --with --with-requirements --with-editable --from --extra --group --package "
@@ -148,23 +452,23 @@ _CONTAINER = Wrapper(
 )
 _IN_CONTAINER = ("exec", "run", "container exec", "container run", "compose exec", "compose run")
 _BY_NAMES: dict[str, Unwrapper] = {
-    shells.SHELLS: shells.shell,
-    "powershell pwsh": shells.powershell,
-    "invoke-expression": shells.invoke_expression,
-    "cmd": shells.cmd,
+    SHELLS: shell,
+    "powershell pwsh": powershell,
+    "invoke-expression": invoke_expression,
+    "cmd": cmd,
     "wsl": Wrapper("-d -u --distribution --user", folder="--cd", joins=True),
-    ". source": shells.source,
-    "at batch": shells.script_on_stdin,
-    "alias": shells.alias,
-    "eval": shells.evaluate,
-    "trap": shells.trap,
-    "su script": shells.switch_user,
-    "git": shells.git,
-    "node perl php ruby": shells.interpreter,
-    "find gfind": repeaters.find,
-    "fd fdfind": repeaters.fd,
-    "xargs gxargs": repeaters.xargs,
-    "parallel": repeaters.parallel,
+    ". source": source,
+    "at batch": script_on_stdin,
+    "alias": alias,
+    "eval": evaluate,
+    "trap": trap,
+    "su script": switch_user,
+    "git": git,
+    "node perl php ruby": interpreter,
+    "find gfind": find,
+    "fd fdfind": fd,
+    "xargs gxargs": xargs,
+    "parallel": parallel,
     "env": _env,
     "runuser": _runuser,
     "! builtin busybox chronic coproc nocorrect noglob nohup setsid toybox unbuffer valgrind": Wrapper(),
@@ -211,13 +515,13 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "npx bunx pnpx": _NPX,
     "npm": _PACKAGE_RUNNER,
     "pnpm yarn bun": _package_manager,
-    "rimraf": runners.rimraf,
+    "rimraf": rimraf,
     "asdf nodenv pyenv rbenv": Subcommands(("exec",), Wrapper()),
-    "chamber devbox doppler dotenvx infisical mise op rtx": runners.after_dashes,
-    "dotenv": runners.dotenv,
-    "nix": runners.nix,
-    "nix-shell": runners.nix_shell,
-    "concurrently hyperfine": runners.each_operand,
+    "chamber devbox doppler dotenvx infisical mise op rtx": after_dashes,
+    "dotenv": dotenv,
+    "nix": nix,
+    "nix-shell": nix_shell,
+    "concurrently hyperfine": each_operand,
     "entr": Wrapper(joins=True),
     "hatch pdm pipenv pipx pixi poetry rye": Subcommands(("run",), Wrapper("-C -e -P --spec", packages=True)),
     "conda mamba micromamba": Subcommands(("run",), Wrapper("-n -p --name --prefix", folder="--cwd")),
@@ -232,4 +536,4 @@ _UNWRAPPERS = {name: unwrapper for group, unwrapper in _BY_NAMES.items() for nam
 
 
 def unwrapper_for(name: str) -> Unwrapper | None:
-    return _UNWRAPPERS.get(name) or (shells.python if _PYTHON.fullmatch(name) else None)
+    return _UNWRAPPERS.get(name) or (python if _PYTHON.fullmatch(name) else None)
