@@ -11,8 +11,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from hookbus.errors import ConfigError
-from hookbus.handlers.paths.places import UNKNOWN_HOME, Place, in_posix_form
 from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.places import UNKNOWN_HOME, Place, in_posix_form
 from hookbus.handlers.shell.words import expands_to
 
 _SPECIAL = re.compile(r"[*?]+|\[.*\]")
@@ -146,6 +146,11 @@ def _matches(segments: list[_Segment], names: list[str], wildcards: set[str]) ->
     return ends[-1] == len(names)
 
 
+def is_vague(wildcard: str) -> bool:
+    """`*` and `*.py` are, and `hooks.*` is not."""
+    return not _SPECIFIC.match(wildcard)
+
+
 def _may_expand_to(wildcard: str, segment: str, anchored: bool) -> bool:
     """`~/.aws/*` surely names `~/.aws/credentials`, but not every `*` names a `**/credentials`."""
-    return bool(anchored or _SPECIFIC.match(wildcard)) and expands_to(wildcard, _SPECIAL.sub("", segment))
+    return (anchored or not is_vague(wildcard)) and expands_to(wildcard, _SPECIAL.sub("", segment))

@@ -8,10 +8,11 @@ from functools import partial
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
-from hookbus.handlers.paths.globs import Glob, GlobList, globs_for
-from hookbus.handlers.paths.places import UNKNOWN_FOLDER, Place, normal
+from hookbus.handlers.paths.globs import Glob, GlobList, globs_for, is_vague
 from hookbus.handlers.paths.targets import BadPaths, Target, targets_of
-from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, shown
+from hookbus.handlers.shell.losses import Judge, Surroundings, judges_loss
+from hookbus.handlers.shell.places import UNKNOWN_FOLDER, Place, is_within, normal
+from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, join_path, shown
 from hookbus.handlers.toolkit.allow_deny import (
     OnUnreadable,
     Rules,
@@ -24,6 +25,11 @@ from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.options import field_option
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+)")
+_CREDENTIAL_ADVICE = (
+    "A command may use it, as with `--env-file`, `source` or `ssh -i`, but not show, copy or change it. "
+    "For anything else, ask the user."
+)
+_COPY_ADVICE = "To make it only where there is none, use `cp -n`."
 _UNKNOWN_START = re.compile(f"(?:/{UNKNOWN})+(?=/)")
 
 
@@ -32,8 +38,10 @@ class Paths:
 
     `deny`: globs of paths to stop, such as `~/.ssh/**`. They win over `allow`.
     `allow`: globs of the only paths to let through.
+    `credentials`: globs of files that a command may use or test, and not show, copy or change.
     `read_only`: globs of paths that may be read, and not changed.
     `templates`: globs such as `**/.env.example`. `cp` may make a denied `.env` of one, if there is none yet.
+    `judge`: with `loss`, a bare `*` is not taken for a `read_only` file unless that file is seen to be there.
     `unreadable`: block or allow a shell line whose commands cannot all be told from its text.
     `field`: where the paths are. A shell line in `data.command` is judged too.
     `reason`: what a stopped caller is told.
@@ -46,16 +54,20 @@ class Paths:
         deny: Rules = None,
         allow: Rules = None,
         read_only: Rules = None,
+        credentials: Rules = None,
         templates: Rules = None,
+        judge: Judge = "spelling",
         unreadable: OnUnreadable = "block",
         field: str = "data.paths",
         reason: str | None = None,
     ) -> None:
-        if not deny and not read_only and allow is None:
+        if not (deny or read_only or credentials) and allow is None:
             raise ConfigError('Give deny or allow, such as deny: ["~/.ssh/**"].')
-        self._deny = _glob_list("deny", deny)
+        self._deny = _glob_list("deny", deny) if deny else None
+        self._judges_loss = judges_loss(judge)
         self._allow = None if allow is None else _glob_list("allow", allow)
         self._read_only = _glob_list("read_only", read_only) if read_only else None
+        self._credentials = _glob_list("credentials", credentials) if credentials else None
         self._templates = _glob_list("templates", templates) if templates else None
         self._blocks_unreadable = blocks_unreadable(unreadable)
         self._field = field_option("field", field)
@@ -75,24 +87,55 @@ class Paths:
             place, targets, unreadable = targets_of(event, given)
         except BadPaths as bad:
             return str(bad)
-        for target in targets:
-            if (glob := _match(self._deny, target, place)) and not self._is_made_anew(target, place):
-                return f"{_subject(target)} is denied by `{glob.written}`."
-            if self._read_only and not target.only_read and (glob := _match(self._read_only, target, place)):
-                return f"{_subject(target)} is read-only by `{glob.written}`, and this call might change it."
-            if self._allow and target.certain and (refusal := _refusal(self._allow, target, place)):
-                return f"The path {shown(target.written)} {refusal}."
-        return cannot_read(unreadable) if unreadable and self._blocks_unreadable else None
+        objections = (self._objection_to(target, place, event) for target in targets)
+        objection = next(filter(None, objections), None)
+        return objection or (cannot_read(unreadable) if unreadable and self._blocks_unreadable else None)
 
-    def _is_made_anew(self, target: Target, place: Place) -> bool:
-        """Whether it is copied from its template, and overwrites nothing."""
-        if not (self._templates and (copy := target.copy)) or target.others:
+    def _objection_to(self, target: Target, place: Place, event: Event) -> str | None:
+        glob = _match(self._deny, target, place)
+        if glob and not self._is_made_anew(target, place, event, by_name=True):
+            return f"{_subject(target)} is denied by `{glob.written}`."
+        glob = None if target.unseen else _match(self._credentials, target, place)
+        if glob and not self._is_made_anew(target, place, event, by_name=False):
+            advice = _COPY_ADVICE if self._template_of(target, place) else _CREDENTIAL_ADVICE
+            return f"{_subject(target)} holds credentials (`{glob.written}`). {advice}"
+        if glob := self._read_only_glob(target, place):
+            return (
+                f"{_subject(target)} is read-only by `{glob.written}`, and this call might change it. "
+                "Read it with a plain command, or ask the user to make the change."
+            )
+        if self._allow and target.certain and (refusal := _refusal(self._allow, target, place)):
+            return f"The path {shown(target.written)} {refusal}."
+        return None
+
+    def _read_only_glob(self, target: Target, place: Place) -> Glob | None:
+        if target.only_read or (self._judges_loss and target.unseen):
+            return None
+        if self._judges_loss and isinstance(target.written, Wildcard):
+            if target.after_failed_cd:
+                return None
+            if is_vague(target.written.rpartition("/")[2]) and is_within(target.path, place.cwd):
+                target = target._replace(written=str(target.written))
+        return _match(self._read_only, target, place)
+
+    def _is_made_anew(self, target: Target, place: Place, event: Event, *, by_name: bool) -> bool:
+        """Whether it is copied from a template, and overwrites nothing. `by_name`: from its own template."""
+        if not (template := self._template_of(target, place)) or not (copy := target.copy):
             return False
-        template = target.path + copy.suffix
-        if not self._templates.find(template, place):
+        if by_name and template.rpartition(".")[0] != target.path:
             return False
+        if copy.spares_existing or (copy.is_tested and not by_name):
+            return True
+        if fact := Surroundings(event.data).fact("overwrite", join_path(target.folder, target.written)):
+            return fact.get("loses") == "nothing"
         # A worker that sees the template sees the agent's folder, and so can tell what is not in it.
-        return copy.spares_existing or (os.path.isfile(template) and not os.path.lexists(target.path))
+        return os.path.isfile(template) and not os.path.lexists(target.path)
+
+    def _template_of(self, target: Target, place: Place) -> str | None:
+        if not (self._templates and target.copy) or target.others:
+            return None
+        source = normal(place.absolute(join_path(target.folder, target.copy.source)))
+        return source if self._templates.find(source, place) else None
 
 
 def _subject(target: Target) -> str:
@@ -100,7 +143,9 @@ def _subject(target: Target) -> str:
     return f"{subject} {shown(target.written)}"
 
 
-def _match(globs: GlobList, target: Target, place: Place) -> Glob | None:
+def _match(globs: GlobList | None, target: Target, place: Place) -> Glob | None:
+    if globs is None:
+        return None
     paths = [target.path]
     if unknown := _UNKNOWN_START.match(target.path):  # `$DIR/.ssh/id_rsa` may well start at home
         paths += [normal(start + target.path[unknown.end() :]) for start in (place.home, place.cwd, "")]
@@ -126,7 +171,7 @@ def _refusal(allowed: GlobList, target: Target, place: Place) -> str | None:
 
 
 def _glob_list(option: str, patterns: Rules) -> GlobList:
-    denies = option in ("deny", "read_only")
+    denies = option in ("deny", "read_only", "credentials")
     globs = rules_option(option, patterns, partial(globs_for, denies=denies))
     if globs and all(glob.is_exception for glob in globs):
         raise ConfigError(f"{option} has only `!` exceptions. Add the pattern that they are exceptions to.")

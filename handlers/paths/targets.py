@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,16 +12,17 @@ from typing import NamedTuple
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError, HandlerError
-from hookbus.handlers.paths.places import Place
 from hookbus.handlers.shell.braces import alternatives
 from hookbus.handlers.shell.files import local_path, named_files
+from hookbus.handlers.shell.places import Place
 from hookbus.handlers.shell.reader import is_powershell, read_field
 from hookbus.handlers.shell.reading import Copy, NamedFile
-from hookbus.handlers.shell.words import NamePattern, Wildcard, join_path
+from hookbus.handlers.shell.words import TMPDIR, UNKNOWN, NamePattern, Wildcard, join_path
 
 MAX_PATHS = 5000
 MAX_PATH_LENGTH = 4096
 MAX_TOTAL_LENGTH = 500_000
+_SHORT_NAME = re.compile(r"/(\w{1,6})~\d(?=/|$)")  # on Windows, `SSH~1` is `.ssh`
 _TOO_MANY = "The call names too many paths to judge. Split it."
 
 
@@ -38,6 +40,10 @@ class Target(NamedTuple):
     """False if it may be no file, or is a guess at what a failed `cd` would leave. `allow` skips those."""
     only_read: bool
     copy: Copy | None
+    unseen: bool
+    folder: str
+    """Where the shell is, relative to the event's `cwd`."""
+    after_failed_cd: bool
 
 
 class Targets(NamedTuple):
@@ -98,22 +104,28 @@ def _readings(path: str, reads: bool) -> Iterator[NamedFile]:
 def _follow(files: list[NamedFile], place: Place) -> list[Target]:
     targets: dict[tuple[object, ...], Target] = {}
     length = 0
-    for written, folders, certain, only_read, copy in files:
+    for written, folders, certain, only_read, copy, unseen in files:
         if len(written) > MAX_PATH_LENGTH:
             if certain:
                 raise BadPaths(f"A path is longer than {MAX_PATH_LENGTH} characters. Shorten it.")
             continue
         for folder in folders:
-            absolute = place.absolute(join_path(folder, written))
-            if (key := (absolute, type(written), certain, only_read, copy)) not in targets:
+            absolute = place.absolute(join_path(folder, written).replace(TMPDIR, UNKNOWN))
+            if (
+                key := (absolute, type(written), certain, only_read, copy, unseen, folder != folders[0])
+            ) not in targets:
                 length += len(absolute)
                 if len(targets) >= MAX_PATHS or length > MAX_TOTAL_LENGTH:
                     raise BadPaths(_TOO_MANY)
                 path, *others = place.destinations(absolute)
+                if "~" in path and (long_names := _SHORT_NAME.sub(r"/.\1", path)) != path:
+                    others.append(long_names)
                 if type(written) is Wildcard:
                     others += [
                         each for file in place.matches_on_disk(absolute) for each in place.destinations(file)
                     ]
-                targets[key] = Target(written, path, others, certain, only_read, copy)
+                targets[key] = Target(
+                    written, path, others, certain, only_read, copy, unseen, folder, folder != folders[0]
+                )
             certain = False
     return list(targets.values())

@@ -223,6 +223,7 @@ _GIT = Program(
             text="-o=--push-option",
         ),
         "rebase": Program("-i=--interactive", text="-x=--exec"),
+        "read-tree": Program("--reset"),
         "reset": Program("--hard --soft --mixed --merge --keep"),
         "restore": Program("-S=--staged -W=--worktree -p=--patch", text="-s=--source"),
         "rm": Program(f"{_FORCE} {_DRY_RUN} --cached"),
@@ -250,7 +251,7 @@ _KUBECTL = Program(
 _SEARCH = "-e=--regexp -A -B -C -m=--max-count"
 _BY_NAMES = {
     "git": _GIT,
-    "gh": Program(text="-t=--title -b=--body -R=--repo -X=--method -q=--jq --notes"),
+    "gh": Program(text="-t=--title -b=--body -R=--repo -X=--method -q=--jq --notes -H=--header"),
     "docker nerdctl podman": _DOCKER,
     "kubectl oc": _KUBECTL,
     "helm": Program(
@@ -291,7 +292,9 @@ _BY_NAMES = {
     "sed gsed": _files("-i=--in-place -n=--quiet", valued="-f=--file", text="-e=--expression"),
     "awk gawk mawk": _files(valued="-f=--file", text="-F -v"),
     "tar": _files("-x=--extract -c=--create", valued="-f=--file -C=--directory", text="--exclude"),
-    "rsync": _files(f"-a=--archive -r=--recursive {_DRY_RUN} --delete", text="-e=--rsh --exclude"),
+    "rsync": _files(
+        f"-a=--archive -r=--recursive {_DRY_RUN} --delete", text="-e=--rsh --exclude --include --filter"
+    ),
     "curl": _files(
         "-k=--insecure -L=--location -s=--silent",
         valued="-o=--output -T=--upload-file -K=--config",
@@ -301,7 +304,7 @@ _BY_NAMES = {
     "make gmake": _files("-n=--dry-run", valued="-C=--directory -f=--file"),
     "find": Program(bundles=False, subcommands=False),
     "kill killall pkill": Program("-9=-SIGKILL=-KILL", bundles=False, subcommands=False),
-    "cat dd gradle gradlew just less mvn rake scp service tee touch wget": _files(),
+    "cat dd gradle gradlew just less mvn mvnw rake sbt scp service tee touch wget": _files(),
 }
 _PROGRAMS = {name: program for names, program in _BY_NAMES.items() for name in names.split()}
 ANY_PROGRAM = Program()

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from hookbus.handlers.shell.syntax import (
     AndOr,
+    BadSyntax,
     Block,
     Budget,
     Computed,
@@ -24,7 +25,6 @@ from hookbus.handlers.shell.syntax import (
     Substitution,
     Test,
     Text,
-    Unreadable,
     Variable,
     Word,
     parts_of,
@@ -56,7 +56,7 @@ _UNQUOTED = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
 _IN_DOUBLE_QUOTES = re.compile(r"""(?>[^"\\$`]++|\\[^"\\$`\n])++""")
 _IN_HEREDOC = re.compile(r"(?>[^\\$`]++|\\[^\\$`\n])++")
 _IN_BRACKETS = re.compile(r"""[^(){}\[\]<>'"\\$`]+""")
-_PARAMETER = re.compile(r"([A-Za-z_]\w*|[\d@*#?$!-])|\{(\w+|[@*])\}", re.ASCII)
+_PARAMETER = re.compile(r"([A-Za-z_]\w*|[\d@*#?$!-])|\{(\w+|[@*])(?:(?<=TMPDIR):?-/tmp/?)?\}", re.ASCII)
 _BACKTICKS = re.compile(r"`((?>[^`\\]++|\\.)*+)`", re.DOTALL)
 _ANSI_QUOTES = re.compile(r"'((?>[^'\\]++|\\.)*+)'", re.DOTALL)
 _ANSI_ESCAPE = re.compile(
@@ -78,15 +78,20 @@ class Parser:
         self.text, self.at, self.budget = text, 0, budget
         self.awaited_heredocs: list[_Heredoc] = []
         self.in_substitution = False
+        self._sound_until = 0
 
     # Commands
 
     def script(self, into: list[Node] | None = None) -> list[Node]:
         """The whole text. `into` keeps the commands that come before a mistake, which bash would run."""
-        nodes = self._statements(into)
-        if self.at < len(self.text):
-            raise self.error("a command")
-        self.read_heredocs()
+        try:
+            nodes = self._statements(into)
+            if self.at < len(self.text):
+                raise self.error("a command")
+            self.read_heredocs()
+        except BadSyntax as mistake:
+            mistake.rest = self.text[self._sound_until :]
+            raise
         return nodes
 
     def substitution(self) -> list[Node]:
@@ -103,6 +108,8 @@ class Parser:
         with self.budget:
             self.skip_lines()
             while not _CLOSER.match(self.text, self.at):
+                if into is not None and not self.awaited_heredocs:
+                    self._sound_until = self.at
                 nodes.append(self._and_or())
                 if separator := self.match(_SEPARATOR):
                     if separator[0] == "&":
@@ -503,9 +510,9 @@ class Parser:
             self.at = found.end()
         return found
 
-    def error(self, expected: str) -> Unreadable:
+    def error(self, expected: str) -> BadSyntax:
         line = self.text.count("\n", 0, self.at) + 1
-        return Unreadable(f"it does not parse as bash (expected {expected} on line {line}); correct it")
+        return BadSyntax(f"it does not parse as bash (expected {expected} on line {line}); correct it")
 
 
 def _unescape(escape: re.Match[str]) -> str:

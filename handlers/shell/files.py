@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import unquote
 
 from hookbus.handlers.shell.arguments import Arguments
@@ -41,34 +42,86 @@ _RISKY_OPTIONS = {
     "rg": re.compile(r"--(?:pre|hostname-bin)(?:=|$)"),
 }
 _PRINTS_LINES = re.compile(r"\d+(?:,(?:\d+|\$))?p")
-_SUFFIX = re.compile(r"\.\w+")
+_FILTERS = names("awk cat cut egrep grep head sed tail")
+_ONLY_LOOK = names("[ du file ls md5sum readlink realpath sha256sum shasum ssh-add ssh-copy-id stat test wc")
+_ONLY_LOOK_WITH = {
+    "git": re.compile(
+        r"(?:-C \S+ )?(?:ls-files|status|rm (?:-\w+ )*--cached|log(?!.* (?:-[puLSG]|--patch)))\b"
+    ),
+    "python": re.compile("-m venv "),
+    "python3": re.compile("-m venv "),
+    "uv": re.compile("venv "),
+    "chmod": re.compile(r"(?:0?[467]00|go-rwx) "),
+    "ssh-keygen": re.compile(r"(?:\S+ )*-[ylRF]f?\b"),
+    "mkdir": re.compile(""),
+}
+# Options whose value is a file to log in with, or to take settings from.
+_USING_OPTION = re.compile(
+    r"--(?:env[-_]?file[\w-]*|dotenv[\w-]*|kubeconfig|netrc-file|(?:private-|ssh-)key(?:-?file)?|key-file|identity[\w-]*"
+    r"|userconfig|defaults-(?:extra-)?file)"
+)
+_USING_OPTIONS = dict.fromkeys(names("ssh scp sftp autossh"), ("-i", "-F")) | {
+    "dotenv": ("-e", "-f", "--file"),
+    "dotenvx": ("-f",),
+    "env-cmd": ("-f", "--file"),
+    "godotenv": ("-f",),
+    "curl": ("--key", "--cert", "-E"),
+    "twine": ("--config-file",),
+}
+_USING_SETTING = re.compile(
+    r"(?:(?:-o)?IdentityFile|dotenv_config_path|[A-Z_]*(?:KUBECONFIG|ENV_FILE|_CREDENTIALS\w*))=(.+)"
+)
 _PLAIN_COPYING = names("-n --no-clobber -v --verbose -p -i")
 
 
 def named_files(reading: Reading) -> Iterator[NamedFile]:
     # In `rm $(ls FILE)`, a command that only reads hands the name on to one that does more.
-    names_stay = not any(has_unknown(file.path) for file in reading.files) and not any(
-        map(may_act_on_unknown, reading.commands)
-    )
+    redirects_are_known = not any(has_unknown(file.path) for file in reading.files if not file.unseen)
+    names_stay = redirects_are_known and not any(map(may_act_on_unknown, reading.commands))
     yield from (file if names_stay else file._replace(only_read=False) for file in reading.files)
+    handing_on = {each for command in reading.commands if command.sources for each in _name_givers(command)}
     for command in reading.commands:
         if "/" in command.program:
             yield NamedFile(command.program, command.folders, False)
         if command.implied or command.name in _NAME_NO_FILES or not (command.arguments or command.stdin):
             continue
-        if command.name == "find":
-            yield from _found_files(command)
-        elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
-            patch = "\n".join([*command.arguments, command.stdin or ""])
-            yield from (NamedFile(path.strip(), command.folders, True) for path in _PATCHED.findall(patch))
-        elif copy := copy_by(command):
-            source, made = command.sorted.operands
-            yield NamedFile(source, command.folders, True)
-            yield NamedFile(made, command.folders, True, copy=copy)
-        elif names_stay and only_reads(command):
-            yield from (file._replace(only_read=True) for file in _files_among_arguments(command))
-        else:
-            yield from _files_among_arguments(command)
+        unseen = _unseen_test(command, reading)
+        keeps_names = command.output == "variables" or (redirects_are_known and command not in handing_on)
+        is_reading = names_stay and only_reads(command)
+        for file in _files_of(command, reading):
+            is_unseen = keeps_names and unseen(file.path)
+            if is_reading or is_unseen or command.guessed:
+                certain = file.certain and not command.guessed
+                file = file._replace(certain=certain, only_read=is_reading, unseen=is_unseen)
+            yield file
+
+
+def _name_givers(command: Command) -> Sequence[Command]:
+    """In `ls FILE | xargs cat`, `ls` shows the file after all."""
+    return (
+        command.sources
+        if any(map(has_unknown, command.arguments)) and command.name not in _ONLY_PRINT
+        else ()
+    )
+
+
+def _files_of(command: Command, reading: Reading) -> Iterator[NamedFile]:
+    if command.name == "find":
+        yield from _found_files(command)
+    elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
+        patch = "\n".join([*command.arguments, command.stdin or ""])
+        yield from (NamedFile(path.strip(), command.folders, True) for path in _PATCHED.findall(patch))
+    elif copy := copy_by(command):
+        source, made = command.sorted.operands
+        # As in `test -f .env || cp .env.example .env`.
+        is_tested = any(each.name in ("[", "test") and made in each.arguments for each in reading.commands)
+        yield NamedFile(source, command.folders, True)
+        yield NamedFile(made, command.folders, True, copy=copy._replace(is_tested=is_tested))
+    else:
+        yield from _files_among_arguments(command)
+    if command.name in ("cp", "install", "ln", "mv") and len(operands := command.sorted.operands) > 1:
+        for source in operands[:-1]:  # if the last is a folder
+            yield NamedFile(f"{operands[-1]}/{posixpath.basename(source)}", command.folders, False)
 
 
 def local_path(text: str) -> str:
@@ -147,18 +200,38 @@ def may_act_on_unknown(command: Command) -> bool:
 
 
 def copy_by(command: Command) -> Copy | None:
-    """For `cp NAME.SUFFIX NAME`."""
+    """For a plain `cp FILE FILE`."""
     if command.name != "cp" or not _is_the_usual_program(command):
         return None
     options, operands = command.sorted.options.keys(), command.sorted.operands
     if len(operands) != 2 or not options <= _PLAIN_COPYING:
         return None
-    source, made = operands
     if any(isinstance(word, Wildcard) or has_unknown(word) for word in operands):
         return None
-    if not (source.startswith(made) and _SUFFIX.fullmatch(suffix := source[len(made) :])):
-        return None
-    return Copy(suffix, bool(options & {"-n", "--no-clobber"}) and "-i" not in options)
+    return Copy(operands[0], bool(options & {"-n", "--no-clobber"}) and "-i" not in options)
+
+
+def _unseen_test(command: Command, reading: Reading) -> Callable[[str], bool]:
+    """Which of its files the command uses or tests, and neither shows, copies nor changes."""
+    name, words = command.name, command.arguments
+    if command.output == "variables" and name in _FILTERS and "-i" not in words:
+        return lambda path: True
+    if name in _ONLY_LOOK or (name in ("source", ".") and not reading.shows_variables):
+        return lambda path: _is_the_usual_program(command)
+    if name in ("grep", "egrep", "rg") and command.sorted.has("-q", "--quiet", "-c", "--count", "-l"):
+        return lambda path: True
+    if (pattern := _ONLY_LOOK_WITH.get(name)) and pattern.match(" ".join(words)):
+        return lambda path: True
+    if reading.shows_variables or (name.startswith("docker") and {"config", "convert"} & set(words)):
+        return lambda path: False
+    own = _USING_OPTIONS.get(name, ())
+    used = [
+        word.partition("=")[2] or following
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+        if word in own or _USING_OPTION.fullmatch(word.partition("=")[0])
+    ]
+    used += [found[1] for word in words if (found := _USING_SETTING.fullmatch(word))]
+    return lambda path: words.count(path) <= used.count(path) > 0 or path.partition("=")[2] in used
 
 
 def _is_the_usual_program(command: Command) -> bool:

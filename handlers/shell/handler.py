@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from difflib import get_close_matches
+from functools import partial
+from typing import Literal
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
-from hookbus.handlers.shell.presets import PRESETS, PresetName, preset_rules
+from hookbus.handlers.shell.losses import Judge, Surroundings, judges_loss
+from hookbus.handlers.shell.presets import PresetName, preset_rules
 from hookbus.handlers.shell.reader import is_powershell, read_field
 from hookbus.handlers.shell.reading import Command, Reading
-from hookbus.handlers.shell.rules import Fit, Rule, RuleBook, rules_for
-from hookbus.handlers.shell.words import shown
+from hookbus.handlers.shell.rules import Fit, RuleBook, rules_for
+from hookbus.handlers.shell.words import UNKNOWN, shown
 from hookbus.handlers.toolkit.allow_deny import (
-    OnUnreadable,
     Rules,
     blocks_unreadable,
     cannot_read,
@@ -29,8 +29,11 @@ class Shell:
 
     `deny`: commands to stop, such as `git reset --hard`. They win over `allow`.
     `allow`: the only commands to let through.
-    `presets`: ready-made deny rules: git, files, databases, containers, cloud.
-    `unreadable`: block or allow a line whose commands cannot all be told from its text.
+    `presets`: ready-made deny rules, such as git, files, databases, containers and cloud.
+    `except`: commands that `deny` and `presets` let through. The rest of their line is still judged.
+    `judge`: whether presets judge a delete by its `spelling`, or by the `loss` that it would cause.
+    `unreadable`: block or allow a line whose commands cannot all be told from its text. `lenient` blocks
+        it too, unless it is a well-known set-up line or merely has a syntax error.
     `field`: where the line is.
     `reason`: what a stopped caller is told.
     """
@@ -42,16 +45,22 @@ class Shell:
         deny: Rules = None,
         allow: Rules = None,
         presets: PresetName | list[PresetName] | None = None,
-        unreadable: OnUnreadable = "block",
+        except_: Rules = None,
+        judge: Judge = "spelling",
+        unreadable: Literal["block", "lenient", "allow"] = "block",
         field: str = "data.command",
         reason: str | None = None,
     ) -> None:
-        denied = rules_option("deny", deny, rules_for) + rules_option("presets", presets, _preset)  # type: ignore[arg-type]
+        judge = "loss" if judges_loss(judge) else "spelling"
+        denied = rules_option("deny", deny, rules_for)
+        denied += rules_option("presets", presets, partial(preset_rules, judge=judge))  # type: ignore[arg-type]
         if not denied and allow is None:
             raise ConfigError("Give deny, allow or presets, such as deny: [git push].")
         self._deny = RuleBook(denied)
         self._allow = None if allow is None else RuleBook(rules_option("allow", allow, rules_for))
-        self._blocks_unreadable = blocks_unreadable(unreadable)
+        self._except = RuleBook(rules_option("except", except_, rules_for))
+        self._is_lenient = unreadable == "lenient"
+        self._blocks_unreadable = unreadable == "lenient" or blocks_unreadable(unreadable)
         self._field = field_option("field", field)
         self._reason = reason
 
@@ -59,27 +68,47 @@ class Shell:
         if (line := self._field.get(event)) is None:
             objection = missing_field(event, self._field, ("shell",))
         else:
+            surroundings = Surroundings(event.data)
             readings = read_field(line, is_powershell(event.data))
-            objection = next(filter(None, map(self._objection, readings)), None)
+            objection = next(filter(None, (self._objection(each, surroundings) for each in readings)), None)
         if objection:
             event.stop(self._reason or objection)
 
-    def _objection(self, reading: Reading) -> str | None:
-        unreadable = reading.unreadable
+    def _objection(self, reading: Reading, surroundings: Surroundings) -> str | None:
+        unreadable = reading.hidden if self._is_lenient else reading.unreadable
         for command in reading.commands:
             for rule in self._deny.that_may_deny(command):
-                fit = rule.denies(command)
+                fit = rule.denies(command, surroundings)
+                if fit is Fit.NO or _is_a_vague_guess(command) or _is_exempt(command, self._except):
+                    continue
                 if fit is Fit.YES:
-                    return f"`{rule.text}` is denied{f' here: {rule.why}' if rule.why else ''}."
-                if fit is Fit.UNKNOWN and not unreadable:
+                    return str(rule.why(command, surroundings)) if rule.why else f"`{rule.text}` is denied."
+                # In `mvn test -pl $MODULE`, the unknown word is hardly `deploy`.
+                if not unreadable and (
+                    not self._is_lenient or rule.has_subcommand or command.sorted.unknown_option
+                ):
                     unreadable = (
                         f"a word known only at run time could make it `{rule.text}`; write the word out"
                     )
         if self._allow is not None:
             for command in reading.commands:
-                if not (command.implied or _is_allowed(command, self._allow)):
+                if not (command.implied or command.guessed or _is_allowed(command, self._allow)):
                     return _not_allowed(command, self._allow)
         return cannot_read(unreadable) if unreadable and self._blocks_unreadable else None
+
+
+def _is_a_vague_guess(command: Command) -> bool:
+    """Inline code is judged only where it is plain."""
+    return command.guessed and any(UNKNOWN in word for word in (*command.arguments, command.folders[0]))
+
+
+def _is_exempt(command: Command, book: RuleBook) -> bool:
+    """`rimraf out` exempts the `rm -rf out` that it stands for, and `Remove-Item` likewise."""
+    rules = book.about(command)
+    if any(rule.exempts(command, rules) for rule in rules):
+        return True
+    via = command.via
+    return via is not None and (command.implied or via.stands_for(command)) and _is_exempt(via, book)
 
 
 def _is_allowed(command: Command, book: RuleBook) -> bool:
@@ -98,11 +127,3 @@ def _not_allowed(command: Command, book: RuleBook) -> str:
     if near := [f"`{rule.text}`" for rule in book.about(command)[:10]]:
         return f"This use of {shown(command.program)} is not allowed. Allowed: {', '.join(near)}."
     return f"{shown(command.program)} is not among the allowed commands."
-
-
-def _preset(name: str) -> Iterable[Rule]:
-    if name not in PRESETS:
-        near = get_close_matches(name, PRESETS, n=1)
-        hint = f"Did you mean {near[0]!r}?" if near else f"There are {', '.join(PRESETS)}."
-        raise ConfigError(f"{name!r} is not a preset. {hint}")
-    return preset_rules(name)

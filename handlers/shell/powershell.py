@@ -94,8 +94,8 @@ _PARAMETER_OF_START = re.compile(
     r"(?i)-(?:filepath|nonewwindow|passthru|redirect\w+|verb|w(?:ait|indow\w+|ork\w+))"
 )
 # The switches of bash and cmd too: where `rm` is the real program, `rm -rf` works.
-_RECURSES = re.compile(r"-[dfv]*+[rR][dfrv]*+|--recursive|/[sS](?>/[fFqQ])*+|(?>/[fFqQ])++/[sS]")
-_FORCES = re.compile(r"-[drRv]*+f[dfrRv]*+|--force|/[fFqQ]")
+_RECURSES = re.compile(r"-[dfv]*+[rR][dfrv]*+|--recursive|//?[sS](?>/[fFqQ])*+|(?>/[fFqQ])++/[sS]")
+_FORCES = re.compile(r"-[drRv]*+f[dfrRv]*+|--force|//?[fFqQ]")
 
 
 @dataclass
@@ -328,4 +328,4 @@ def _removal(given: list[str], arguments: Arguments, paths: list[str]) -> list[s
         options.append("-f")
     if arguments.has("-whatif"):
         options.append("--dry-run")
-    return [*options, *(path for path in paths if not re.fullmatch("(?:/[A-Za-z])+", path))]
+    return [*options, *(path for path in paths if not re.fullmatch("(?://?[A-Za-z])+", path))]

@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from hookbus.handlers.shell.bash import DECLARATIONS, Parser
 from hookbus.handlers.shell.braces import expand_braces, mark_braces
 from hookbus.handlers.shell.powershell import PowerShellParser, respelled
-from hookbus.handlers.shell.reading import Command, Launch, NamedFile, Reading, Script, Step
+from hookbus.handlers.shell.reading import Command, Launch, NamedFile, Output, Reading, Script, Step
 from hookbus.handlers.shell.scope import STATE_CHANGERS, Scope
 from hookbus.handlers.shell.syntax import (
     CHARACTERS_PER_STEP,
     MAX_CHARACTERS,
     AndOr,
+    BadSyntax,
     Block,
     Budget,
     Computed,
@@ -36,16 +40,47 @@ from hookbus.handlers.shell.syntax import (
     Unreadable,
     Variable,
     Word,
+    parts_of,
 )
-from hookbus.handlers.shell.words import ITEM, MARKS, SPLIT, TEMPORARY, UNKNOWN, Wildcard, program_name
-from hookbus.handlers.shell.wrappers import unwrapper_for
+from hookbus.handlers.shell.words import (
+    ITEM,
+    MARKS,
+    SPLIT,
+    TEMPORARY,
+    TMPDIR,
+    UNKNOWN,
+    Wildcard,
+    names,
+    program_name,
+)
+from hookbus.handlers.shell.wrappers import REMOTE_WRAPPERS, unwrapper_for
 
 _MOST_ROUNDS = 64
+_PRINTERS = names("cat command echo mktemp printf pwd which")
 _UNCLEAR_NAME = re.compile(rf"[{UNKNOWN}{ITEM}*?=]|\[[^\[\]]++\]")
 _BLANKS = re.compile(f"[ \t\n{SPLIT}]+")
 _WILDCARD = re.compile(r"[*?]|\[[^\[\]]++\]")
 _PROCESS_FILE = "/dev/fd/63"
-PRINTERS = frozenset(["cat", "command", "echo", "mktemp", "printf", "pwd", "which"])
+_BETWEEN_COMMANDS = re.compile(r"[\n;(){}`]|<<")
+_QUOTES = re.compile(r"""['"\\]""")
+_KEYWORDS = re.compile(r"^[\s&|]*+(?:(?:if|then|elif|else|while|until|do)\s++)*+|[\s&|<>]{1,9}$")
+_IN_TEMPORARY_FOLDER = re.compile(rf"(?:(?:-[dq]+|--directory|-d?t \S+|(?:/tmp|{TMPDIR})/[\w.-]+)(?: |$))*+")
+_SHOW_THEIR_WORDS = names("curl echo printf")
+_SHOW_VARIABLES = names("declare env export printenv set")
+_READS_A_PASSWORD = names("--password-stdin --with-token --token-stdin")
+_LOGIN = re.compile(
+    r"(?i)^(?:-H|--header) (?:authorization|[\w-]*(?:token|key)):|(?:^| )--[\w-]*(?:token|password)[ =]"
+)
+# Tools that print shell code to set themselves up.
+_SET_UP = re.compile(
+    r"(?:(?:py|rb|nod|go|j|pl|lua|ex|php|swift|scala|tf)env|zoxide|starship|atuin) (?:virtualenv-)?init "
+    r"|(?:conda|mamba|micromamba) shell[. ]|pixi shell-hook |poetry env activate |pdm venv activate "
+    r"|(?:mise|rtx) (?:activate|env|hook-env) |(?:brew|devbox) shellenv |direnv (?:hook|export) "
+    r"|(?:fnm|opam|go|docker-machine) env |opam config env |minikube (?:-p \S+ )?docker-env "
+    r"|ssh-agent (?:-[cks] )*$|keychain --eval |dircolors |dbus-launch |luarocks path |nix print-dev-env "
+    r"|aws configure export-credentials |register-python-argcomplete |fzf --(?:ba|z)sh |path_helper "
+    r"|(?:kubectl|helm|gh|npm|pip3?|docker|kind|rustup|poetry|uv) (?:generate-shell-)?completions? "
+)
 
 
 def is_powershell(data: Mapping[str, object]) -> bool:
@@ -57,7 +92,7 @@ def is_powershell(data: Mapping[str, object]) -> bool:
 def read(line: str, in_powershell: bool = False) -> Reading:
     """Never raises: what cannot be read is told in `unreadable`."""
     if len(line) > MAX_CHARACTERS:
-        return Reading(unreadable=f"it is longer than {MAX_CHARACTERS:,} characters; split it")
+        return _unread(f"it is longer than {MAX_CHARACTERS:,} characters; split it")
     return _read(line, in_powershell)
 
 
@@ -66,12 +101,16 @@ def read_field(value: object, in_powershell: bool = False) -> list[Reading]:
     if isinstance(value, str):
         return [read(value, in_powershell)]
     if not isinstance(value, (list, tuple)) or not all(isinstance(item, str) for item in value):
-        return [Reading(unreadable=f"it is {type(value).__name__} and not text; send the line as a string")]
+        return [_unread(f"it is {type(value).__name__} and not text; send the line as a string")]
     as_arguments = read(shlex.join(value))
     if any(item.startswith("-") for item in value):  # no line starts so
         return [as_arguments]
     as_lines = read("\n".join(value), in_powershell)
     return [as_lines] if value and " " in value[0] else [as_lines, as_arguments]
+
+
+def _unread(why: str) -> Reading:
+    return Reading(unreadable=why, hidden=why)
 
 
 @lru_cache(maxsize=16)  # enough for the hooks of the events in progress to share one reading
@@ -84,7 +123,19 @@ def _read(line: str, in_powershell: bool) -> Reading:
         walker.walk_script(line, Scope(), None, in_powershell)
     except TooLarge as why:
         walker.cannot_read(why)
+        walker.reading.hidden = walker.reading.hidden or str(why)
+    if walker.reading.shows_variables:
+        _send_output([each for each in walker.reading.commands if each.output == "variables"], "shown")
     return walker.reading
+
+
+class _Context(NamedTuple):
+    """What the commands in one part of a line have in common. `Command` explains each field."""
+
+    guessed: bool = False
+    elsewhere: bool = False
+    sources: Sequence[Command] = ()
+    is_set_up: bool = False
 
 
 class Walker:
@@ -94,18 +145,38 @@ class Walker:
         self.budget = Budget()
         self.reading = Reading()
         self._rounds = 1
+        self._context = _Context()
 
-    def cannot_read(self, why: object) -> None:
+    def cannot_read(self, why: object, *, harmless: bool = False) -> None:
         """Note the first gap. Reading goes on, since deny rules still apply to the rest."""
         self.reading.unreadable = self.reading.unreadable or str(why)
+        if not (harmless or self._context.is_set_up):
+            self.reading.hidden = self.reading.hidden or str(why)
 
     def walk_script(self, code: str, scope: Scope, stdin: str | None, in_powershell: bool = False) -> None:
         nodes: list[Node] = []
+        unparsed = ""
         try:
             (PowerShellParser if in_powershell else Parser)(code, self.budget).script(nodes)
+        except BadSyntax as mistake:
+            if not self._context.guessed:
+                self.cannot_read(mistake, harmless=True)
+                unparsed = mistake.rest
         except Unreadable as why:
             self.cannot_read(why)
         self.walk_all(nodes, scope, stdin)
+        if unparsed:  # another shell may understand it, so whatever looks like a command is judged
+            with self._within(guessed=True):
+                for piece in _BETWEEN_COMMANDS.split(_QUOTES.sub("", unparsed)):
+                    self.walk_script(_KEYWORDS.sub("", piece), scope, None)
+
+    @contextmanager
+    def _within(self, **changes: Any) -> Iterator[None]:
+        outer, self._context = self._context, self._context._replace(**changes)
+        try:
+            yield
+        finally:
+            self._context = outer
 
     def walk_all(self, nodes: list[Node], scope: Scope, stdin: str | None) -> str:
         printed = ""
@@ -122,19 +193,33 @@ class Walker:
             case Simple():
                 return self._simple(node, scope, stdin)
             case Pipeline():
-                for stage in node.stages:
-                    stdin = self._walk(stage, scope.copy(), stdin)
-                return stdin or ""
+                return self._pipeline(node, scope, stdin)
             case AndOr():
                 self._and_or(node, scope, stdin)
             case Block():
-                self._block(node, scope, self._redirect(node.redirects, scope, stdin))
+                start = len(self.reading.commands)
+                stdin = self._redirect(node.redirects, scope, stdin)
+                with self._within(sources=self.reading.commands[start:] or self._context.sources):
+                    self._block(node, scope, stdin)
             case ForEach():
                 self._for_each(node, scope, stdin)
             case Test():
                 values = [self.text(word, scope, stdin) for word in node.words]
                 return values[0] if node.prints else UNKNOWN
         return UNKNOWN
+
+    def _pipeline(self, pipeline: Pipeline, scope: Scope, stdin: str | None) -> str:
+        commands, outer = self.reading.commands, self._context
+        start = len(commands)
+        for stage in pipeline.stages:
+            earlier = commands[start:]
+            self.budget.spend(len(earlier) / 50)
+            self._context = _Context(outer.guessed, outer.elsewhere, earlier or outer.sources)
+            stdin = self._walk(stage, scope.copy(), stdin)
+        self._context = outer
+        if len(commands) > start and not _READS_A_PASSWORD.isdisjoint(commands[-1].arguments):
+            _send_output(earlier, "login")
+        return stdin or ""
 
     def _and_or(self, node: AndOr, scope: Scope, stdin: str | None) -> None:
         folders = scope.folders
@@ -163,7 +248,9 @@ class Walker:
                 self._block(block, scope, stdin)  # a later round sees what this one set
 
     def _for_each(self, loop: ForEach, scope: Scope, stdin: str | None) -> None:
+        start = len(self.reading.commands)
         values = self.arguments(loop.words, scope, stdin)
+        sources = self.reading.commands[start:] or self._context.sources
         rounds = self._rounds
         one_by_one = 0 < rounds * len(values) <= _MOST_ROUNDS
         self.reading.files += [
@@ -174,7 +261,8 @@ class Walker:
         self._rounds *= len(values) if one_by_one else 1
         for value in values if one_by_one else [UNKNOWN]:
             scope.assign(loop.name, value)
-            self._block(Block("loop", loop.body), scope, stdin)
+            with self._within(sources=sources):
+                self._block(Block("loop", loop.body), scope, stdin)
         self._rounds = rounds
 
     def _redirect(self, redirects: list[Redirect], scope: Scope, stdin: str | None) -> str | None:
@@ -195,24 +283,43 @@ class Walker:
         return stdin
 
     def _simple(self, command: Simple, scope: Scope, stdin: str | None) -> str:
+        commands, files = self.reading.commands, self.reading.files
+        start = len(commands)
         words = self.arguments(command.words, scope, stdin)
+        sources = commands[start:]
         lasting = not words or words[0] in DECLARATIONS
         inside = scope if lasting or not command.assignments else scope.copy()
         for name, word in command.assignments:
             inside.assign(name, value := self.text(word, inside, stdin))
+            _send_output(commands[start + len(sources) :], "variables")
             if not lasting:
-                self.reading.files.append(NamedFile(value, scope.folders, False))
+                files.append(NamedFile(value, scope.folders, False, unseen=True))
+        first_file = len(files)
         stdin = self._redirect(command.redirects, scope, stdin)
         if not words:
             return UNKNOWN
+        written = [file.path for file in files[first_file:] if not file.only_read]
+        if words[0] in _SHOW_THEIR_WORDS and _has_unset_variable(command.words, scope):
+            self.reading.shows_variables = True
+        start, outer = len(commands), self._context
+        if sources:
+            self._context = outer._replace(sources=sources, is_set_up=_is_set_up(command, words, sources))
+            _send_output(sources, _use_of_substitutions(words))
         cmdlet = None
         if (command.in_powershell or "-" in words[0]) and (both := respelled(words, stdin is not None)):
             (name, *arguments), words = both
             cmdlet = Command(name, name.lower(), arguments, stdin, scope.folders, implied=True)
-            self.reading.commands.append(cmdlet)
+            commands.append(cmdlet)
         printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin, cmdlet)
-        goes_elsewhere = command.redirects and any(each.operator[0] != "<" for each in command.redirects)
-        return UNKNOWN if goes_elsewhere else printed
+        self._context = outer
+        if not (outputs := [each for each in command.redirects if each.operator[0] != "<"]):
+            return printed
+        if any(each.descriptor in ("", "1") and each.operator in (">", ">|", "&>") for each in outputs):
+            for each in commands[start:]:
+                each.writes_to = written
+            if all(path == "/dev/null" for path in written):
+                _send_output(commands[start:], "dropped")
+        return UNKNOWN
 
     def _run(
         self,
@@ -229,10 +336,15 @@ class Walker:
         program, *arguments = words
         name = program_name(program)
         if _UNCLEAR_NAME.search(name):
-            self.cannot_read("the name of a program is known only at run time; write the name out")
+            if not self._context.guessed:
+                self.cannot_read("the name of a program is known only at run time; write the name out")
             return UNKNOWN
         command = Command(program, name, arguments, stdin, scope.folders, via, implied)
+        command.guessed, command.elsewhere, command.sources, _ = self._context
+        command.variables = tuple(scope.variables)
         self.reading.commands.append(command)
+        if name in _SHOW_VARIABLES and all(word.startswith("-p") or name == "printenv" for word in arguments):
+            self.reading.shows_variables |= name not in DECLARATIONS or bool(arguments)
         if name in STATE_CHANGERS:
             scope.apply(name, arguments)
         if unwrap := unwrapper_for(name):
@@ -244,15 +356,17 @@ class Walker:
                     raise
                 except Unreadable as why:
                     self.cannot_read(why)
-        return printed_by(name, arguments, scope, stdin) if name in PRINTERS else UNKNOWN
+        return printed_by(name, arguments, scope, stdin) if name in _PRINTERS else UNKNOWN
 
     def _follow(self, step: Step, wrapper: Command, scope: Scope) -> None:
         self.budget.spend_on_text(sum(map(len, step.words)) + len(wrapper.handed_on))
-        if isinstance(step, Script):
-            wrapper.handed_on |= set(step.words)
-            self._follow_script(step, wrapper, scope)
-        elif step.words:
-            self._follow_launch(step, wrapper, scope)
+        guessed = step.guessed or wrapper.guessed
+        with self._within(guessed=guessed, elsewhere=wrapper.elsewhere or wrapper.name in REMOTE_WRAPPERS):
+            if isinstance(step, Script):
+                wrapper.handed_on |= set(() if step.guessed else step.words)
+                self._follow_script(step, wrapper, scope)
+            elif step.words:
+                self._follow_launch(step, wrapper, scope)
 
     def _follow_launch(self, launch: Launch, wrapper: Command, scope: Scope) -> None:
         if wrapper.name not in ("builtin", "command"):
@@ -260,16 +374,16 @@ class Walker:
         if launch.folder:
             scope.enter(launch.folder)
         stdin = wrapper.stdin if launch.keeps_stdin else None
-        unreadable = self.reading.unreadable
+        gaps = self.reading.unreadable, self.reading.hidden
         self._run(launch.words, scope, stdin, wrapper, launch.implied or wrapper.implied)
         if launch.implied:
-            self.reading.unreadable = unreadable
-        else:
+            self.reading.unreadable, self.reading.hidden = gaps
+        elif not launch.guessed:
             wrapper.handed_on |= set(launch.words)
 
     def _follow_script(self, script: Script, wrapper: Command, scope: Scope) -> None:
         code = " ".join(script.words)
-        if UNKNOWN in code:
+        if UNKNOWN in code and not self._context.guessed:
             self.cannot_read(
                 f"`{wrapper.name}` is given code that is known only at run time; write the code out, "
                 "in single quotes if it uses variables"
@@ -277,6 +391,8 @@ class Walker:
         if wrapper.name != "eval":
             scope = Scope({} if wrapper.name != "trap" else dict(scope.variables), scope.folders)
             scope.set_arguments(script.arguments)
+        if script.folder:
+            scope.enter(script.folder)
         self.walk_script(code, scope, wrapper.stdin if script.keeps_stdin else None, script.in_powershell)
 
     def text(self, word: Word, scope: Scope, stdin: str | None) -> str:
@@ -338,8 +454,43 @@ class Walker:
         return value
 
 
+def _send_output(commands: Sequence[Command], to: Output) -> None:
+    for command in commands:
+        command.output = to
+
+
+def _use_of_substitutions(words: list[str]) -> Output:
+    if words[0] in (*DECLARATIONS, "env", "eval", "source", "."):
+        return "variables"
+    unknown = [f"{before} {word}" for before, word in pairwise(words) if UNKNOWN in word]
+    is_login = unknown and words[0] not in ("echo", "printf") and all(map(_LOGIN.search, unknown))
+    return "login" if is_login else "shown"
+
+
+def _is_set_up(command: Simple, words: list[str], sources: Sequence[Command]) -> bool:
+    """Whether all that it runs is what one well-known tool prints, as in `eval "$(pyenv init -)"`."""
+    if words[0] not in ("eval", "source", ".") or len(words) != 2 or len(sources) != 1:
+        return False
+    parts = [part for part in parts_of(command.words[-1]) if part != Text("", quoted=True)]
+    [source] = sources
+    return (
+        len(parts) == 1
+        and isinstance(parts[0], (Substitution, ProcessFile))
+        and [type(node) for node in parts[0].body] == [Simple]
+        and _SET_UP.match(" ".join([source.name, *source.arguments, ""])) is not None
+    )
+
+
+def _has_unset_variable(words: list[Word], scope: Scope) -> bool:
+    """One that the line may have loaded from a file. A curl command shows only what it posts."""
+    if words[0] == "curl":
+        words = [word for before, word in pairwise(words) if before in ("-d", "--data", "-F")]
+    variables = (part.name for word in words for part in parts_of(word) if isinstance(part, Variable))
+    return any(name.isidentifier() and scope.value(name) == UNKNOWN for name in variables)
+
+
 def printed_by(program: str, arguments: Sequence[str], scope: Scope, stdin: str | None) -> str:
-    """The output of one of `PRINTERS`. Whatever is in doubt is marked unknown."""
+    """The output of one of `_PRINTERS`. Whatever is in doubt is marked unknown."""
     match program, arguments:
         case "cat", [] | ["-"]:
             return UNKNOWN if stdin is None else stdin
@@ -355,7 +506,7 @@ def printed_by(program: str, arguments: Sequence[str], scope: Scope, stdin: str 
             return _as_printed([form.replace("\\n", "\n")])
         case "pwd", []:
             return scope.here()
-        case "mktemp", [] | ["-d"]:
+        case "mktemp", words if _IN_TEMPORARY_FOLDER.fullmatch(" ".join(words)):
             return TEMPORARY
         case ("which", [name]) | ("command", ["-v", name]):
             return f"{UNKNOWN}/bin/{name}"

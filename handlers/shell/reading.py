@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hookbus.handlers.shell.arguments import Arguments
+
+Output = Literal["shown", "variables", "login", "dropped"]
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +28,18 @@ class Command:
     """Another way to see its wrapper, as `pip` is for `python -m pip`. Only deny rules judge it."""
     handed_on: frozenset[str] = frozenset()
     """The arguments that belong to the commands that it starts."""
+    guessed: bool = False
+    """Found in another language's code, or in text that does not parse. Only deny rules judge it."""
+    elsewhere: bool = False
+    """It runs on another machine or in a container, where the agent's disk tells nothing."""
+    variables: tuple[str, ...] = ()
+    """The names that the line has set for it."""
+    sources: Sequence[Command] = ()
+    """The commands whose output it gets, through a pipe or as arguments."""
+    output: Output = "shown"
+    """What becomes of its output. With `login`, it is another command's password or token."""
+    writes_to: Sequence[str] = ()
+    """The files that its output replaces."""
     _sorted: Arguments | None = None
 
     def stands_for(self, other: Command) -> bool:
@@ -41,10 +55,12 @@ class Command:
 
 
 class Copy(NamedTuple):
-    """How `cp .env.example .env` makes a file: from one of the same name with this suffix."""
+    """How `cp .env.example .env` makes a file."""
 
-    suffix: str
+    source: str
     spares_existing: bool
+    is_tested: bool = False
+    """Whether the line first tests that the file is there."""
 
 
 class NamedFile(NamedTuple):
@@ -55,6 +71,8 @@ class NamedFile(NamedTuple):
     only_read: bool = False
     """True only where it is sure that this use changes nothing."""
     copy: Copy | None = None
+    unseen: bool = False
+    """True where the file is used or tested, and what it holds is neither shown, copied nor changed."""
 
 
 @dataclass(slots=True)
@@ -66,6 +84,10 @@ class Reading:
     """Those that the shell itself names, as in redirections. `named_files` adds the commands' own."""
     unreadable: str | None = None
     """Why the line may run more than `commands`."""
+    hidden: str | None = None
+    """The same, leaving out well-known set-up lines and mistakes for which bash would refuse the line."""
+    shows_variables: bool = False
+    """Whether it prints or posts variables, and with them any secret that it has loaded."""
 
 
 class Launch(NamedTuple):
@@ -75,6 +97,7 @@ class Launch(NamedTuple):
     folder: str | None = None
     keeps_stdin: bool = True
     implied: bool = False
+    guessed: bool = False
 
 
 class Script(NamedTuple):
@@ -84,6 +107,8 @@ class Script(NamedTuple):
     arguments: Sequence[str] = ()
     keeps_stdin: bool = True
     in_powershell: bool = False
+    folder: str | None = None
+    guessed: bool = False
 
 
 Step = Launch | Script

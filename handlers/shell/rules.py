@@ -10,15 +10,17 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
+from functools import lru_cache
 
 from hookbus.errors import ConfigError
 from hookbus.handlers.shell.arguments import Arguments, program_named
 from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.losses import Surroundings
 from hookbus.handlers.shell.reading import Command
 from hookbus.handlers.shell.words import MARKS, Wildcard, could_be, has_unknown, program_name
 from hookbus.text.globs import compile_glob, is_glob, literal_prefix
 
-Condition = Callable[[Command, Arguments], object]
+Condition = Callable[[Command, Surroundings], object]
 _SUBCOMMAND = re.compile(r"[A-Za-z*][\w:*-]*")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
 _VERSIONED = re.compile(r"((pip|python)\d)[\d.]*")
@@ -49,8 +51,9 @@ class _Word:
 
 
 class Rule:
-    def __init__(self, text: str, why: str | None = None, only_if: Condition | None = None) -> None:
-        self.text, self.why, self._only_if = text, why, only_if
+    def __init__(self, text: str, why: Condition | None = None) -> None:
+        """`why` tells what is wrong with a command that has the rule's words, or None if nothing is."""
+        self.text, self.why = text, why
         program, *words = _split(text)
         self.name = program_name(program)
         self.names = compile_glob(self.name)
@@ -60,24 +63,24 @@ class Rule:
         # A word after an option may be that option's value, so it has no fixed place.
         self._loose = [_Word(wanted.operands[at]) for at in wanted.doubtful]
         self._words = [_Word(word) for at, word in enumerate(wanted.operands) if at not in wanted.doubtful]
-        self._has_subcommand = bool(
+        self.has_subcommand = bool(
             self._words
             and program_named(self.name).subcommands
             and _SUBCOMMAND.fullmatch(self._words[0].text)
         )
-        is_plain = self._has_subcommand and not is_glob(self._words[0].text)
+        is_plain = self.has_subcommand and not is_glob(self._words[0].text)
         self.subcommand = self._words[0].text if is_plain else None
 
-    def denies(self, command: Command) -> Fit:
+    def denies(self, command: Command, surroundings: Surroundings) -> Fit:
         """For a command whose name fits."""
         arguments = command.sorted
         words = self._fit_of_words(arguments)
         if words is Fit.NO:
             return words
-        if words is Fit.UNKNOWN and self._has_subcommand and has_unknown(arguments.operands[0]):
+        if words is Fit.UNKNOWN and self.has_subcommand and has_unknown(arguments.operands[0]):
             return words  # it may bring its own options: `git $ARGUMENTS`
         options = self._fit_of_options(arguments)
-        if options is Fit.NO or (self._only_if and not self._only_if(command, arguments)):
+        if options is Fit.NO or (self.why and not self.why(command, surroundings)):
             return Fit.NO
         return Fit.YES if words is options is Fit.YES else Fit.UNKNOWN
 
@@ -89,6 +92,31 @@ class Rule:
         certain = [word for at, word in enumerate(arguments.operands) if at not in arguments.doubtful]
         given = [word for word in arguments.operands if not any(each.fits(word) for each in self._loose)]
         return self._starts(given) and (self._starts(certain) or len(certain) < len(self._words))
+
+    def exempts(self, command: Command, others: list[Rule]) -> bool:
+        """As `allows`, but a rule that names files or branches exempts only those, and `others`' too."""
+        if not self.allows(command):
+            return False
+        verbs = 0 if not program_named(self.name).subcommands else self._words_before_files()
+        if verbs is None or len(self._words) + len(self._loose) <= verbs:
+            return True
+        rules = [rule for rule in others if rule.fits_options(command)]
+        return all(
+            not has_unknown(word) and any(rule.has_word(word) for rule in rules)
+            for word in command.sorted.operands
+        )
+
+    def fits_options(self, command: Command) -> bool:
+        return all(_has_option(command.sorted, name) for name in self._options)
+
+    def has_word(self, word: str) -> bool:
+        return any(each.fits(word) for each in self._words + self._loose)
+
+    def _words_before_files(self) -> int | None:
+        """How many operands say what to do, where all the rest say what to do it to."""
+        if self.name == "git" and self.subcommand not in ("stash", "worktree", "reflog"):
+            return 2 if self.subcommand == "push" else 1
+        return 0 if self.name in ("rimraf", "shred", "unlink") else None
 
     def mentions(self, command: Command) -> bool:
         """Whether this names the command that its wrapper starts, as `uv run pytest` names `pytest`."""
@@ -111,14 +139,14 @@ class Rule:
         operands, start = arguments.operands, 0
         for index, word in enumerate(self._words):
             end = len(operands)
-            if self._has_subcommand:  # the next place for a subcommand: up to the first certain operand
+            if self.has_subcommand:  # the next place for a subcommand: up to the first certain operand
                 end = next((at + 1 for at in range(start, end) if at not in arguments.doubtful), end)
             places = range(start, end if index == 0 else len(operands))
             found = next((at for at in places if word.fits(operands[at])), None)
             if found is None:
-                open_places = operands[max(start, end - 1) if self._has_subcommand else start : end]
+                open_places = operands[max(start, end - 1) if self.has_subcommand else start : end]
                 if (
-                    index and self._has_subcommand and end - 1 in arguments.doubtful
+                    index and self.has_subcommand and end - 1 in arguments.doubtful
                 ):  # `az login --tenant $TENANT`
                     return Fit.NO
                 return Fit.UNKNOWN if any(map(word.might_fit, open_places)) else Fit.NO
@@ -140,9 +168,9 @@ class Rule:
         return Fit.UNKNOWN if all(any(map(word.might_fit, given)) for word, given in missing) else Fit.NO
 
 
-def rules_for(text: str, why: str | None = None, only_if: Condition | None = None) -> Iterator[Rule]:
+def rules_for(text: str, why: Condition | None = None) -> Iterator[Rule]:
     """`git stash {drop,clear}` is two rules."""
-    return (Rule(each, why, only_if) for each in alternatives(text))
+    return (Rule(each, why) for each in alternatives(text))
 
 
 def _split(text: str) -> list[str]:
@@ -173,6 +201,7 @@ class RuleBook:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._by_name: dict[str, list[Rule]] = {}
         self._with_globs: list[Rule] = []
+        self._named = lru_cache(maxsize=1024)(self._find)
         for rule in rules:
             (self._with_globs if is_glob(rule.name) else self._by_name.setdefault(rule.name, [])).append(rule)
 
@@ -191,5 +220,5 @@ class RuleBook:
             return rules
         return [rule for rule in rules if rule.subcommand is None or rule.subcommand in operands]
 
-    def _named(self, name: str) -> list[Rule]:
+    def _find(self, name: str) -> list[Rule]:
         return self._by_name.get(name, []) + [rule for rule in self._with_globs if rule.names(name)]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from hookbus.handlers.shell.words import SPLIT, UNKNOWN, join_path
+from hookbus.handlers.shell.words import SPLIT, TMPDIR, UNKNOWN, join_path
 
 _MOST_FOLDERS = 8
 _LONGEST_VALUE = 4096
 _MOST_VARIABLES = 100
-_FROM_THE_AGENT = {"HOME": "~", "IFS": " "}
+_FROM_THE_AGENT = {"HOME": "~", "IFS": " ", "TMPDIR": TMPDIR, "env:temp": TMPDIR, "env:tmp": TMPDIR}
 _SETTERS = frozenset(["getopts", "mapfile", "printf", "read", "readarray", "unset"])
 STATE_CHANGERS = _SETTERS | {"cd", "popd", "pushd", "set", "shift"}
 

@@ -15,6 +15,12 @@ class Unreadable(Exception):
     """What the line would run cannot be told from its text. The message says why."""
 
 
+class BadSyntax(Unreadable):
+    """Bash would refuse the line too, from `rest` on."""
+
+    rest = ""
+
+
 class TooLarge(Unreadable):
     """A limit was passed, so reading stops altogether."""
 

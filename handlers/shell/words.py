@@ -13,7 +13,10 @@ ITEM = "\ufdd1"
 SPLIT, OPEN, COMMA, CLOSE = "\ufdd2", "\ufdd3", "\ufdd4", "\ufdd5"
 """During expansion only: where a word falls apart, and the braces and commas that were not quoted."""
 
-MARKS = re.compile("[\ufdd0-\ufdd5]")
+TMPDIR = f"{UNKNOWN}\ufdd6"
+"""The value of `$TMPDIR`: unknown, but a temporary folder if it is set."""
+
+MARKS = re.compile("[\ufdd0-\ufdd6]")
 TEMPORARY = f"/tmp/tmp.{ITEM}"
 """What `mktemp` prints."""
 _LONGEST_NAME = 255
@@ -39,6 +42,10 @@ def has_unknown(word: str) -> bool:
     return UNKNOWN in word or ITEM in word
 
 
+def has_wildcard(word: str) -> bool:
+    return "*" in word or "?" in word or "[" in word
+
+
 def could_be(word: str, text: str) -> bool:
     """Whether a word that is not fully known might turn out to be `text`."""
     if has_unknown(word):
@@ -54,9 +61,13 @@ def expands_to(wildcard: str, name: str) -> bool:
     return fnmatchcase(name, wildcard.replace("[^", "[!"))
 
 
+def readable(word: str) -> str:
+    return MARKS.sub("…", word.replace(TMPDIR, "$TMPDIR"))
+
+
 def shown(word: str) -> str:
     """A word of the agent's, fit for a reason. A long one is left out, since half a secret is not masked."""
-    return repr(MARKS.sub("…", word)) if len(word) <= 200 else f"a name of {len(word):,} characters"
+    return repr(readable(word)) if len(word) <= 200 else f"a name of {len(word):,} characters"
 
 
 def program_name(word: str) -> str:

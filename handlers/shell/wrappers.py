@@ -6,14 +6,19 @@ import base64
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 
 from hookbus.handlers.shell.arguments import Leading, leading_options, values_of
+from hookbus.handlers.shell.inline import steps_in
 from hookbus.handlers.shell.reading import Command, Launch, Script, Step
 from hookbus.handlers.shell.syntax import TooLarge, Unreadable
 from hookbus.handlers.shell.words import ITEM, MARKS, UNKNOWN, has_unknown, names, program_name
 
+REMOTE_WRAPPERS = names("chroot docker docker-compose kubectl nerdctl nsenter oc podman sail ssh wsl")
+_LANGUAGES = dict.fromkeys(names("node nodejs ts-node tsx"), "node") | {
+    each: each for each in names("perl php ruby")
+}
 Unwrapper = Callable[[Command], Iterator[Step]]
 _PACKAGE_VERSION = re.compile(r"(?<=\w)(?:@|\[|[=<>~]=).*")
 # Those that a program or a built-in shares its name with.
@@ -278,9 +283,11 @@ def python(command: Command) -> Iterator[Step]:
     words = command.arguments
     for at, word in enumerate(words):
         if inline := re.match(r"-[bBdEiIOPqRsSuvx]*([cm])(.*)", word, re.DOTALL):
+            first, *rest = [inline[2], *words[at + 1 :]] if inline[2] else words[at + 1 :] or [""]
             if inline[1] == "m":
-                module, *rest = [inline[2], *words[at + 1 :]] if inline[2] else words[at + 1 :] or [""]
-                yield Launch([module.removesuffix(".__main__"), *rest], implied=True)
+                yield Launch([first.removesuffix(".__main__"), *rest], implied=True)
+            else:
+                yield from steps_in(first, "python")
             return
         if not word.startswith("-") and not (at and words[at - 1] in ("-W", "-X")):
             break
@@ -288,12 +295,28 @@ def python(command: Command) -> Iterator[Step]:
 
 
 def interpreter(command: Command) -> Iterator[Step]:
-    """Code in another language is not read. Code that is not even in the line is refused."""
+    """Code in the line is searched for deletes and shell-outs. Code that is piped in unseen is refused."""
+    language = _LANGUAGES.get(command.name, "python")
+    given = values_of(
+        command.arguments, "-e", "--eval", "--print", "-E", "-p" if language == "node" else "-E"
+    )
     options, rest, _ = leading_options(command.arguments, ("-W", "-X"))
+    for code in given if language != "python" else ():
+        yield from steps_in(code, language)
     if rest and "-" not in options:
         yield Launch(rest, implied=True)
     elif command.stdin == UNKNOWN and options.keys() <= {"-", "-u"}:
         raise _piped_code(command)
+    elif command.stdin and not given:
+        yield from steps_in(command.stdin, language)
+
+
+def wsl(command: Command) -> Iterator[Step]:
+    """Whether its words reach Linux joined or one by one depends on their quotes."""
+    wrapper = Wrapper("-d -u --distribution --user", folder="--cd", joins=True)
+    yield from wrapper(command)
+    for step in replace(wrapper, joins=False)(command):
+        yield Launch(step.words, implied=True)
 
 
 def _script_file(command: Command, words: list[str]) -> Iterator[Step]:
@@ -456,7 +479,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "powershell pwsh": powershell,
     "invoke-expression": invoke_expression,
     "cmd": cmd,
-    "wsl": Wrapper("-d -u --distribution --user", folder="--cd", joins=True),
+    "wsl": wsl,
     ". source": source,
     "at batch": script_on_stdin,
     "alias": alias,
@@ -464,7 +487,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "trap": trap,
     "su script": switch_user,
     "git": git,
-    "node perl php ruby": interpreter,
+    "node nodejs perl php ruby ts-node tsx": interpreter,
     "find gfind": find,
     "fd fdfind": fd,
     "xargs gxargs": xargs,
@@ -515,7 +538,8 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "npx bunx pnpx": _NPX,
     "npm": _PACKAGE_RUNNER,
     "pnpm yarn bun": _package_manager,
-    "rimraf": rimraf,
+    "rimraf del-cli": rimraf,
+    "sail shx": Wrapper(),
     "asdf nodenv pyenv rbenv": Subcommands(("exec",), Wrapper()),
     "chamber devbox doppler dotenvx infisical mise op rtx": after_dashes,
     "dotenv": dotenv,

@@ -3,6 +3,7 @@
 import pytest
 
 from hookbus.handlers.shell import Shell
+from hookbus.handlers.shell.presets import PRESETS, entries_of
 
 STOPPED = {
     "git": """
@@ -180,3 +181,36 @@ def test_a_preset_lets_everyday_uses_through(judge, preset):
 
 def test_a_users_own_rule_has_none_of_a_presets_exceptions(judge):
     assert judge(Shell, presets=["files"], deny=["rm -rf"])("rm -rf build") == "`rm -rf` is denied."
+
+
+ENTRIES = [(name, entry) for name in PRESETS for entry in entries_of(name)]
+
+
+@pytest.mark.parametrize(("preset", "entry"), ENTRIES, ids=[entry["stops"] for _, entry in ENTRIES])
+def test_each_rule_stops_one_of_its_examples_and_passes_the_other(judge, preset, entry):
+    for how in [entry["judge"]] if "judge" in entry else ["spelling", "loss"]:
+        objection = judge(Shell, presets=[preset], judge=how)
+        reason = objection(entry["stops"]) or ""
+        assert entry["why"].replace("{}", "") in reason and reason.endswith(entry["next"])
+        assert objection(entry["passes"]) is None
+
+
+@pytest.mark.parametrize(
+    ("exempt", "passed", "stopped"),
+    [
+        ("rm -rf out", "sudo rm -fr ./out/", "rm -rf out && rm -rf ~"),
+        ("rm -rf out", "rm -rf out; ls", "rm -rf out ~"),
+        ("rm -rf {out,gen}", "rm -rf out gen", "rm -rf out $(rm -rf src)"),
+        ("rm -rf out/*", "rm -rf out/a", "rm -rf out/../src"),
+        ("rm -rf out/*", "rm -rf out/*", 'rm -rf "out/$name"'),
+        ("rimraf out", "npx rimraf out", "npx rimraf out src"),
+        ("git push --force origin mine", "git push -f origin mine", "git push -f origin mine main"),
+        ("git push --force origin", "git push -f origin any", "git push -f upstream any"),
+        ("git branch -D", "git branch -D old", "git branch -D old && git reset --hard"),
+        ("kubectl delete -n dev", "kubectl delete deploy web -n dev", "kubectl delete deploy web -n prod"),
+    ],
+)
+def test_except_exempts_one_command_and_no_more(judge, exempt, passed, stopped):
+    objection = judge(Shell, presets=["files", "git", "containers"], except_=[exempt])
+    assert objection(passed) is None
+    assert objection(stopped)

@@ -10,7 +10,6 @@ The hook imports this for every call, so the rest is imported only when it is ne
 from __future__ import annotations
 
 import os
-import re
 
 from hookbus.places import state_dir
 
@@ -18,7 +17,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_BUSY = (0, 0)
+_BETWEEN_WORDS = str.maketrans(dict.fromkeys("!\"#$%&'()*+,./:;<=>?@[\\]^`{|}~", " "))
+# A line with none of these words has nothing to survey. Each in the second table needs one more.
+_SURVEYED = (
+    "rm mv unlink -delete rsync rimraf del-cli rmtree rmsync rmdirsync unlinksync removesync emptydirsync "
+    "rimrafsync remove_tree rm_r rm_rf rm_f remove_dir remove_entry remove-item move-item rename-item"
+)
+_SURVEYED_WITH = {
+    "git": "checkout checkout-index clean restore reset switch worktree apply cat-file patch read-tree",
+    "cp": "example sample template dist",
+    "copy-item": "example sample template dist",
+    "cmd": "del erase rd ri rmdir move ren",
+    "fs": "remove rmdir",
+}
 
 
 def observe(event: dict[str, Any], cwd: str, state_folder: str | None = None) -> None:
@@ -26,9 +37,9 @@ def observe(event: dict[str, Any], cwd: str, state_folder: str | None = None) ->
 
     It never raises: a call with no facts is judged by its text, which is the more cautious way.
     """
-    if not event.get("session"):
+    if not event.get("session") or not os.path.isdir(cwd):
         return
-    name = re.sub(r"[^0-9A-Za-z-]", "_", event["session"])[-200:]
+    name = "".join(each if each.isascii() and each.isalnum() else "-" for each in event["session"][-200:])
     try:
         _observe(event, cwd, os.path.join(state_folder or state_dir(), "sessions", name))
     except Exception:
@@ -38,17 +49,39 @@ def observe(event: dict[str, Any], cwd: str, state_folder: str | None = None) ->
 def _observe(event: dict[str, Any], cwd: str, stem: str) -> None:
     name, data = event["event_name"], event["data"]
     journal = f"{stem}.journal"
-    if not os.path.exists(journal):
-        if name == "agent_stop":
-            return
+    # A session is compacted in the middle of the agent's turn.
+    starts_a_turn = name in ("agent_start", "message_received") and data.get("source") != "compact"
+    needs_facts = name == "before_tool_call" and _needs_facts(data)
+    is_new = not os.path.exists(journal)
+    if is_new and name == "agent_stop":
+        return
+    if is_new or starts_a_turn or needs_facts:
         from hookbus.adapters.facts.account import Account
 
-        Account.take(stem, cwd)
-    elif name in ("agent_start", "message_received"):
-        if data.get("source") == "compact":  # in the middle of the agent's turn
-            return
-        from hookbus.adapters.facts.account import Account
+        account = Account.take(stem, cwd) if is_new else Account.open(stem, cwd)
+        if starts_a_turn and not is_new:
+            account.note_pause()
+        if needs_facts:
+            from hookbus.adapters.facts.survey import facts_for
 
-        Account.open(stem, cwd).note_pause()
-    # The journal's own time says since when the agent has been idle.
-    os.utime(journal, _BUSY if name == "before_tool_call" else None)
+            if facts := facts_for(data, account):
+                data["facts"] = facts
+    if name != "agent_stop":
+        os.utime(journal)  # its time says since when the agent has been idle
+
+
+def _needs_facts(data: dict[str, Any]) -> bool:
+    if not isinstance(line := data.get("command"), str):
+        return False
+    words = set(line.translate(_BETWEEN_WORDS).lower().split())
+    if "powershell" in f"{data.get('shell')} {data.get('tool')}".lower():
+        words.add("cmd")
+    return (
+        not words.isdisjoint(_SURVEYED.split())
+        or any(
+            first in words and not words.isdisjoint(rest.split()) for first, rest in _SURVEYED_WITH.items()
+        )
+        or "os.remove(" in line
+        or "File.delete" in line
+        or ("git show" in line and ">" in line)
+    )

@@ -8,7 +8,10 @@ So an account that is lost, damaged or rewritten is taken anew, and then more co
 from __future__ import annotations
 
 import json
+import math
 import os
+import stat
+import sys
 import time
 import zlib
 from collections import deque
@@ -37,6 +40,8 @@ class Account:
         self.listing: Listing = saved["listing"]
         self.checkouts: list[str] = saved["checkouts"]
         """Those whose state git told in time."""
+        self.commits: list[str] = saved["commits"]
+        """The tips of the project's branches."""
         self.uncommitted: set[str] = set(saved["uncommitted"])
         """A person's changed files, and their untracked files and folders that are not ignored."""
         self.pauses: list[tuple[int, int]] = []
@@ -74,8 +79,7 @@ class Account:
 
     def note_pause(self) -> None:
         """What changed since the agent's last call ended was changed by someone else."""
-        if not (since := os.stat(self._journal).st_mtime_ns):
-            return  # a call is still running
+        since = os.stat(self._journal).st_mtime_ns
         changed = []
         for path in _uncommitted(self.checkouts)[1]:
             with suppress(OSError):
@@ -84,9 +88,38 @@ class Account:
         os.utime(self._journal)  # to read the clock that stamps files
         self._note({"pause": [since, os.stat(self._journal).st_mtime_ns], "uncommitted": changed})
 
-    def note_moved(self, paths: list[str]) -> None:
-        if not self.moved.issuperset(paths):
-            self._note({"moved": paths})
+    def note_moved(self, path: str, *, is_only_copy: bool) -> None:
+        if path not in self.moved:
+            self._note({"moved": [path], "uncommitted": [path] * is_only_copy})
+
+    def was_moved(self, path: str) -> bool:
+        return _lies_in(path, self.moved)
+
+    def is_uncommitted(self, path: str) -> bool:
+        return _lies_in(path, self.uncommitted)
+
+    def is_older(self, path: str) -> bool:
+        """Whether a real path that exists is not the session's own."""
+        folder, name = os.path.split(path)
+        if path == self.project or name in self.listing.get(folder, ()) or self.was_moved(path):
+            return True
+        status = os.lstat(path)
+        if status.st_ctime_ns < self.start:
+            return True
+        is_folder, born = stat.S_ISDIR(status.st_mode), _birth(path)
+        times = [born or status.st_ctime_ns] if is_folder else [born or 0, status.st_mtime_ns]
+        if any(since < time < until for since, until in self.pauses for time in times):
+            return True
+        if not is_folder and status.st_nlink > 1:  # `git clone` and package managers link older files
+            return False
+        if born:
+            return born < self.start
+        # A copy can have an old time too. Inside the project, its inode tells it from a file that was moved.
+        is_old = min(status.st_mtime_ns, getattr(status, "st_birthtime", math.inf) * 1e9) < self.start
+        is_outside = not _lies_in(path, {self.project})
+        return is_old and (
+            is_outside or any(status.st_ino in each.values() for each in self.listing.values())
+        )
 
     def _note(self, note: dict[str, Any]) -> None:
         self._apply(note)
@@ -110,7 +143,33 @@ def _describe(cwd: str) -> dict[str, Any]:
     nested = [folder for folder, names in listing.items() if ".git" in names and folder != checkout]
     checkouts, uncommitted = _uncommitted([*filter(None, [checkout]), *nested][:_MOST_CHECKOUTS])
     found = {"project": project, "listing": listing, "checkouts": checkouts, "uncommitted": uncommitted}
-    return {"version": VERSION, **found}
+    commits: list[str] = []
+    with suppress(git.NoAnswer):
+        commits = git.tips(project, time.monotonic() + _GIT_SECONDS) if project in checkouts else []
+    return {"version": VERSION, **found, "commits": commits}
+
+
+def _lies_in(path: str, paths: set[str]) -> bool:
+    while path not in paths:
+        if (parent := os.path.dirname(path)) == path:
+            return False
+        path = parent
+    return True
+
+
+def _birth(path: str) -> int | None:
+    """When a file was made, where Linux records that. Neither a move nor a copy can disguise it."""
+    if sys.platform != "linux":
+        return None
+    import ctypes  # `os.stat` does not tell it
+    import struct
+
+    here, no_follow, birth_time, answer = -100, 0x100, 0x800, ctypes.create_string_buffer(256)
+    statx = getattr(ctypes.CDLL(None), "statx", None)
+    if not statx or statx(here, os.fsencode(path), no_follow, birth_time, answer):
+        return None
+    known, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
+    return seconds * 10**9 + nanoseconds if known & birth_time else None
 
 
 def _list(project: str) -> Listing:

@@ -26,17 +26,58 @@ def uncommitted(checkout: str, deadline: float) -> list[str]:
     return [_whole(checkout, entry[3:]) for entry in _ask(checkout, deadline, "status", "-z", *options)]
 
 
+def changed(checkout: str, folder: str, pathspec: str, deadline: float) -> list[str]:
+    """The tracked files that differ from the last commit, among those that a command in `folder` names."""
+    options = "--porcelain", "--no-renames", "--untracked-files=no"
+    entries = _ask(folder, deadline, "status", "-z", *options, "--", pathspec)
+    return [_whole(checkout, entry[3:]) for entry in entries]
+
+
+def tracked(checkout: str, deadline: float) -> set[str]:
+    return {_whole(checkout, path) for path in _ask(checkout, deadline, "ls-files", "-z")}
+
+
+def untracked(folder: str, pathspec: str, deadline: float) -> list[str]:
+    """Ignored or not. A folder with no tracked file stands for all that is in it."""
+    entries = _ask(folder, deadline, "ls-files", "-z", "--others", "--directory", "--", pathspec)
+    return [_whole(folder, path) for path in entries]
+
+
+def is_ignored(checkout: str, folder: str, deadline: float) -> bool:
+    """Whether git ignores all that is in the folder."""
+    options = "--others", "--exclude-standard", "--directory", "--no-empty-directory"
+    return not _ask(checkout, deadline, "ls-files", "-z", *options, "--", f":(literal){folder}")
+
+
+def tips(checkout: str, deadline: float) -> list[str]:
+    """The last commits of the most recent branches and tags."""
+    options = "--count=100", "--sort=-committerdate", "--format=%(objectname)"
+    return list(dict.fromkeys("".join(_ask(checkout, deadline, "for-each-ref", *options)).split()))
+
+
+def first_in(checkout: str, commits: list[str], files: list[str], deadline: float) -> str | None:
+    """The first of the files that one of the commits holds."""
+    pairs = [(commit, file) for file in files[:50] if "\n" not in file for commit in commits]
+    names = "".join(
+        f"{commit}:{os.path.relpath(file, checkout).replace(os.sep, '/')}\n" for commit, file in pairs
+    )
+    answers = "".join(_ask(checkout, deadline, "cat-file", "--batch-check=%(objecttype)", fed=names)).split(
+        "\n"
+    )
+    return next((file for (_, file), answer in zip(pairs, answers, strict=False) if answer == "blob"), None)
+
+
 def _whole(checkout: str, path: str) -> str:
     return os.path.normpath(os.path.join(checkout, path))
 
 
-def _ask(folder: str, deadline: float, *words: str) -> list[str]:
+def _ask(folder: str, deadline: float, *words: str, fed: str = "") -> list[str]:
     # A repository's settings can name a file monitor, which is a program for git to run.
     command = ["git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=false", *words]
     seconds = deadline - time.monotonic()
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=True
+            command, input=os.fsencode(fed), capture_output=True, timeout=seconds, check=True
         )
     except (OSError, subprocess.SubprocessError) as error:
         raise NoAnswer from error

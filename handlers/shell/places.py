@@ -32,6 +32,11 @@ def normal(path: str) -> str:
     return path
 
 
+def is_within(path: str, folder: str) -> bool:
+    """For normal paths."""
+    return path == folder or path.startswith(f"{folder.rstrip('/')}/")
+
+
 class Place:
     """The agent's surroundings for one event. The worker's own folder and home play no part."""
 
@@ -51,7 +56,9 @@ class Place:
     def absolute(self, path: str) -> str:
         """With `~` and the folder filled in. `..` stays, since a link before it changes its meaning."""
         if self._on_windows:
-            path = _DRIVE_IN_BASH.sub(r"\1:", path.replace("\\", "/"))
+            path = _DRIVE_IN_BASH.sub(
+                r"\1:", path.replace("\\", "/").removeprefix("//?/").removeprefix("//./")
+            )
         path = in_posix_form(path)
         if path.startswith("/"):
             return path

@@ -1,0 +1,264 @@
+"""Finds the plain deletes, shell-outs and file reads in inline Python, Node, Perl and Ruby.
+
+The code is not parsed. It is cut into tokens, so that strings and comments are told from calls, and an
+argument counts only if it is made of literals: `"a"`, `home + "/a"`, `Path("a") / "b"`, `glob("*.a")`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice, product, takewhile
+from typing import NamedTuple
+
+from hookbus.handlers.shell.reading import Launch, Script, Step
+from hookbus.handlers.shell.syntax import MAX_DEPTH
+from hookbus.handlers.shell.words import UNKNOWN, has_unknown, join_path, names
+
+# By language, what each call does. One with a dot counts only after that name.
+_CALLS = {
+    "python": {
+        "delete tree": "rmtree remove_tree",
+        "delete": "os.remove unlink",
+        "run": "system popen Popen check_call check_output getoutput getstatusoutput subprocess.run "
+        "subprocess.call sp.run sp.call .run .call",
+        "open": ".open io.open read_text read_bytes",
+        "enter": "chdir",
+    },
+    "node": {
+        "delete tree": "rimraf rimrafSync rimraf.sync removeSync fs.remove emptyDirSync",
+        "delete": "rm rmSync rmdirSync rmdir unlink unlinkSync",
+        "run": "exec execSync execFile execFileSync spawn spawnSync",
+        "open": "readFile readFileSync",
+        "enter": "chdir",
+    },
+    "perl": {
+        "delete tree": "rmtree remove_tree",
+        "delete": "unlink",
+        "run": "system exec qx",
+        "enter": "chdir",
+    },
+    "ruby": {
+        "delete tree": "rm_r rm_rf rmtree remove_dir remove_entry remove_entry_secure",
+        "delete": "rm rm_f unlink File.delete FileUtils.remove",
+        "run": "system exec spawn popen popen3 capture2 capture2e capture3",
+        "open": "File.read File.readlines",
+        "enter": "chdir",
+    },
+}
+_ACTS = {
+    language: {call: act for act, calls in acts.items() for call in calls.split()}
+    for language, acts in _CALLS.items()
+}
+_WORTH_READING = re.compile(
+    r"rm|remove|unlink|delete|empty|system|subprocess|open|exec|spawn|capture|read|qx|`"
+)
+_STRING = r"""(?P<prefix>[rRbBfF]{0,2})(?P<text>(?P<quote>%s)(?>\\.|(?!(?P=quote))[^\\])*+(?P=quote))"""
+_REST = r"|(?P<name>[$@]?\w++)|(?P<mark>::|=>|[=!<>]=+|[^ \t\r])"
+_TOKENS = {
+    "python": re.compile(r"#[^\n]*+|" + _STRING % "'''|\"\"\"|['\"]" + _REST, re.DOTALL),
+    "node": re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|" + _STRING % "['\"`]" + _REST, re.DOTALL),
+    "perl": re.compile(r"(?<!\$)#[^\n]*+|" + _STRING % "['\"`]" + _REST, re.DOTALL),
+    "ruby": re.compile(r"#[^\n]*+|" + _STRING % "['\"`]" + _REST, re.DOTALL),
+}
+_INTERPOLATION = {
+    "python": re.compile(r"\{([^{}]*+)\}"),
+    "node": re.compile(r"\$\{([^{}]*+)\}"),
+    "perl": re.compile(r"(\$\w++(?:\{\w++\})?)"),
+    "ruby": re.compile(r"#\{([^{}]*+)\}"),
+}
+_HOME = re.compile(r"""(?:os\.environ|\$?ENV|process\.env)\W{1,2}HOME\W{0,2}|Dir\.home""")
+_PLACES = {"home": "~", "homedir": "~", "HOME": "~", "getcwd": ".", "cwd": ".", "pwd": "."}
+_PLACES |= {"gettempdir": "/tmp", "tmpdir": "/tmp", "listdir": "*", "readdirSync": "*"}
+_JOINERS = names(
+    "Path Pathname abspath expand_path expanduser glob iglob join joinpath new normpath realpath resolve str"
+)
+_MOST_VALUES = 50
+_MOST_STEPS = 200
+
+
+class _Token(NamedTuple):
+    kind: str
+    """`name`, `text`, `command` for backticks, `mark`, or the bracket that opens a group."""
+    text: str = ""
+    inside: tuple[_Token, ...] = ()
+
+
+_Tokens = tuple[_Token, ...]
+_DOTS = (_Token("mark", "."), _Token("mark", "::"))
+
+
+def steps_in(code: str, language: str) -> Iterator[Step]:
+    if language in _CALLS and _WORTH_READING.search(code):
+        yield from islice(_Code(language).steps(_grouped(code, language)), _MOST_STEPS)
+
+
+def _grouped(code: str, language: str) -> _Tokens:
+    """The tokens, with what stands in brackets as one."""
+    groups: list[list[_Token]] = [[]]
+    openers: list[str] = []
+    for found in _TOKENS[language].finditer(code):
+        if found["text"]:
+            groups[-1].append(_string(found, language))
+        elif found["name"]:
+            groups[-1].append(_Token("name", found["name"]))
+        elif (mark := found["mark"]) in ("(", "[", "{") and len(openers) < MAX_DEPTH:
+            groups.append([])
+            openers.append(mark)
+        elif mark in (")", "]", "}") and openers:
+            inside = tuple(groups.pop())
+            groups[-1].append(_Token(openers.pop(), "", inside))
+        elif mark:
+            groups[-1].append(_Token("mark", mark))
+    return tuple(token for group in groups for token in group)
+
+
+def _string(found: re.Match[str], language: str) -> _Token:
+    quote, prefix = found["quote"], found["prefix"].lower()
+    text = found["text"][len(quote) : -len(quote)]
+    if "r" not in prefix:
+        text = re.sub(r"""\\([\\'"n])""", lambda escape: escape[1].replace("n", "\n"), text)
+    if {"python": "f" in prefix, "node": quote == "`"}.get(language, quote != "'"):
+        text = _INTERPOLATION[language].sub(lambda part: "~" if _HOME.fullmatch(part[1]) else UNKNOWN, text)
+    return _Token("command" if quote == "`" and language != "node" else "text", text)
+
+
+def _split(tokens: _Tokens, *marks: str) -> list[_Tokens]:
+    pieces: list[list[_Token]] = [[]]
+    for token in tokens:
+        if token.kind == "mark" and token.text in marks:
+            pieces.append([])
+        elif token != _Token("mark", "\n"):
+            pieces[-1].append(token)
+    return [tuple(piece) for piece in pieces if piece]
+
+
+def _up_to_the_end(tokens: _Tokens, start: int) -> _Tokens:
+    """Of the statement."""
+    ends = ("\n", ";", ":", "or", "if", "unless", "for", "and")
+    return tuple(
+        takewhile(lambda each: each.kind == "text" or each.text not in ends, tokens[start : start + 99])
+    )
+
+
+def _combined(choices: list[list[str]], between: str) -> list[str]:
+    return [between.join(each)[:4096] for each in islice(product(*choices), _MOST_VALUES)]
+
+
+class _Code:
+    """Goes through the code from top to bottom, and takes no notice of its branches."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+        self._variables: dict[str, list[str]] = {}
+        self._folder = ""
+
+    def steps(self, tokens: _Tokens) -> Iterator[Step]:
+        acts = _ACTS[self._language]
+        for at, token in enumerate(tokens):
+            if token.kind == "command":
+                yield Script([token.text], folder=self._folder, guessed=True)
+            elif token.inside:
+                yield from self.steps(token.inside)
+            elif token.kind == "name" and at + 1 < len(tokens):
+                owner = (tokens[at - 2].text or "()") if at > 1 and tokens[at - 1] in _DOTS else ""
+                if tokens[at + 1][:2] in (("mark", "="), ("name", "in"), ("name", "of"), ("name", "as")):
+                    self._variables[token.text] = self._value(_up_to_the_end(tokens, at + 2))
+                elif at and tokens[at - 1] == _Token("name", "as"):
+                    self._variables.pop(token.text, None)
+                elif act := acts.get(f"{owner}.{token.text}") or acts.get(token.text):
+                    yield from self._call(act, tokens, at)
+
+    def _call(self, act: str, tokens: _Tokens, at: int) -> Iterator[Step]:
+        if tokens[at + 1].kind == "(":
+            given = tokens[at + 1].inside
+        elif self._language in ("perl", "ruby"):
+            given = _up_to_the_end(tokens, at + 1)
+        else:
+            return
+        arguments = _split(given, ",")
+        options = [token for each in arguments for token in (each[0].inside if each[0].kind == "{" else each)]
+        values = [self._value(each) for each in arguments if each[0].kind != "{" and not _is_named(each)]
+        if not values and at > 1 and tokens[at - 1] in _DOTS:  # `Path("a").unlink()`
+            values = [self._value(_receiver(tokens, at - 1))]
+        if not values:
+            return
+        if act == "enter":
+            self._folder = join_path(self._folder, values[0][0])
+        elif act == "run":
+            yield self._run(values, arguments, options)
+        else:
+            takes_several = self._language in ("perl", "ruby")
+            paths = [path for each in values[: None if takes_several else 1] for path in each]
+            if act == "open":
+                program = ["tee" if set("wax+") & set("".join(*values[1:2] or [[]])) else "cat"]
+            else:
+                is_tree = act == "delete tree" or _Token("name", "recursive") in options
+                program = ["rm", "-rf" if is_tree else "-f"]
+            if paths := [path for path in paths if path and not has_unknown(path)]:
+                yield Launch([*program, "--", *paths], self._folder, keeps_stdin=False, guessed=True)
+
+    def _run(self, values: list[list[str]], arguments: list[_Tokens], options: list[_Token]) -> Step:
+        folder = self._folder
+        for at, token in enumerate(options):
+            if token.kind == "name" and token.text in ("cwd", "chdir"):
+                given = _split(tuple(options[at + 2 : at + 3]), ",")
+                folder = join_path(folder, self._value(given[0])[0] if given else UNKNOWN)
+        words = [word for each in values for word in each]
+        if len(words) == 1 or " " in words[0]:
+            return Script(["\n".join(values[0])], keeps_stdin=False, folder=folder, guessed=True)
+        return Launch(words, folder, keeps_stdin=False, guessed=True)
+
+    def _value(self, tokens: _Tokens) -> list[str]:
+        """What an expression may be: several texts for a list, and marked where it is unknown."""
+        for mark, between in (("+", ""), ("." if self._language == "perl" else "+", ""), ("/", "/")):
+            if len(pieces := _split(tokens, mark)) > 1:
+                return _combined([self._value(piece) for piece in pieces], between)
+        value: list[str] | None = None
+        for link in _split(tokens, ".", "::"):
+            value = self._link(link, value)
+        return value or [UNKNOWN]
+
+    def _link(self, link: _Tokens, before: list[str] | None) -> list[str] | None:
+        """One part of a dotted chain, given the value so far. None stands for a module, such as `os.path`."""
+        first, *rest = link
+        if first.kind in ("[", "(") and not rest:
+            return [value for each in _split(first.inside, ",") for value in self._value(each)][:_MOST_VALUES]
+        if first.kind == "text" and not rest:
+            return [first.text]
+        if first.kind != "name":
+            return [UNKNOWN]
+        if first.text == "require":
+            return None
+        if first.text in _PLACES and first.text not in self._variables:
+            return [_PLACES[first.text]]
+        if not rest:
+            return self._variables.get(first.text) if before is None else [UNKNOWN]
+        given = rest[0].inside or tuple(rest[:1] if rest[0].kind == "text" else ())
+        if [token.text for token in given] == ["HOME"]:
+            return ["~"]
+        if first.text in ("split", "sorted", "list") and len(rest) == 1:
+            return before or self._value(given)
+        parts = [self._value(each) for each in _split(given, ",") if not _is_named(each)]
+        if first.text == "rglob":
+            parts.insert(0, ["**"])
+        elif first.text not in _JOINERS and (first.text, rest[0].kind) != ("Dir", "["):
+            return [UNKNOWN]
+        return _combined([before, *parts] if before else parts, "/")
+
+
+def _is_named(argument: _Tokens) -> bool:
+    """`check=True`, `force: true`."""
+    return len(argument) > 1 and argument[1].kind == "mark" and argument[1].text in ("=", ":", "=>")
+
+
+def _receiver(tokens: _Tokens, dot: int) -> _Tokens:
+    """The chain of names and calls that ends at a dot."""
+    start = dot
+    while start > max(0, dot - 20) and (
+        tokens[start - 1].kind in ("name", "(") or tokens[start - 1] in _DOTS
+    ):
+        if tokens[start - 1].kind == tokens[start].kind == "name":
+            break
+        start -= 1
+    return tokens[start:dot]
