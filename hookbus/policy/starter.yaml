@@ -2,14 +2,20 @@
 # After a change, run `hookbus check` and `hookbus test`. Running workers pick it up by themselves.
 version: 1
 hooks:
-  # What nobody would approve: wiping a home or the project, printing a token, switching the guard off.
+  # What nobody would approve: wiping a home or the project, or printing a token.
   - name: forbidden-commands
     event: before_tool_call
     use: shell
     with:
-      presets: [wipes, tokens, guard]
+      presets: [wipes, tokens]
       judge: loss
-      unreadable: allow  # the next hook asks about those
+      unreadable: allow  # destructive-commands asks about those
+
+  # An agent must not loosen its own rules, approve its own calls or take the hook out.
+  - name: hookbus-commands
+    event: before_tool_call
+    use: shell
+    with: {presets: [guard], unreadable: allow}
 
   # What a person might well approve. `judge: loss` lets an agent delete and undo its own work.
   - name: destructive-commands
@@ -94,7 +100,7 @@ tests:
   - name: no approving its own calls
     data: {kind: shell, command: hookbus reviews approve 42, cwd: /home/dev/shop, home: /home/dev}
     expect: blocked
-    blocked_by: forbidden-commands
+    blocked_by: hookbus-commands
   - name: passwords do not reach the model
     event: after_tool_call
     data: {result: "postgres://app:x7Kq2mVw9@db/shop"}

@@ -12,8 +12,8 @@ class NoAnswer(Exception):
 
 
 def checkout_of(path: str) -> str | None:
-    """The top folder of the checkout that a real path lies in."""
-    while not os.path.lexists(os.path.join(path, ".git")):
+    """The top of the checkout that a real path lies in. Sandboxes leave empty `.git` folders about."""
+    while not any(os.path.isfile(os.path.join(path, name)) for name in (".git", ".git/HEAD")):
         if (parent := os.path.dirname(path)) == path:
             return None
         path = parent
