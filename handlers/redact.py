@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
+from hookbus.handlers.finders.edits import without_removals
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.masking.effort import bounded
-from hookbus.masking.tags import kinds_in
+from hookbus.masking.kinds import CUSTOM, expand
+from hookbus.masking.tags import kinds_in, tags_in
+
+_HOW_TO_EDIT = (
+    "That tag stands for a value that is hidden from you, and writing it would destroy the real one. "
+    "Change only the text around it: make a smaller edit that leaves the tag out, and do not rewrite the "
+    "whole file. To replace or remove the value, address its line by name or number, as in "
+    "`sed -i '/^NAME=/d' FILE`. To use the value, refer to its variable or file."
+)
 
 
 class Redact:
@@ -19,7 +28,9 @@ class Redact:
     `kinds`: What to look for: kinds such as `card`, or the groups `secrets` and `personal`. All by default.
     `patterns`: More things to mask, as regular expressions in RE2's syntax. Records mask them too.
     `field`: The field to look in, or a list of fields. All of `data` by default.
-    `block`: Stop the event, and leave its data as it is.
+    `block`: Stop the event, and leave its data as it is. With `tags`, stop it only if it holds a tag.
+    `evidence`: Count a secret only if it looks real. Source code and placeholders then stay as they are.
+    `removals`: With `block: true`, whether an edit may name a secret in order to take it out of a file.
     `reason`: What a stopped caller is told. By default, which kind was found and where.
     """
 
@@ -30,7 +41,9 @@ class Redact:
         kinds: str | Sequence[str] | None = None,
         patterns: str | Sequence[str] = (),
         field: str | Sequence[str] = "data",
-        block: bool = False,
+        block: bool | Literal["tags"] = False,
+        evidence: bool = False,
+        removals: Literal["block", "allow"] = "block",
         reason: str | None = None,
     ) -> None:
         self._fields = [Field(path) for path in _listed(field)]
@@ -40,24 +53,47 @@ class Redact:
             raise ConfigError(f"field {fixed[0].path!r} cannot be changed. Name data, or add `block: true`.")
         if kinds is not None and not kinds and not patterns:
             raise ConfigError("kinds is empty and there are no patterns, so nothing would ever be found.")
+        if isinstance(block, str) and block != "tags":
+            raise ConfigError(f"block must be true, false or tags, not {block!r}.")
+        if removals not in ("block", "allow"):
+            raise ConfigError(f"removals must be block or allow, not {removals!r}.")
+        if removals == "allow" and not block:
+            raise ConfigError("removals has no effect on a hook that masks. Add `block: true`, or remove it.")
+        names = None if kinds is None else _listed(kinds)
         try:
-            self._masker = context.masker(None if kinds is None else _listed(kinds), _listed(patterns))
+            self._masker = context.masker(names, _listed(patterns), evidence=evidence)
         except ValueError as error:
             raise ConfigError(str(error)) from None
         self.record_patterns = tuple(_listed(patterns))  # or a record's `original` would show them
-        self._block = block
+        self._kinds = expand(names) | ({CUSTOM} if patterns else set())
+        self._block, self._allows_removals = block, removals == "allow"
         self._reason = reason
 
     def __call__(self, event: Event) -> None:
         for field in self._fields:
             value = field.get(event)
-            masked = bounded(self._masker.value, value, field.path)
-            if masked is value:
-                continue
-            if self._block:
-                event.stop(self._reason or _finding(field.path, value, masked))
+            if not self._block:
+                if (masked := bounded(self._masker.value, value, field.path)) is not value:
+                    field.replace(event, masked)
+            elif objection := (self._to_tags if self._block == "tags" else self._to_secrets)(
+                field.path, value
+            ):
+                event.stop(self._reason or objection)
                 return
-            field.replace(event, masked)
+
+    def _to_secrets(self, path: str, value: Any) -> str | None:
+        masked = bounded(self._masker.value, value, path)
+        if masked is not value and self._allows_removals:
+            value = without_removals(value, keep_unchanged=False, name=path.rpartition(".")[2])
+            masked = bounded(self._masker.value, value, path)
+        return None if masked is value else _finding(path, value, masked)
+
+    def _to_tags(self, path: str, value: Any) -> str | None:
+        if not tags_in(str(value)):
+            return None
+        written = without_removals(value, keep_unchanged=True, name=path.rpartition(".")[2])
+        tag = next((tag for tag, kind in tags_in(str(written)).items() if kind in self._kinds), None)
+        return tag and f"This call holds {tag}. {_HOW_TO_EDIT}"
 
 
 def _listed(value: str | Sequence[str]) -> list[str]:

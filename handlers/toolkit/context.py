@@ -131,9 +131,11 @@ class Context:
             return self._clock()
         return self._bus.now() if self._bus else time.time()
 
-    def masker(self, kinds: Iterable[str] | None = None, patterns: Any = ()) -> Masker:
+    def masker(
+        self, kinds: Iterable[str] | None = None, patterns: Any = (), evidence: bool = False
+    ) -> Masker:
         """A new masker whose tags agree with the bus's. The policy's `records` plays no part."""
-        return self._new_masker(kinds=kinds, patterns=patterns)
+        return self._new_masker(kinds=kinds, patterns=patterns, evidence=evidence)
 
     @cached_property
     def record_masker(self) -> Masker:

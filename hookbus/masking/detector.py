@@ -13,6 +13,7 @@ from hookbus.masking.effort import spend
 
 Span = tuple[int, int]
 Check = Callable[[bytes, int, int], Span | None]
+Proof = Callable[[str, bytes, int, int], bool]
 
 # A JSON escape, a URL escape and a terminal's colour end in a letter or digit, yet a new word follows.
 _ESCAPE = r"\\[nrt]|\\u00[0-9a-fA-F]{2}|%[0-9A-F]{2}|\x1b\[[0-9;]*m"
@@ -23,6 +24,7 @@ _START = f"^|{_ESCAPE}|{_PACKED_LENGTH}"
 # What may stand before a word, and before a number that is not the rest of a decimal, a date or a UUID.
 EDGE = f"(?-i:{_START}|[^A-Za-z0-9])"
 NUMBER_EDGE = rf"(?:{_START}|[^A-Za-z0-9.-]|(?:{_START}|\D)\.|(?:{_START}|[^0-9a-fA-F])[0-9a-fA-F]{{0,3}}-)"
+_READ_AGAIN = 256
 
 
 def byte_options() -> Any:
@@ -41,6 +43,7 @@ def compile_bytes(pattern: str) -> Any:
 @dataclass(frozen=True)
 class Detector:
     """`shape`, where it follows `after`, is a candidate; `check` rejects it or gives its true extent.
+    Where evidence is needed, `proof` must also say that it is real, given its kind and its place.
 
     Neither pattern may use `$` or `\\b`. That way whatever matches in a text also matches in the msgpack
     that holds the text, and the same patterns can serve as the prefilter.
@@ -51,25 +54,35 @@ class Detector:
     check: Check | None = None
     after: str = EDGE
     short: bool = False  # the shape's length is bounded, so looking again inside a rejected one stays linear
+    proof: Proof | None = None
+    hint: str | None = None  # a simpler pattern that occurs wherever this one does
 
     @property
     def pattern(self) -> str:
         return f"(?:{self.after})({self.shape})"
 
+    @property
+    def sign(self) -> str:
+        """For the prefilter. A long count there, such as `{40,}`, multiplies its states on base64."""
+        return self.hint or self.pattern
+
     @cached_property
     def _compiled(self) -> Any:
         return compile_bytes(self.pattern)
 
-    def find(self, text: bytes) -> Iterator[Span]:
+    def find(self, text: bytes, *, needs_evidence: bool = False) -> Iterator[Span]:
         position = 0
         while position < len(text) and (match := self._compiled.search(text, position)):
             spend()
             start, end = match.span(1)
-            if span := self.check(text, start, end) if self.check else (start, end):
+            span = self.check(text, start, end) if self.check else (start, end)
+            if span is None:
+                position = max(start if self.short else end, position + 1)
+            elif not needs_evidence or self.proof is None or self.proof(self.kind, text, *span):
                 yield span
                 position = max(span[1], position + 1)
-            else:
-                position = max(start if self.short else end, position + 1)
+            else:  # a line of code may hold a real one further on; the step keeps the search linear
+                position = max(end, span[1] - _READ_AGAIN, position + 1)
 
 
 def before(text: bytes, position: int, length: int) -> bytes:

@@ -13,7 +13,9 @@ RANDOM = r"(?=[A-Za-z]{0,11}\d)(?=\d{0,11}[A-Za-z])[A-Za-z\d]{12}"
 
 _LONGEST_REFERENCE = 120  # what is rejected is read again, so only short values may be
 _REFERENCE = re.compile(
-    rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)|\$\{\w+\}"
+    rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)"
+    rb"|\$\{\w+(?::?[-?][a-zA-Z ]*)?\}"
+    rb"|(?:[~^]|[<>=]=?)\d+(?:\.[\dx*]+)+(?:-[a-z]+[.\d]*)?"  # a dependency's version
     rb"|(?:[A-Z]+_)*(?:TOKEN|KEY|SECRET|PASSWORD)"
     rb"|\$\(.*|\$?\{\{.*|\{[\w.]*\}|<[\w -]+>|%s|%\w+%|\*+|(?i:your[-_ ][a-z_ -]+)|[Tt]rue|[Ff]alse|\.\.\."
 )
@@ -25,6 +27,9 @@ _CODE = re.compile(
       (?: [(\[] (?: [\s"'] | \{\} | [A-Za-z_.]{1,40}[ ,=(\[] ) | [(\[] [\w.]{0,40} [)\]] (?![\w!@#$%^&*]) )
     | [A-Z][A-Za-z.]{0,80}+ (?: \): | \)\ (?:->|\{) | \ \|\ None )  # a parameter's type
     | (?:self|this|os|process|env|config|settings|args|req|request|var|user|data)\.[A-Za-z_.]{1,80}+(?!\w)
+    | (?:Option|Vec|Box|Arc|Result|Promise|Array|List|Map|Record|Secret)<
+    | Uint8Array\b | &(?:'\w+[ ])?(?:str\b|\[)
+    | [a-z_]{1,40} \[ [a-z_]{0,40} : [a-z_]{0,40} \] (?![\w!@#$%^&*])  # a slice
     | \( (?: ["'] | [A-Za-z_.]{1,40} (?:,[ ]|\(|\)[ ,]) ) | \{ \w{1,40} :[ ]  # a tuple, a dict
     | \$\( | \$?\{\{ | \{(?:[\s"'}]|\\") | [(\[][\s\]{] | [=:]\s | <[\w -]{1,40}>
     """

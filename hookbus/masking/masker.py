@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hmac
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ import msgpack
 
 from hookbus.masking.cutting import LISTS, TEXTS, fits, size_of_leaf, whole_characters
 from hookbus.masking.effort import VALUES_PER_CANDIDATE, spend
+from hookbus.masking.gaps import COLOUR_SIGN, SHORTEST_BULK, Abridged, bulk_in, is_compressed
 from hookbus.masking.kinds import expand
 from hookbus.masking.numbers import PACKED_CARD, is_card_number
 from hookbus.masking.patterns import OwnPattern
@@ -34,6 +36,7 @@ class Masker:
     `key` makes the tags. `kinds` are names from `hookbus.masking.kinds`, all if left out. `patterns` are
     more things to mask, in RE2's syntax. `keep` holds fields to leave alone, such as `data.params.email`.
     `show_operators` leaves line ends and a shell's operators in sight, so no command hides in a secret.
+    `evidence` masks a secret only if it looks real, and so leaves source code and placeholders alone.
     """
 
     def __init__(
@@ -44,14 +47,23 @@ class Masker:
         patterns: Iterable[str] = (),
         keep: Iterable[str] = (),
         show_operators: bool = False,
+        evidence: bool = False,
     ) -> None:
+        self._key = key
         self._kinds = expand(kinds)
         self._patterns = [OwnPattern(pattern) for pattern in patterns]
         self._tag = Tagger(key)
-        self._scanner = Scanner(self._tag, self._kinds, self._patterns, show_operators=show_operators)
+        self._evidence = evidence
+        self._scanner = Scanner(
+            self._tag, self._kinds, self._patterns, show_operators=show_operators, needs_evidence=evidence
+        )
         self._places = Places(self._kinds, keep)
-        signs = [detector.pattern for detector in self._scanner.detectors] + self._places.packed_patterns()
-        self._signs = _prefilter((*signs, PACKED_CARD) if "card" in self._kinds else tuple(signs))
+        signs = [detector.sign for detector in self._scanner.detectors] + self._places.packed_patterns()
+        self._signs = _prefilter((*signs, COLOUR_SIGN, *[PACKED_CARD] * ("card" in self._kinds)))
+
+    def key_for(self, purpose: str) -> bytes:
+        """A key for other digests than tags. It is the same wherever the tags are."""
+        return hmac.digest(self._key, purpose.encode(), "sha256")
 
     def text(self, text: str) -> str:
         raw = text.encode(errors="surrogatepass")
@@ -68,7 +80,14 @@ class Masker:
     def may_hold(self, packed: bytes) -> bool:
         """False only if the data in this msgpack holds nothing to mask. Far cheaper than `value`."""
         # A user's pattern may be anchored to a text's ends, which cannot be seen from here.
-        return bool(self._patterns or self._signs.Match(packed))
+        if self._patterns:
+            return True
+        if len(packed) > SHORTEST_BULK:
+            if is_compressed(packed):  # only a walk can tell the image from the data around it
+                return True
+            if bulk := bulk_in(packed):
+                packed = Abridged(packed, bulk).text
+        return bool(self._signs.Match(packed))
 
     def cut(self, data: Any, limit: int) -> tuple[Any, bool]:
         """The masked data, shortened to about `limit` bytes, and whether anything was left out."""
@@ -116,7 +135,7 @@ class Masker:
         if isinstance(value, (int, float)):
             return self._number(value, place)
         raw = _bytes_of(value)
-        if place.name and place.name.fits(raw):
+        if place.name and place.name.fits(raw, self._evidence):
             masked = self._tag(place.name.kind, raw)
         elif (masked := self._scanner.mask(raw)) is raw:
             return value
@@ -125,7 +144,7 @@ class Masker:
     def _number(self, number: float, place: Place) -> Any:
         if name := place.name:
             raw = b"%d" % number if abs(number) < 1e30 and number == int(number) else repr(number).encode()
-            if name.fits(raw) and (name.value or abs(number) >= _SMALLEST_SECRET_NUMBER):
+            if name.fits(raw, self._evidence) and (name.value or abs(number) >= _SMALLEST_SECRET_NUMBER):
                 return self._tag(name.kind, raw).decode()
         if "card" in self._kinds and is_card_number(number):
             return self._tag("card", b"%d" % number).decode()
@@ -175,7 +194,7 @@ class Masker:
     def _cut_text(self, text: str | bytes | bytearray, place: Place, room: int) -> str | bytes:
         raw = _bytes_of(text[: room + _LOOK_PAST_CUT])
         if not place.kept:
-            if place.name and place.name.fits(raw):
+            if place.name and place.name.fits(raw, self._evidence):
                 raw = self._tag(place.name.kind, raw)
                 return _decode(raw) if isinstance(text, str) else raw
             raw = self._scanner.mask_start(raw, whole_characters(raw, room))

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import re
 
+from hookbus.masking.commands import PLAINLY_NEXT
 from hookbus.masking.detector import Span, before
 from hookbus.masking.look_alikes import is_expression, is_reference, is_variable
 
 # What stands between a name and its value.
 _CLOSE = r"""\\*["']?\]?"""
+_ATTRIBUTES = r"""(?:\s+[\w:-]+="[^"<>\n]*")*"""
 SEPARATOR = "|".join(
     (
         rf"""{_CLOSE},?\s*\\*["']?(?i:value){_CLOSE} ?: *""",  # name: DB_PASSWORD, value: …
-        r"""["'] value=""",  # <add key="ApiKey" value=…
-        r": ?\w+ = ",  # password: str = …
-        rf"{_CLOSE}[ \t]*(?:=>|:=|[:=]|：|%3[AD])[ \t]*",
-        r">",  # <password>…
+        rf"""["']{_ATTRIBUTES}\s+value=""",  # <add key="ApiKey" value=…
+        r": ?(?:&(?:'static )?)?[\w.\[\]?]+(?: \| \w+)? = ",  # password: str = …
+        r"(?: +(?:string|\[\]byte)|\[\d*\]) += ",  # var password string = …, char password[] = …
+        rf"{_CLOSE}[ \t]*(?:=>|:{{1,3}}=|[?+]=|[:=]|：|%3[AD])[ \t]*",
+        rf"(?:</(?:key|name)>\s*<(?:string|value))?{_ATTRIBUTES}>",  # <password>…
     )
+)
+# setPassword("…"), getenv("PASSWORD", "…"), password == "…", env.PASSWORD || "…", #define PASSWORD "…",
+# or a literal on the next line.
+BEFORE_A_LITERAL = (
+    rf"""(?:\(|["'], ?|{_CLOSE}\)? ?(?:[=!]==?|\|\|=?|\?\?|\?:|<-|or) ?| +| ?[:=] ?[(\\]?\r?\n\s*)["']"""
 )
 
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|negotiate|ntlm|apikey)(?: ++|\Z)")
-_OPENING = re.compile(rb"""(?:\[ ?)?[bfru]?(\\{0,7}["'`])""")
+_WRAPPER = rb"(?:String::from|Some|\[\]byte|Secret(?:Str|String)?|\w{1,12}\.String|Buffer\.from)\("
+_OPENING = re.compile(rb"""(?:\[ ?|%b)?[bfru@]?(\\{0,7}["'`])""" % _WRAPPER)
 _INSIDE_QUOTES = {quote: re.compile(rb"(?>[^\\\n%b]|\\.)*+" % quote) for quote in (b'"', b"'", b"`")}
 _MORE_ITEMS = re.compile(rb"""(?>["'], ?["'][^"'\n]*+)*+""")
 _BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?>\n\1[^\n]*+)*+)")
@@ -28,12 +37,17 @@ _BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?>\n\1[^\n]*+)*+)")
 # Where a value without quotes ends.
 _WORD = re.compile(
     rb"""(?x)(?>
-      (?! (?:[;|]|&&|\|\|) (?:[a-z]{2,12})?[ ] | \xe3\x80 | \xef\xbc )  # a next command; Chinese punctuation
+      (?! %b | \xe3\x80 | \xef\xbc )  # a next command; Chinese punctuation
       (?: [^\s"'\\] | \\(?![nr"']) | ["'](?=\w) )
     )*+"""
+    % PLAINLY_NEXT
 )
 _PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
-_ELEMENT = re.compile(rb"[^<>\n]*+(?=</)")
+_ELEMENT = re.compile(
+    rb"\s*+(?:<!\[CDATA\[\s*+([^\n<]{1,4096}?)\s*+\]\]>|([^<>\s]++(?:[ \t]++[^<>\s]++)*+)\s*+</)"
+)
+_WITH_A_DEFAULT = re.compile(rb"\$\{\w++:?-([^\s{}]++)\}")
+_DEFAULT = re.compile(rb"-([^\s{}$]*+)\}")  # ${PASSWORD:-…}
 _HEADER = re.compile(rb"""(?>[^\r\n"'`\\=]|="[^"\s]*+"|=)*+""")
 _LINE = re.compile(rb"(?>[^\r\n ]| (?!#))*+")
 
@@ -52,8 +66,13 @@ def read_value(text: bytes, name_end: int, start: int) -> Span | None:
     separator, lead = text[name_end:start], before(text, name_end, 80)
     if name_end < 80:
         lead = b"\n" + lead
-    if separator == b">":
-        return _unless_reference(text, *match.span()) if (match := _ELEMENT.match(text, start)) else None
+    if separator.endswith(b">") and not separator.endswith(b"=>"):
+        element = _ELEMENT.match(text, start)
+        return element and _unless_reference(text, *element.span(element.lastindex or 0))
+    if separator == b":" and text.startswith(b":", start):  # `Token::new`
+        return None
+    if separator == b":" and (default := _DEFAULT.match(text, start)):
+        return _unless_reference(text, *default.span(1))
     if is_variable(text, start, lead, separator):
         return None
     if block := _BLOCK.match(text, start):
@@ -108,4 +127,6 @@ def _end_of(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
 
 
 def _unless_reference(text: bytes, start: int, end: int) -> Span | None:
-    return None if start >= end or is_reference(text[start:end]) else (start, end)
+    if start >= end or is_reference(text[start:end]):
+        return None
+    return default.span(1) if (default := _WITH_A_DEFAULT.match(text, start, end + 1)) else (start, end)

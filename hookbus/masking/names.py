@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from hookbus.masking.detector import EDGE, Check, Detector, Span, before, compile_bytes
+from hookbus.masking.evidence import is_real_literal, is_real_value, is_stand_in
+from hookbus.masking.kinds import SECRETS
 from hookbus.masking.look_alikes import RANDOM
-from hookbus.masking.named_values import SEPARATOR, read_argument, read_value
+from hookbus.masking.named_values import BEFORE_A_LITERAL, SEPARATOR, read_argument, read_value
 from hookbus.masking.tags import TAG
 
 _GAP = r"[_. -]?"
@@ -22,8 +24,10 @@ _HARMLESS = re.compile(
     rb"(?i)(?:(?:page|next|continuation|pagination|sync|cancel|cancellation|progress|eos|bos|pad|unk|per"
     rb"|first|unexpected)[_ -]?token"
     rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key"
-    rb"|boarding_pass|--no-[\w-]+)\Z"
+    rb"|publickeytoken|boarding_pass|--no-[\w-]+)\Z"
 )
+_FULL_NAME = re.compile(rb"(?i)passw(?:or)?d|secret|token|key")
+_FIRST_ARGUMENT = re.compile(rb"""\(["'][\w.-]+\Z""")
 _GLANCE = 100
 _COUNT = re.compile(rb"-?\d{1,3}(?:\.\d+)?")
 
@@ -35,6 +39,7 @@ class TellingName:
     kind: str
     ending: str
     value: str | None = None  # None: any value but a small number, which is a count
+    is_plain: bool = False  # its values need not look like secrets to be real ones
 
     @property
     def pattern(self) -> str:
@@ -47,18 +52,36 @@ class TellingName:
     def tells(self, name: bytes) -> bool:
         return self._whole_name.search(name) is not None and not _HARMLESS.search(name)
 
-    def fits(self, value: bytes) -> bool:
+    def fits(self, value: bytes, needs_evidence: bool = False) -> bool:
+        if needs_evidence and self.kind in SECRETS and not self._is_real(value):
+            return False
         if self.value is None:
             return bool(value) and not TAG.fullmatch(value)
         return re.fullmatch(self.value.encode(), value) is not None and not TAG.search(value)
 
     def detectors(self) -> list[Detector]:
-        """For the name in a text: before `=` or `:`, and as a command's option."""
+        """For the name in a text: before `=` or `:`, as a command's option, and near a literal in code."""
         option = r"--(?:\w+-)*" + self.pattern.replace(EDGE, "")
-        return [
-            Detector(self.kind, SEPARATOR, self._assigned, after=self.pattern),
-            Detector(self.kind, r" +[^\s<>|&;-]", self._option, after=option),
+        proof = is_real_value if self.kind in SECRETS and not self.is_plain else None
+        detectors = [
+            Detector(self.kind, SEPARATOR, self._assigned, after=self.pattern, proof=proof),
+            Detector(self.kind, r" +[^\s<>|&;-]", self._option, after=option, proof=proof),
         ]
+        near = Detector(self.kind, BEFORE_A_LITERAL, self._near, after=self.pattern)
+        return [*detectors, near] if proof else detectors
+
+    def _is_real(self, value: bytes) -> bool:
+        return not is_stand_in(value) if self.is_plain else is_real_literal(self.kind, value)
+
+    def _near(self, text: bytes, start: int, end: int) -> Span | None:
+        """So much else stands near a name that even records need evidence here."""
+        lead = before(text, start, 80)
+        if not _FULL_NAME.search(lead[-16:]) or (
+            b"," in text[start:end] and not _FIRST_ARGUMENT.search(lead)
+        ):
+            return None
+        span = self._option(text, start, end)
+        return span if span and is_real_value(self.kind, text, *span) else None
 
     def _assigned(self, text: bytes, start: int, end: int) -> Span | None:
         return self._read(read_value, text, start, end)
@@ -91,7 +114,7 @@ NAMES = (
         rf"pass(?:word|wd|phrase|code)s?|requirepass|{EDGE}(?-i:pass|[Pp]wd)"
         r"|_pass|[_;]pwd|_pw|(?-i:[a-z](?:Pass|Pwd))|密码|口令|パスワード",
     ),
-    TellingName("password", rf"{EDGE}pin(?:{_GAP}code)?", r"\d{4,12}"),
+    TellingName("password", rf"{EDGE}pin(?:{_GAP}code)?", r"\d{4,12}", is_plain=True),
     TellingName("api_key", rf"api{_GAP}keys?"),
     TellingName("private_key", rf"priv(?:ate)?{_GAP}keys?|client-key-data"),
     TellingName(
@@ -102,7 +125,7 @@ NAMES = (
     TellingName("secret", r"(?-i:_KEY)", r"(?s)(?=.*\d).{12,}|.{40,}"),  # CONTEXT_KEY = "context" is none
     TellingName(  # names that tell too little by themselves
         "secret",
-        rf"(?-i:(?:API_KEY|PASSWORD|SECRET|TOKEN)(?:_[A-Z]+){{1,2}}|_PAT)|{EDGE}(?:creds|psk|pw|salt)|sessid",
+        rf"(?-i:(?:API_KEY|PASSWORD|SECRET|TOKEN)(?:_[A-Z]+){{1,2}}|_PAT)|{EDGE}(?:creds|psk|pw|salt)|sessid|_session",
         rf"(?s).{{0,40}}?{RANDOM}.*",
     ),
     TellingName(
@@ -118,3 +141,4 @@ NAMES = (
     TellingName("ssn", rf"ssn|social{_GAP}security(?:{_GAP}(?:number|no))?", r"\d{3}[ .-]?\d\d[ .-]?\d{4}"),
     TellingName("cn_id", rf"id{_GAP}(?:card|number)|身份证(?:号码|号)?", r"\d{17}[\dXx]|\d{15}"),
 )
+IN_A_SECRET = TellingName("secret", "", is_plain=True)  # under the `data` of a Kubernetes Secret

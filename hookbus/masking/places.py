@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from hookbus.masking.names import NAMES, TellingName
+from hookbus.masking.kubernetes import DATA_KEYS, PACKED_SECRET
+from hookbus.masking.names import IN_A_SECRET, NAMES, TellingName
 
 _LONGEST_ENDING = 64
 _FORM_KEYS = ("element", "selector")  # what a browser tool types into
@@ -36,6 +37,7 @@ ANYWHERE = Place()
 class Places:
     def __init__(self, kinds: frozenset[str], keep: Iterable[str]) -> None:
         self._names = [name for name in NAMES if name.kind in kinds]
+        self._finds_secrets = IN_A_SECRET.kind in kinds
         self._top = Place(None, tuple(keep))
         self._by_ending = lru_cache(maxsize=4096)(self._look_up)
 
@@ -49,6 +51,7 @@ class Places:
             rf"(?:{names})[\x80-\xff]",
             rf"(?:{pair}).*(?:{names})|(?:{names}).*(?:{pair})",
             r"(?i:cv[vc]|security.?code)",  # 123 packs under 0x80; no other name hides so small a number
+            PACKED_SECRET,
         ]
 
     def of_field(self, field: str) -> Place:
@@ -60,7 +63,10 @@ class Places:
     def in_mapping(self, mapping: Mapping[Any, Any], place: Place) -> Iterator[tuple[Any, Any, Place]]:
         for key, item in mapping.items():
             name = _name_of_pair(mapping, _PAIRS[key]) if key in _PAIRS else key
-            yield key, item, self._under(place, key, name)
+            here = self._under(place, key, name)
+            if key in DATA_KEYS and self._finds_secrets and mapping.get("kind") == "Secret":
+                here = here._replace(name=IN_A_SECRET)
+            yield key, item, here
 
     def in_list(self, items: Collection[Any], place: Place) -> Iterator[tuple[Any, Place]]:
         """An item is named by the option before it (`--password`), or by the first of a pair in a list."""
@@ -74,7 +80,7 @@ class Places:
             previous = item
 
     def _under(self, place: Place, key: Any, name: Any) -> Place:
-        telling = self._telling(name) or place.name
+        telling = place.name if place.name is IN_A_SECRET else self._telling(name) or place.name
         if telling is None and not place.keep:
             return ANYWHERE
         return Place(telling, _below(place.keep, str(key)))

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import re2
 
-from hookbus.masking import contacts, credentials, numbers
-from hookbus.masking.detector import Detector, byte_options
+from hookbus.masking import contacts, credentials, numbers, vendors
+from hookbus.masking.commands import end_for_a_reviewer
+from hookbus.masking.detector import Detector, Span, byte_options
+from hookbus.masking.gaps import COLOUR, COLOUR_SIGN, SHORTEST_BULK, Abridged, bulk_in
+from hookbus.masking.kinds import SECRETS
+from hookbus.masking.kubernetes import SecretFinder
 from hookbus.masking.names import NAMES
 from hookbus.masking.patterns import OwnPattern
 from hookbus.masking.tags import TAG, Tagger
 
 Finding = tuple[int, int, str]
+Finder = Detector | SecretFinder
 
 # Where two find the same stretch, the earlier one names its kind.
-DETECTORS = (
+DETECTORS: tuple[Finder, ...] = (
+    *vendors.DETECTORS,
     *credentials.DETECTORS,
     *numbers.DETECTORS,
     *contacts.DETECTORS,
     *(detector for name in NAMES for detector in name.detectors()),
+    SecretFinder(),
 )
 
 _BLANK = b"\x1a"  # hides a tag from the detectors, which would take `[password:…]` for a password
@@ -43,17 +50,23 @@ def pattern_set(patterns: Iterable[str]) -> Any:
 
 
 @cache
-def _detectors_of(kinds: frozenset[str]) -> tuple[list[Detector], Any]:
+def _detectors_of(kinds: frozenset[str]) -> tuple[list[Finder], Any]:
     detectors = [detector for detector in DETECTORS if detector.kind in kinds]
-    return detectors, pattern_set(detector.pattern for detector in detectors)
+    return detectors, pattern_set([*(detector.sign for detector in detectors), COLOUR_SIGN])
 
 
 class Scanner:
     def __init__(
-        self, tag: Tagger, kinds: frozenset[str], patterns: Sequence[OwnPattern], *, show_operators: bool
+        self,
+        tag: Tagger,
+        kinds: frozenset[str],
+        patterns: Sequence[OwnPattern],
+        *,
+        show_operators: bool,
+        needs_evidence: bool,
     ) -> None:
         self._tag = tag
-        self._to_hide = _NOT_BLANK_OR_OPERATOR if show_operators else _NOT_BLANK
+        self._show_operators, self._needs_evidence = show_operators, needs_evidence
         self._patterns = patterns
         self.detectors, candidates = _detectors_of(kinds)
         self._candidates = candidates.Match
@@ -73,26 +86,55 @@ class Scanner:
         return self.mask(self._replace(text, findings, length))
 
     def _find(self, text: bytes) -> list[Finding]:
-        candidates = self._candidates(text)
-        if not candidates and not self._patterns:
+        bulk = bulk_in(text) if len(text) > SHORTEST_BULK else ()
+        if not (bulk or self._patterns or self._candidates(text)):
             return []
-        finders = [*(self.detectors[index] for index in sorted(candidates or ())), *self._patterns]
         view = TAG.sub(lambda tag: _BLANK * len(tag[0]), text)
-        findings = _merged(
-            (start, end, finder.kind) for finder in finders for start, end in finder.find(view)
-        )
+        findings = [
+            *_skipping(bulk, view, self._through_colours),
+            *((*span, pattern.kind) for pattern in self._patterns for span in pattern.find(view)),
+        ]
+        to_hide = _NOT_BLANK_OR_OPERATOR if self._show_operators else _NOT_BLANK
         return [
             (*piece.span(), kind)
-            for start, end, kind in findings
-            for piece in self._to_hide.finditer(view, start, end)
+            for start, end, kind in _merged(findings)
+            for piece in to_hide.finditer(view, start, end)
         ]
+
+    def _through_colours(self, text: bytes) -> Iterator[Finding]:
+        """A terminal's colour may stand inside a word, as grep puts it, or be all that parts two words."""
+        is_coloured = b"\x1b" in text or b"1b[" in text or b"1B[" in text
+        if is_coloured and (colours := [colour.span() for colour in COLOUR.finditer(text)]):
+            yield from _skipping(colours, text, self._detect)
+            text = COLOUR.sub(lambda colour: b"\n" * len(colour[0]), text)
+        yield from self._detect(text)
+
+    def _detect(self, text: bytes) -> Iterator[Finding]:
+        indexes = sorted(self._candidates(text) or ())
+        for detector in (self.detectors[index] for index in indexes if index < len(self.detectors)):
+            may_hide_a_command = self._show_operators and detector.kind in SECRETS
+            for start, end in detector.find(text, needs_evidence=self._needs_evidence):
+                yield (
+                    start,
+                    end_for_a_reviewer(text, start, end) if may_hide_a_command else end,
+                    detector.kind,
+                )
 
     def _replace(self, text: bytes, findings: list[Finding], length: int) -> bytes:
         pieces, position = [], 0
         for start, end, kind in findings:
-            pieces += [text[position:start], self._tag(kind, text[start:end])]
+            pieces += [text[position:start], self._tag(kind, COLOUR.sub(b"", text[start:end]))]
             position = end
         return b"".join([*pieces, text[position:length]])
+
+
+def _skipping(
+    gaps: Sequence[Span], text: bytes, find: Callable[[bytes], Iterator[Finding]]
+) -> Iterable[Finding]:
+    if not gaps:
+        return find(text)
+    abridged = Abridged(text, gaps)
+    return ((*abridged.in_whole(start, end), kind) for start, end, kind in find(abridged.text))
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

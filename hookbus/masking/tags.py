@@ -8,6 +8,7 @@ import re
 from hookbus.masking.kinds import CUSTOM, PERSONAL, SECRETS
 
 TAG = re.compile(rf"\[(?:{'|'.join((*SECRETS, *PERSONAL, CUSTOM))}):[0-9a-f]{{8}}\]".encode())
+_TAG_IN_TEXT = re.compile(TAG.pattern.decode())
 _LAYOUT = re.compile(rb"[^0-9A-Za-z]")
 
 
@@ -28,7 +29,11 @@ def _one_spelling(kind: str, found: bytes) -> bytes:
     return _LAYOUT.sub(b"", found).lower() if kind in PERSONAL else found
 
 
+def tags_in(masked: str) -> dict[str, str]:
+    """The tags in a masked text, each with its kind."""
+    return {tag: tag[1:].partition(":")[0] for tag in _TAG_IN_TEXT.findall(masked)}
+
+
 def kinds_in(masked: str) -> list[str]:
-    """The kinds of the tags in a masked text, each once."""
-    tags = TAG.findall(masked.encode(errors="replace"))
-    return list(dict.fromkeys(tag[1:].partition(b":")[0].decode() for tag in tags))
+    """Each once."""
+    return list(dict.fromkeys(tags_in(masked).values()))

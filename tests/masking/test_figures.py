@@ -1,16 +1,14 @@
-"""The figures in docs/masking.md, on public data and on made-up ids. `pytest -s` prints them."""
+"""Masking of records, on public data and on made-up ids."""
 
 import json
 import random
 import uuid
-from collections import Counter
 from datetime import UTC, datetime
 
 import msgpack
 
+from benchmarks.masking_figures import personal_data
 from tests.masking.samples import walked
-
-AT_LEAST = {"card": 0.98, "email": 0.98, "iban": 0.98, "ssn": 0.98, "phone": 0.60}
 
 
 def rows(path):
@@ -18,27 +16,10 @@ def rows(path):
         return [json.loads(line) for line in lines]
 
 
-def test_labelled_personal_data_is_masked(masker, data_dir):
-    labelled, hidden = Counter(), Counter()
-    for row in rows(data_dir / "personal.jsonl"):
-        masked = masker.text(row["text"])
-        for label in row["mask"]:
-            value = label["value"]
-            labelled[label["kind"]] += 1
-            # Neither end may show: a value that is only partly masked counts as missed.
-            hidden[label["kind"]] += all(
-                masked.count(end) < row["text"].count(end) for end in (value, value[:6], value[-6:])
-            )
-    print({kind: f"{hidden[kind]} of {labelled[kind]}" for kind in labelled})
-    for kind, share in AT_LEAST.items():
-        assert hidden[kind] / labelled[kind] >= share, kind
-
-
-def test_at_most_one_clean_text_in_a_hundred_changes(masker, data_dir):
-    clean = [row["text"] for row in rows(data_dir / "personal.jsonl") if not row["mask"]]
-    changed = [text for text in clean if masker.text(text) != text]
-    print(f"{len(changed)} of {len(clean)} clean texts changed")
-    assert len(changed) <= len(clean) / 100, changed
+def test_labelled_personal_data_is_masked_and_no_clean_text_changes(masker, data_dir):
+    (_, hidden, labelled), (_, changed, _) = personal_data(masker.text, data_dir)
+    assert hidden >= 0.98 * labelled
+    assert changed == 0
 
 
 def test_an_airline_agents_calls_stay_readable_and_rarely_pass_the_prefilter(masker, data_dir):

@@ -17,6 +17,7 @@ hooks:
   - {name: clean, event: after_tool_call, use: redact}
   - {name: broken, event: agent_stop, use: "failing:connect"}
 """
+LABELS = {GITHUB_TOKEN: "x", "a@example.com": "y"}
 FAILING = """
 def connect(event):
     raise ConnectionError(f"401 for {event.data['note']}")
@@ -29,9 +30,9 @@ def test_secrets_reach_the_tool_and_no_record_log_or_listing(tmp_path, start_wor
     worker = start_worker(tmp_path / "hooks.yaml", "--retries", 0)
     params = {"steps": [{"env": {"A": OPENAI_KEY}}], "to": "a@example.com", "support": "help@example.com"}
 
-    call = producer.publish(Event("before_tool_call", {"params": params}))
+    call = producer.publish(Event("before_tool_call", {"params": params}, labels=LABELS))
     result = producer.publish(Event("after_tool_call", {"result": "a@example.com"}))
-    failure = producer.publish(Event("agent_stop", {"note": GITHUB_TOKEN}))
+    failure = producer.publish(Event("agent_stop", {"note": GITHUB_TOKEN}, labels=LABELS))
 
     assert call.data == {"params": params}
     assert failure.status == "failed"
@@ -48,15 +49,13 @@ def test_secrets_reach_the_tool_and_no_record_log_or_listing(tmp_path, start_wor
 @pytest.mark.parametrize(
     ("command", "seen"),
     [
-        ("TOKEN=abc123XYZ;reboot", "TOKEN=[secret];[secret]"),
-        ("TOKEN=abc123XYZ&&./deploy.sh", "TOKEN=[secret]&&[secret]"),
-        ('PASSWORD="a1b2c3$(reboot)" ls', 'PASSWORD="[password]$([password])" ls'),
+        ("export DB_PASSWORD=x1y2z3;./wipe.sh", "export DB_PASSWORD=[password];./wipe.sh"),
+        ("echo password=x1y2z3>app.conf", "echo password=[password]>app.conf"),
+        ("TOKEN=abc123XYZ;R3b00t", "TOKEN=[secret];[secret]"),
         ("password: |\n  a1b2c3d4\n  reboot", "password: |\n  [password]\n[password]"),
     ],
 )
-def test_a_reviewer_sees_that_a_command_stands_inside_a_secret(
-    tmp_path, start_worker, producer, bus, command, seen
-):
+def test_a_secret_hides_no_command_from_a_reviewer(tmp_path, start_worker, producer, bus, command, seen):
     (tmp_path / "hooks.yaml").write_text(
         "version: 1\nhooks: [{name: ask, event: call, use: block, mode: review}]"
     )

@@ -111,13 +111,24 @@ HOSTILE = [
         "password ",
     ],
     *["-----BEGIN PRIVATE KEY-----", "A" * 50 + "\n", "[email:12345678]", "x"],
+    *[
+        "token: a ",
+        "token>\n",
+        "token=a;",
+        "token('",
+        "token=\x1b[m",
+        'kind: Secret "kind":{"',
+        "kind: Secret\ndata:\n a: b ",
+    ],
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "is_strict", [pytest.param(False, marks=pytest.mark.slow), pytest.param(True, marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("unit", HOSTILE)
-def test_cost_grows_in_line_with_hostile_text(unit):
-    masker = Masker(b"k", patterns=["x(.*y)?"])
+def test_cost_grows_in_line_with_hostile_text(unit, is_strict):
+    masker = Masker(b"k", patterns=["x(.*y)?"], evidence=is_strict, show_operators=is_strict)
 
     def cost(length):
         started = time.process_time()

@@ -1,0 +1,160 @@
+"""Whether a value is evidently a real secret, and not code, a placeholder or a sentence.
+
+Records hide whatever stands under a telling name. A model must read a file as it is to edit it, so there a
+value has to look like a secret too: made by a machine, or chosen by a person as a password.
+"""
+
+from __future__ import annotations
+
+import re
+
+from hookbus.masking.detector import before
+
+_GLANCE = 256  # of a long value
+
+_PIECE = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_UNSPEAKABLE = re.compile(rb"(?i)[^aeiouy]{5}|q[^u]|j[^aeiousw]|[vz][^aeiouyzlr]|x[^aeiouycpthm]|[aeiou]{4}")
+_VOWEL = re.compile(rb"(?i)[aeiouy]")
+_TERMS = re.compile(
+    rb"(?i)(?:sha|md|base|b|utf|u?int|float|aes|rsa|pkcs|[ehpr]s|oauth|ed|x|v|p|ec|s)-?"
+    rb"(?:25519|509|512|384|256|128|64|32|16|12|[1-8])(?!\d)|https?|html|xml|jw[tkse]|[cx]srf|ssh|tls|ssl|sql"
+)
+_HEX = re.compile(rb"(?=[a-fA-F-]*\d)(?=[\d-]*[a-fA-F])[0-9a-fA-F-]{16,}")
+
+_STAND_IN = re.compile(
+    rb"(?i)your|example|sample|dummy|fake|mock|placeholder|redacted|change.?(?:me|it|this)|replace|\Atest"
+    rb"|(?<![a-z\d])(?:test|foo|bar|baz|todo|none|null|here|insert|invalid|wrong|bad|not)(?![a-z\d])"
+)
+_FILLER = re.compile(rb"(?i)x{5}|\*{3}|\.\.\.|\xe2\x80[\xa6\xa2]|\A(.)\1+\Z")
+_ABOUT_SECRETS = re.compile(rb"(?i)pass|pwd|secret|token|key|auth|credential|cookie")
+_USUAL_WORDS = re.compile(
+    rb"(?i)(?:my|the|some)?[_-]?(?:pass(?:word|phrase|wd)?|secret|token|user(?:name)?|admin|string)"
+    rb"|postgres(?:ql)?|mongodb|minioadmin|localhost|anonymous@?|hidden|required|optional|default|undefined"
+    rb"|unknown|include|inherit|enabled|disabled|boolean"
+)
+_SOMETHING_ELSE = re.compile(
+    rb"""(?x)
+      .*? (?: \$\{[\w.]+[}:] | \$\([a-zA-Z_]{2} | \{\{.*\}\} | \{\{\ | <%[=-] | %\(\w+\) )  # a template
+    | .*? <[A-Za-z_ -]{3,}>
+    | (?:.*[\s:=/_.-])? (?: [#$]?\{[$A-Za-z_.]{2,}[\w.!:\[\]'"]*(?:\}|\Z) | %[sdvq](?!\w) | \{\d?\} )
+    | \.\$\w | \$[a-z_]+\d?\Z | \$[A-Z_]+\d?\Z | [A-Z]+\d?(?:_[A-Z]+\d*)+\Z  # a variable
+    | [~^<>=v ]* \d+ (?:\.[\dx*]+)+ (?: [-+ ,][\w.<>=|^~ -]* | [a-z]{1,4}\d+ )? \Z  # a version
+    | [a-z][a-z+]+:// | (?:urn|arn|npm|file|env|vault|workspace): | sha\d+[-:]  # where it is, or its digest
+    | (?:~|\.\.?)? (?:/[a-z_.][a-z\d_.-]*)+ /? \Z | [\w./-]+ \.(?:json|pem|key|txt|ya?ml|[jt]s|py|p12|crt) \Z
+    | \$?[a-zA-Z_]+\d? (?: (?:\.|::) [a-zA-Z_]+\d? ){2,} \Z  # a qualified name
+    | -?0x (?: [0-9a-fA-F]{1,16} | [0-9a-fA-F]{40} ) \Z | \#[0-9a-fA-F]{6,8} \Z  # number, wallet, colour
+    | \d{4}-\d\d-\d\d | [\w.+-]+@[a-z.-]+\.[a-z]{2,4}\Z  # a date, an e-mail address
+    | \^ .* \$\Z | .* (?: \\[dsw][+*{] | \[[aA0]-[zZ9] | \(\?[:P] | \\[uUx][0-9a-fA-F]{2} )  # a pattern
+    """
+)
+# Without quotes: a member, a call, an index, a type, a pointer or a number's cast.
+_EXPRESSION = re.compile(
+    rb"""(?x) [&*!@:$\\.=-]* (?:
+      [A-Za-z_$][\w$]* (?: (?:[?!]?\.|::|->) [A-Za-z_$\#][\w$]* )+ (?: [!?]*[(\[<{:].* | [!?\]*]* )
+    | [A-Za-z_]\w* !? (?: [(\[{] (?: .*[)\]}] | [\w.&*"'$:\[\]>-]* ) | <[\w:&'\[\], <>]* )
+    | (?<=[&*:$@!.]) (?:[A-Za-z_]+|u?int\d+) | [(\[{<] (?: .*[)\]}>] | [\w.]* ) | \[\].*
+    ) \Z"""
+)
+_NAME = re.compile(rb"[A-Za-z_$][\w$]*")
+_SNAKE_CASE = re.compile(rb"_\w+|[a-z]+\d?(?:_[a-z]+\d*)+")
+_ENCODED = re.compile(rb"[\w+/=.~:%|-]+")
+_COOKIES = re.compile(rb"[A-Za-z_][\w.-]*=[^\s;=]")
+
+# Where a bare word can only be text: an environment variable, an option, a URL, an element or a header.
+_IN_A_SETTING = re.compile(
+    rb"""(?x)(?: (?<![a-z.$])[A-Z][A-Z\d_]++(?:=|\ [?:]=\ |:\ |:-) | \s--?[\w-]++[=\ ] | \ -p | [?&]\w++=
+    | ://[^\s/]*: | \s-u\ ?[^\s:]++: | [\w"]>\s*+ | CDATA\[ | (?i:bearer|basic)\ )["']?\Z"""
+)
+_OPENS_A_LINE = re.compile(
+    rb"\n(?:\ *\d+(?:[\t:]|\xe2\x86\x92))?(?:[ \t]*(?:- )?[\w.-]+: |[\w.-]+=|[\w-]+(?:\.[\w-]+)*+ *= *)\Z"
+)
+_LINE_END = re.compile(rb"[ \t]*(?:\Z|#|\r?\n(?![ \t]*[)}\]]))")
+_CODE_GOES_ON = re.compile(rb"[,)}\]]|;(?!\w)| (?:[-+*/?=<!{]|\|\| |(?:if|or|and|as|for|in)\b)")
+
+
+def is_random(value: bytes) -> bool:
+    """Made by a machine: too much of it is neither a word nor a term such as `sha256`."""
+    value = value[:_GLANCE]
+    if _HEX.fullmatch(value):
+        return True
+    pieces = _PIECE.findall(_TERMS.sub(b" ", value) if len(value) < 64 else value)
+    noise = sum(len(piece) for piece in pieces if not _is_word(piece))
+    is_choppy = noise >= 4 and value.isalnum() and len(value) < len(pieces) * 2.7  # as in `vcQOsWyl`
+    return is_choppy or (noise >= 6 and noise * 3 >= sum(map(len, _PIECE.findall(value))))
+
+
+def _is_word(piece: bytes) -> bool:
+    is_long_enough = len(piece) >= (4 if piece.isupper() else 3)
+    return is_long_enough and _VOWEL.search(piece) is not None and not _UNSPEAKABLE.search(piece)
+
+
+def is_real_token(kind: str, text: bytes, start: int, end: int) -> bool:
+    """For what has a vendor's shape. `ghp_xxxxxxxx…` and `hb_buffer_set_…` have one too."""
+    value = text[start : min(end, start + _GLANCE)]
+    is_words = re.fullmatch(rb"(?:(?:[a-z]{1,14}\d{0,5}|[A-Z]{1,14}|\d{1,3})(?:[_./-]|\Z)){3,}+", value)
+    return not (is_words or re.search(rb"(?i)x{8}|[_/-](?:your|fake|dummy|placeholder)", value))
+
+
+def has_key_material(kind: str, text: bytes, start: int, end: int) -> bool:
+    """Code that reads or writes a private key has its first and last lines, and nothing between them."""
+    return any(map(is_random, re.findall(rb"[A-Za-z0-9+/]{24,}", text[start : min(end, start + 2048)])))
+
+
+def is_real_value(kind: str, text: bytes, start: int, end: int) -> bool:
+    """For what a name or a command says is a secret. The text around it tells a literal from code."""
+    value, lead = text[start : min(end, start + _GLANCE)], b"\n" * (start < 80) + before(text, start, 80)
+    is_setting = _IN_A_SETTING.search(lead) is not None
+    if _COOKIES.match(value) and b"cookie" in lead[-24:].lower():
+        return any(is_real_literal(kind, cookie) for cookie in re.findall(rb"=([^\s;]{8,})", value))
+    if lead.endswith((b'"', b"'", b"`")):
+        return is_real_literal(kind, value, is_setting=is_setting and not _ABOUT_SECRETS.search(value))
+    if _EXPRESSION.match(value) and not _has_random_run(value, 20 if b"." in value else 16):
+        is_password = is_setting and is_random(value) and not text.startswith((b",", b")"), end)
+        return is_password and is_real_literal(kind, value)
+    if is_setting:
+        return is_real_literal(kind, value, is_setting=True)
+    if _ENCODED.fullmatch(value) and is_random(value):
+        return is_real_literal(kind, value)
+    if b"\n" in value:
+        return _has_random_run(value, 12)
+    if _CODE_GOES_ON.match(text, end) or _SNAKE_CASE.fullmatch(value):
+        return False
+    is_a_line = bool(_OPENS_A_LINE.search(lead) and _LINE_END.match(text, end))
+    if re.search(rb"[(\[{<]|\A[:=]|\?\w+:", value) and not is_a_line:
+        return False
+    if _NAME.fullmatch(value) and not re.search(rb"\d", _TERMS.sub(b"", value)):  # a variable, or a type
+        is_a_line = is_a_line and value.islower() and not _ABOUT_SECRETS.search(value) and lead[-2:] != b"= "
+    return is_real_literal(kind, value, is_setting=is_a_line)
+
+
+def is_real_literal(kind: str, value: bytes, *, is_setting: bool = False) -> bool:
+    """In a setting, where no label and no name of something would stand, mere words are a password too."""
+    value = value[:_GLANCE]
+    if len(value) < 6 or _FILLER.search(value) or _SOMETHING_ELSE.match(value):
+        return False
+    if _has_random_run(value, 16):
+        return True
+    if _STAND_IN.search(value) or _USUAL_WORDS.fullmatch(re.sub(rb"%[2-5][0-9A-F]", b"", value)):
+        return False
+    is_password, is_about_secrets = kind == "password", _ABOUT_SECRETS.search(value) is not None
+    if re.fullmatch(rb"[a-z]{3,}(?:[ -][a-z]{3,}){3,}", value):  # a passphrase
+        return (is_password or is_setting) and not is_about_secrets
+    if b" " in value:
+        return False
+    if is_random(value):
+        return is_password or len(value) >= 8
+    if re.search(rb"\d|.[!@#$%^&*+?~]", _TERMS.sub(b"", value)):  # as in `Summer2024!`
+        is_a_label = is_about_secrets or re.search(rb"[a-z][_./:-]|\\", value) or len(value) < 8
+        return is_password or is_setting or not is_a_label
+    return is_setting and len(value) >= 8 and (is_password or (value.isalpha() and not is_about_secrets))
+
+
+def is_stand_in(value: bytes) -> bool:
+    """For what is secret whatever it looks like, unless it only marks where a secret goes."""
+    value = value[:_GLANCE]
+    is_template = re.search(rb"\{\{|\$[{(]|<[\w -]+>", value) or _FILLER.search(value)
+    return bool(is_template or _STAND_IN.search(value)) and not _has_random_run(value, 16)
+
+
+def _has_random_run(value: bytes, length: int) -> bool:
+    return any(len(run) >= length and is_random(run) for run in re.findall(rb"[A-Za-z0-9]+", value))
