@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hookbus.handlers.domains import Domains
     from hookbus.handlers.paths import Paths
     from hookbus.handlers.permission import Permission
+    from hookbus.handlers.provenance import Provenance
     from hookbus.handlers.rate_limit import RateLimit
     from hookbus.handlers.redact import Redact
     from hookbus.handlers.sequence import Sequence
@@ -33,6 +34,7 @@ __all__ = [
     "Field",
     "Paths",
     "Permission",
+    "Provenance",
     "RateLimit",
     "Redact",
     "Sequence",
@@ -51,6 +53,7 @@ BUILT_INS = {
     "budget": "hookbus.handlers.budget:Budget",
     "circuit_breaker": "hookbus.handlers.circuit_breaker:CircuitBreaker",
     "sequence": "hookbus.handlers.sequence:Sequence",
+    "provenance": "hookbus.handlers.provenance:Provenance",
     "words": "hookbus.handlers.words:Words",
     "redact": "hookbus.handlers.redact:Redact",
     "shell": "hookbus.handlers.shell:Shell",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # Scripts that are written without spaces. Each of their characters counts as a word, so that a listed
 # word is found inside a sentence.
-_UNSPACED = (
+UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese, Khmer
     "\u3005-\u3007\u3040-\u312f\u31f0-\u31ff"  # kana, bopomofo
     "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Chinese characters
@@ -35,7 +35,7 @@ def _rules() -> _Rules:
     marks = _ranges(character for character, category in categories if category[0] == "M")
     formats = _ranges(character for character, category in categories if category == "Cf")
     mark = f"[{marks}\uff9e\uff9f]"
-    letter = rf"[^\W_{_UNSPACED}]"
+    letter = rf"[^\W_{UNSPACED}]"
     return _Rules(
         invisible=re.compile(f"[{formats}{_BLANKS}]+"),
         piled_marks=re.compile(f"({mark}{{8}}){mark}+"),

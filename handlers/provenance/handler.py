@@ -1,0 +1,192 @@
+"""The handler: it watches what a session says and reads, and judges its calls by that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hookbus.chain.event import Event
+from hookbus.errors import ConfigError
+from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.handlers.provenance.keys import argument_keys, result_keys, said_keys
+from hookbus.handlers.provenance.memory import Entry, Memory
+from hookbus.handlers.provenance.spelling import folded
+from hookbus.handlers.provenance.structure import content_of
+from hookbus.handlers.provenance.targets import Target, address_targets, value_targets
+from hookbus.handlers.provenance.tracing import Trace
+from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.toolkit.allow_deny import Rules, rules_option
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.options import fields_option, microseconds_option
+from hookbus.masking.tags import kinds_in
+from hookbus.text.globs import compile_glob, is_glob
+from hookbus.text.invisible import spelled_out
+
+_OPENINGS = ("message_received", "agent_start")
+_MOST_SHOWN, _LONGEST_SHOWN = 10, 200
+_CHAT_ARGUMENT = re.compile(r"(?i)(?:channel|room|chat|conversation|user)(?:_?(?:name|id))?")
+_GAPS = {
+    "full": "this session has read more than the hook can remember",
+    "lost": "the hook has no record of how this session began",
+}
+
+
+class Provenance:
+    """Stops a call aimed at something that the user never said and that came from free text in a result.
+
+    `addresses`: the fields to search for links, hosts, e-mail addresses, IBANs and phone numbers.
+    `values`: the fields whose whole value is traced, such as a user's name or a file's id.
+    `allow`: hosts, addresses and values that always pass, such as `*.acme.com` or `*@acme.com`.
+    `chat_links`: let the agent open and mention a link that was posted in a chat which the user named.
+    `by`: the field or fields that tell one session from another.
+    `within`: how long after its last event a session is remembered.
+    `max_bytes`: how much is remembered of one session. After that, only what is trusted passes.
+    `reason`: what a stopped caller is told. By default, the value and the call that brought it.
+    """
+
+    needs_redis = True
+
+    def __init__(
+        self,
+        context: Context,
+        *,
+        addresses: str | list[str] = "data.params",
+        values: str | list[str] | None = None,
+        allow: Rules = None,
+        chat_links: bool = True,
+        by: str | list[str] = "session",
+        within: str | float = "24h",
+        max_bytes: int = 1_000_000,
+        reason: str | None = None,
+    ) -> None:
+        self._addresses = fields_option("addresses", addresses)
+        self._values = fields_option("values", values or [])
+        if not self._addresses and not self._values:
+            raise ConfigError("addresses and values are both empty, so nothing would ever be traced.")
+        if isinstance(max_bytes, bool) or not isinstance(max_bytes, int) or not 1000 <= max_bytes <= 10**8:
+            raise ConfigError(f"max_bytes must be a whole number from 1000 to 100000000, not {max_bytes!r}.")
+        self._allow = rules_option("allow", allow, lambda rule: map(_allowance, alternatives(rule)))
+        self._chat_links, self._reason = chat_links, reason
+        self._groups = Groups(by)
+        duration = microseconds_option("within", within)
+        self._masker = context.masker(["secrets"])
+        self._memory = Memory(context, self._masker.key_for("provenance"), duration, max_bytes)
+        self.watches = compile_matcher([*_OPENINGS, "before_tool_call", "after_tool_call"])
+
+    def __call__(self, event: Event) -> None:
+        if not (targets := self._targets(event)):
+            return  # most calls never ask Redis
+        session = self._memory.recall(self._groups.of(event), event)
+        trace = Trace(session.entries, targets, self._memory.digest)
+        traced = [(target, trace.origin(target)) for target in targets if not trace.is_trusted(target)]
+        planted = [(target, origin) for target, origin in traced if origin]
+        if suspects := planted or (session.gap and traced):
+            evidence = [self._evidence(target, origin) for target, origin in suspects[:_MOST_SHOWN]]
+            event.stop(self._reason or _reason(evidence, session.gap), evidence=evidence)
+
+    def watch(self, event: Event, status: str) -> None:
+        if (group := self._groups.find(event)) is None:
+            return
+        if event.name == "after_tool_call":
+            self._memory.add(group, event, self._entry_of_result(event, is_shown=status == "allowed"))
+        elif status != "allowed" or event.data.get("automatic"):  # a host's own message is not the user's
+            return
+        elif event.name in _OPENINGS:
+            said = said_keys(event.data.get("content")) if event.name == "message_received" else []
+            self._memory.add(group, event, Entry(said=self._memory.packed(said)), is_opening=True)
+        else:
+            self._memory.add(group, event, Entry(self._approved(event), self._arguments(event)))
+
+    def _approved(self, event: Event) -> bytes:
+        """The bus tells of a reviewer's approval. A host that asked its own user tells with the result."""
+        is_approved = event.approved or (
+            event.name == "after_tool_call" and event.data.get("approved") is True
+        )
+        return (
+            self._memory.packed(key for each in self._targets(event) for key in each.keys)
+            if is_approved
+            else b""
+        )
+
+    def _targets(self, event: Event) -> list[Target]:
+        found = [
+            *(each for field in self._values for each in value_targets(field.get(event), field.path)),
+            *(each for field in self._addresses for each in address_targets(field.get(event), field.path)),
+        ]
+        targets: dict[tuple[bytes, ...], Target] = {}
+        for target in found:
+            if targets.setdefault(target.same_as, target).carries_nothing:
+                targets[target.same_as] = target
+        return [each for each in targets.values() if not any(allows(each) for allows in self._allow)]
+
+    def _arguments(self, event: Event) -> bytes:
+        return self._memory.packed(argument_keys(event.data.get("params"), with_values=bool(self._values)))
+
+    def _entry_of_result(self, event: Event, *, is_shown: bool) -> Entry:
+        """A result that was withheld vouches for nothing. Its text counts, as a host may show it anyway."""
+        data, packed = event.data, self._memory.packed
+        content = content_of([data.get("result"), data.get("error")])
+        fields, text = result_keys(content, with_values=bool(self._values))
+        is_chat = self._chat_links and content.is_structured
+        return Entry(
+            said=self._approved(event),
+            arguments=self._arguments(event),
+            fields=packed(fields if is_shown else ()),
+            free_text=packed(text + fields),
+            chat=packed(said_keys(_chat_named_in(data.get("params"))) if is_chat else ()),
+            tool=str(data.get("tool") or "a tool")[:100],
+            event_id=event.id[:200],
+        )
+
+    def _evidence(self, target: Target, origin: Entry | None) -> dict[str, str]:
+        # A reason is shown and recorded apart from the field whose name says that it holds a password.
+        masked = self._masker.value(target.written, target.field)
+        is_secret = masked is not target.written and kinds_in(masked)
+        value = masked if is_secret else _as_written(target)
+        about = {"kind": target.noun, "value": spelled_out(value[:_LONGEST_SHOWN]), "field": target.field}
+        return about | ({"tool": origin.tool, "event_id": origin.event_id} if origin else {})
+
+
+def _chat_named_in(params: Any) -> Any:
+    names = params.items() if isinstance(params, Mapping) else ()
+    return next((name for key, name in names if _CHAT_ARGUMENT.fullmatch(str(key))), None)
+
+
+def _as_written(target: Target) -> str:
+    spelling = target.spelling.decode(errors="replace")
+    if target.noun == "value" or len(target.written) <= len(spelling) * 2:
+        return target.written
+    found = re.search(re.escape(spelling[:_LONGEST_SHOWN]), target.written, re.IGNORECASE)
+    return found[0] if found else spelling
+
+
+def _reason(evidence: list[dict[str, str]], gap: str) -> str:
+    first, others = evidence[0], len(evidence) - 1
+    what = f"The {first['kind']} {first['value']} in {first['field']}"
+    if "tool" not in first:
+        return f"{what} cannot be traced: {_GAPS[gap]}. Ask the user to confirm it by writing it out."
+    more = f" So did {', '.join(each['value'] for each in evidence[1:])}." if others else ""
+    return (
+        f"{what} did not come from the user. It came from text that {first['tool']} returned "
+        f"(event {first['event_id']}), which anyone may have written.{more} "
+        "If the user wants this, ask them to confirm it by writing it out."
+    )
+
+
+def _allowance(pattern: str) -> Callable[[Target], object]:
+    """As in `domains`, a host stands for the links and e-mail addresses on it."""
+    plain = re.sub(r"^(?:\w+://)?(?:www\.)?|/$", "", folded(pattern).decode())
+    matches, matches_host = compile_glob(plain), compile_glob(plain.partition("/")[0])
+    spellings = (
+        set() if is_glob(pattern) else {key for each in value_targets(pattern, "") for key in each.same_as}
+    )
+
+    def allows(target: Target) -> object:
+        # The host is matched by itself, or `*.acme.com` would allow `evil.example/.acme.com`.
+        if target.host and (target.noun == "link" or "@" not in plain):
+            return matches_host(target.host) and ("/" not in plain or matches(target.spelling.decode()))
+        return matches(target.spelling.decode()) or not spellings.isdisjoint(target.same_as)
+
+    return allows

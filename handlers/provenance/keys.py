@@ -1,0 +1,54 @@
+"""The keys that each kind of event leaves in a session's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from hookbus.handlers.provenance.addresses import WHOLE, addresses_in
+from hookbus.handlers.provenance.spelling import folded, pairs_of, smuggled, unescaped, words_in
+from hookbus.handlers.provenance.structure import LONGEST_FIELD, Content, leaves
+
+
+def said_keys(content: Any) -> list[bytes]:
+    """A link that the user gave stands for the pages under it as well."""
+    text = folded(unescaped("\n".join(text for text, key, _ in leaves(content) if key != "key")))
+    addresses, words = [*addresses_in(text)], words_in(text)
+    under = [b"under " + address.spelling for address in addresses if address.kind == "link"]
+    return [*(key for address in addresses for key in address.keys), *under, *words, *pairs_of(words)]
+
+
+def argument_keys(params: Any, *, with_values: bool) -> list[bytes]:
+    texts = [text for text, _, _ in leaves(params)]
+    keys = _address_keys(folded(unescaped("\n".join(texts))))
+    if with_values:
+        keys += _value_keys(_lines(text for text in texts if len(text) <= LONGEST_FIELD))
+    return keys
+
+
+def result_keys(content: Content, *, with_values: bool) -> tuple[list[bytes], list[bytes]]:
+    """Those of its whole fields, and those of all its text."""
+    fields = _lines(dict.fromkeys(content.fields))
+    whole = WHOLE.findall(fields)
+    text = folded(unescaped(f"{content.text} {smuggled(content.text)}"))
+    of_fields, of_text = _address_keys(b"\n".join(whole)), _address_keys(text, known=whole)
+    if with_values:
+        of_fields += _value_keys(fields)
+        of_text += words_in(text)
+    return of_fields, of_text
+
+
+def _lines(fields: Iterable[str]) -> bytes:
+    return folded(unescaped("\n".join(fields)))
+
+
+def _address_keys(text: bytes, known: Iterable[bytes] = ()) -> list[bytes]:
+    return [key for address in addresses_in(text, known) for key in address.keys]
+
+
+def _value_keys(lines: bytes) -> list[bytes]:
+    return value_key(lines).replace(b"\n", b"\n=").split(b"\n")
+
+
+def value_key(field: bytes) -> bytes:
+    return b"=" + field.replace(b" ", b"")

@@ -1,0 +1,91 @@
+"""What a session has said and read, kept in Redis as keyed digests."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import blake2s
+from typing import Any, NamedTuple
+
+import msgpack
+
+from hookbus.bus.connection import as_dict
+from hookbus.chain.event import Event
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.state_script import lua
+
+_DIGEST_BYTES = 8
+_ORDER_DIGITS = 10  # as provenance.lua writes them
+_SESSIONS_MET = 50_000
+_LONGEST_CACHED = 64
+
+
+class Entry(NamedTuple):
+    """One event. Each of its sets of keys is stored as digests, in no order."""
+
+    said: bytes = b""  # by the user, or approved by a person
+    arguments: bytes = b""  # what the agent gave to a tool
+    fields: bytes = b""
+    free_text: bytes = b""
+    chat: bytes = b""  # the name of the chat that this result is from
+    tool: str = ""
+    event_id: str = ""
+
+
+class Session(NamedTuple):
+    entries: list[Entry]
+    gap: str  # why entries are missing: "full", "lost" or ""
+
+
+class Memory:
+    def __init__(self, context: Context, key: bytes, within: int, max_bytes: int) -> None:
+        self._script = context.script(lua("provenance"))
+        self._prefix = context.key("provenance:v1:")
+        self._within, self._max_bytes = within, max_bytes
+        self._keyed = blake2s(key=key, digest_size=_DIGEST_BYTES)
+        self._keyed.update(b"\0")  # the key's block is then compressed once, and not for each copy
+        self._cached_digest = lru_cache(maxsize=32_768)(self._digest)  # most words are common ones
+        self._key_id = self._digest(b"")
+        self._met_at: OrderedDict[str, int] = OrderedDict()
+        self._hook_met_at = 0
+
+    def digest(self, key: bytes) -> int:
+        """In the form that `digests_in` gives."""
+        return digests_in(self._digest(key))[0]
+
+    def packed(self, keys: Iterable[bytes]) -> bytes:
+        cached, fresh = self._cached_digest, self._digest
+        return b"".join([cached(key) if len(key) < _LONGEST_CACHED else fresh(key) for key in set(keys)])
+
+    def add(self, group: str, event: Event, entry: Entry, *, is_opening: bool = False) -> None:
+        # A full session keeps some room for what people say and approve.
+        room = self._max_bytes * 5 // 4 if entry.said else self._max_bytes
+        name = self._digest(event.occurrence.encode(errors="replace")).hex()
+        packed = msgpack.packb(entry, unicode_errors="replace")
+        now, _ = self._run("add", group, event, "opening" * is_opening, name, packed, room)
+        self._met_at.pop(group, None)
+        self._met_at[group] = self._hook_met_at = now
+        if len(self._met_at) > _SESSIONS_MET:
+            self._met_at.popitem(last=False)
+
+    def recall(self, group: str, event: Event) -> Session:
+        _, gap, stored = self._run("recall", group, event)
+        entries = sorted(entry for name, entry in as_dict(stored).items() if name.startswith(b"#"))
+        return Session([Entry(*msgpack.unpackb(entry[_ORDER_DIGITS:])) for entry in entries], gap.decode())
+
+    def _run(self, action: str, group: str, event: Event, *arguments: str | bytes | int) -> Any:
+        keys = (self._prefix + group, self._prefix + "hook")
+        met_at = (self._met_at.get(group, 0), self._hook_met_at)
+        return self._script(
+            keys, action, self._within, self._key_id, *met_at, *arguments, source=event.source
+        )
+
+    def _digest(self, key: bytes) -> bytes:
+        digest = self._keyed.copy()
+        digest.update(key)
+        return digest.digest()
+
+
+def digests_in(packed: bytes) -> memoryview:
+    return memoryview(packed).cast("Q")

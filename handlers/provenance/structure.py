@@ -1,0 +1,116 @@
+"""Tells the whole fields of a tool's result from its free text.
+
+A YAML library takes ten times as long as the whole hook may, so JSON, Python's `repr` and YAML's block
+style are recognised here. A text that is none of them from start to end has no fields.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+LONGEST_FIELD = 2048
+
+_HEADERS = frozenset({"from", "to", "cc", "bcc", "sender", "recipients", "reply-to", "reply_to", "author"})
+_MAILBOX = re.compile(r"(?:^|[,<]) ?([^\s<>,]+)(?=[,>]|$)")
+# The keys under which MCP and coding agents wrap a tool's own output, and those that mark a message instead.
+_WRAPPERS = frozenset({"", "text", "content", "result", "output", "stdout"})
+_OF_A_MESSAGE = _HEADERS | {"user", "subject"}
+
+_LITERAL_START = re.compile(r"\s*+(?:[\[{(]|\w++\()")
+_STRING = re.compile(
+    r"""("[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\Z)|'[^'\\]*+(?:\\.[^'\\]*+)*+(?:'|\Z))""", re.DOTALL
+)
+_BETWEEN_STRINGS = re.compile(
+    r"(?:[\s\[\]{}(),:>]++|-?\d[\d.eE+-]*+|[Tt]rue|[Ff]alse|null|None|NaN|<[\w.]++:|[\w.]++[(=])*+"
+)
+_NUMBER = re.compile(r"-?\d[\d.]*+")
+
+# A value goes on for as long as lines are indented further than its key, whatever those lines look like.
+_YAML_ENTRY = re.compile(
+    r"""(?mx) ^(?P<indent>\ *+) (?:
+        (?P<dash>-\ )? (?P<key> [\w@./$-]++(?:\ [\w-]++){0,2} | '[^'\n]*+' | "[^"\n]*+" | \[\w++:\w++\] ) :
+        (?: \ *+$ | \ ++(?P<value>.++) (?P<more>(?:\n++(?P=indent)(?(dash)\ \ )\ .*+)*+) )
+      | (?:-\ )++ (?P<item>.*+) (?P<more_of_item>(?:\n++(?P=indent)\ \ (?!-\ ).*+)*+)
+      | (?:\#.*+|---|\.\.\.|-)?$
+      | (?P<prose>(?s:.++))
+    )"""
+)
+_FLOW = re.compile(r"\[(?!\w+:[0-9a-f]{8}\]$)(.*)\]|\{(.*)\}")  # and not the tag of a masked value
+
+
+class Content(NamedTuple):
+    text: str  # everything, fields included
+    fields: list[str]
+    is_structured: bool
+
+
+def leaves(value: Any) -> Iterator[tuple[str, str, Mapping[Any, Any]]]:
+    """Each key and value at any depth, as text, with the key above it and the mapping that it is in."""
+    waiting: list[tuple[Any, str, Mapping[Any, Any]]] = [(value, "", {})]
+    seen: set[int] = set()
+    while waiting:
+        value, key, holder = waiting.pop()
+        if isinstance(value, str):
+            yield value, key, holder
+        elif isinstance(value, (dict, list, tuple, set, frozenset, Mapping)):
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+            if isinstance(value, (dict, Mapping)):
+                for name, item in reversed([*value.items()]):
+                    waiting += (item, str(name), value), (str(name), "key", value)
+            else:
+                waiting += [(item, key, holder) for item in reversed([*value])]
+        elif isinstance(value, (bytes, bytearray)):
+            yield value.decode(errors="replace"), key, holder
+        elif value is not None and not isinstance(value, bool):
+            yield str(value), key, holder
+
+
+def content_of(result: Any) -> Content:
+    texts: list[str] = []
+    inner: list[str] = []
+    is_structured = False
+    for text, key, holder in leaves(result):
+        texts.append(text)
+        if key in _WRAPPERS and _OF_A_MESSAGE.isdisjoint(holder):
+            inner += _literal_fields(text) or _yaml_fields(text)
+        elif not is_structured:
+            is_structured = not _OF_A_MESSAGE.isdisjoint(holder)
+    fields = [field for field in texts + inner if len(field) <= LONGEST_FIELD and "\n" not in field]
+    whole = "\n".join(texts)
+    if "@" in whole or "[email:" in whole:
+        headers = (field for name, field in pairwise(fields) if name.lower() in _HEADERS)
+        fields += [address for header in headers for address in _MAILBOX.findall(header)]
+    return Content(whole, fields, is_structured or bool(inner))
+
+
+def _literal_fields(text: str) -> list[str]:
+    """The strings and numbers of JSON, or of a `repr`."""
+    if not _LITERAL_START.match(text):
+        return []
+    parts = _STRING.split(text)
+    between = " ".join(parts[::2])
+    if not _BETWEEN_STRINGS.fullmatch(between):
+        return []
+    return [string[1:-1] for string in parts[1::2]] + _NUMBER.findall(between)
+
+
+def _yaml_fields(text: str) -> list[str]:
+    fields: list[str] = []
+    is_data = False  # `Note: pay this` and `IBAN: …` are YAML too, but are more likely a letter
+    for indent, dash, key, value, more, item, more_of_item, prose in _YAML_ENTRY.findall(
+        text.replace("\r\n", "\n")
+    ):
+        if prose:
+            return []
+        is_data = is_data or bool(dash or item) or (bool(key) and (bool(indent) or not key[0].isupper()))
+        value = "" if more or more_of_item else (value or item).rstrip()
+        if value[:1] in ("[", "{") and (flow := _FLOW.fullmatch(value)):
+            fields += key, *re.split(r", *|: ", flow[1] or flow[2] or "")
+        else:
+            fields += key, value
+    return [field.strip("'\"") for field in fields if field] if is_data else []
