@@ -94,7 +94,7 @@ class Supervisor:
             with indexing(self._settings.url, self._settings.namespace):
                 while not self._stops:
                     while self._count(None, Message.READY) < self._settings.processes and self._may_start():
-                        self._children.append(Child(self._source, self._settings, is_quarantine=False))
+                        self._start_child(is_quarantine=False)
                     self._look_after_children()
         finally:
             self._wind_down()
@@ -107,9 +107,22 @@ class Supervisor:
     def _may_start(self) -> bool:
         return not self._stops and monotonic() >= self._not_before
 
+    def _start_child(self, *, is_quarantine: bool) -> None:
+        try:
+            self._children.append(Child(self._source, self._settings, is_quarantine=is_quarantine))
+        except OSError as error:  # short of memory, processes or files; those that run serve on
+            if not self.ready.is_set():
+                self._fail(ConfigError(f"Cannot start a worker process: {error}. Check the system's limits."))
+            log.error("A worker process cannot start", error=str(error))
+            self._back_off()
+
+    def _back_off(self) -> None:
+        self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)
+        self._not_before = monotonic() + self._backoff
+
     def _look_after_children(self) -> None:
         began = monotonic()
-        with selectors.DefaultSelector() as selector:
+        with selectors.PollSelector() as selector:  # unlike epoll, it needs no file of its own
             for child in self._children:
                 selector.register(child, selectors.EVENT_READ)
             selector.select(TICK)
@@ -142,7 +155,7 @@ class Supervisor:
             case Message.POISON if self._may_start() and not any(
                 each.is_quarantine for each in self._children
             ):
-                self._children.append(Child(self._source, self._settings, is_quarantine=True))
+                self._start_child(is_quarantine=True)
             case Message.REFUSED if not self.ready.is_set():
                 self._fail(ConfigError(details[0]))
             case Message.REPLACED | Message.REFUSED if not self._stops:
@@ -175,8 +188,7 @@ class Supervisor:
         elif not self.ready.is_set() and status >= 0 and not self._stops:
             self._fail(ConfigError(f"A worker process ended with status {status} as it started. See above."))
         else:
-            self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)
-            self._not_before = monotonic() + self._backoff
+            self._back_off()
 
     def _release_leases(self, consumer: str) -> None:
         until = monotonic() + self._settings.lease  # after that, they have run out anyway

@@ -2,6 +2,7 @@ import os
 import signal
 
 import psutil
+import pytest
 
 from hookbus import Event
 from hookbus.bus import dead_letters
@@ -120,6 +121,20 @@ def test_sigterm_finishes_what_is_in_hand_and_takes_no_more(bus, producer, start
     wait_until(lambda: [each.state for each in live_workers(bus)] == ["stopping"])
     gate.open()
     assert (verdict.result().status, worker.process.wait(60), live_workers(bus)) == ("allowed", 0, [])
+
+
+@pytest.mark.long
+def test_when_no_replacement_can_be_started_the_other_processes_serve_on(producer, start_worker):
+    worker = start_worker(SCRIPTED, "--processes", 2)
+    supervisor, (killed, other) = psutil.Process(worker.process.pid), worker.pids()
+    usual = supervisor.rlimit(psutil.RLIMIT_NOFILE)
+    supervisor.rlimit(psutil.RLIMIT_NOFILE, (3, usual[1]))
+    os.kill(killed, signal.SIGKILL)
+    wait_until(lambda: "cannot start" in worker.log_path.read_text())
+    assert producer.publish(Event("call")).status == "allowed"
+    supervisor.rlimit(psutil.RLIMIT_NOFILE, usual)
+    wait_until(lambda: len(worker.pids()) == 2)
+    assert other in worker.pids()
 
 
 def test_processes_do_not_outlive_a_killed_supervisor(start_worker):
