@@ -18,7 +18,19 @@ from hookbus.operations.operation import Answer, ConflictError, Operation
 from hookbus.text.durations import format_duration
 from hookbus.text.printable import to_json
 
-_OF_THE_CALL = ("name", "source", "session", "labels", "trace", "data", "data (cut)", "original")
+_OF_THE_CALL = (
+    "owner",
+    "about",
+    "evidence",
+    "name",
+    "source",
+    "session",
+    "labels",
+    "trace",
+    "data",
+    "data (cut)",
+    "original",
+)
 
 
 @click.group()

@@ -78,6 +78,7 @@ class Result(BaseModel):
     owner: str | None = Field(description="Who owns the hook in `blocked_by`.")
     description: str | None = Field(description="What the hook in `blocked_by` is for.")
     exceptions: dict[str, str] = Field(description="By hook, why an exception dropped its stop or changes.")
+    evidence: dict[str, list[dict[str, str]]] = Field(description="By hook, the facts behind its stop.")
     original: dict[str, Any] | None = Field(description="In a record: the data as published, if it changed.")
     truncated: bool = Field(description="In a record: the data was too large to keep whole.")
     position: str | None = Field(description="In a record: its place on the result stream.")

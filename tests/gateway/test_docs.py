@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,11 +31,11 @@ def run(gateway, token):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_the_curl_examples_run(run):
+def test_the_shell_examples_run(run):
     published, administered = run("sh", "sh", "-ec")
 
     assert '"status": "allowed"' in published and '"source": "billing-agent"' in published
-    assert '"actor": "platform-team", "action": "deregister"' in administered
+    assert re.search("platform-team +unfreeze", administered)
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")

@@ -65,6 +65,9 @@ class RunningHandler(BaseModel):
     timeout: float | None
     matcher: str
     can_stop: bool = Field(True, description="Whether it can stop an event.")
+    owner: str | None = None
+    description: str | None = None
+    reviewers: dict[str, Any] | None = None
     registered: bool = Field(description="It was added over HTTP, and can be removed that way.")
     workers: int = Field(description="How many live workers run it.")
 
@@ -145,7 +148,10 @@ def _running(bus: Bus) -> list[dict[str, Any]]:
             if f"{handler['name']} (registered)" in (each["name"] for each in worker.handlers):
                 is_registered = False  # a worker's own, which made a registered one take another name
             listed = handlers.setdefault(
-                handler["name"], handler | {"registered": is_registered, "workers": 0}
+                handler["name"],
+                dict.fromkeys(("owner", "description", "reviewers"))
+                | handler
+                | {"registered": is_registered, "workers": 0},
             )
             listed["workers"] += 1
     return list(handlers.values())
