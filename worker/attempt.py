@@ -146,6 +146,7 @@ class Attempt(Run):
                 secrets=policy.secrets,
                 recorder=policy.recorder_for(header),
                 is_emitted=lane.is_emitted,
+                evidence=self.evidence,
             )
         )
 

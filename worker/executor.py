@@ -17,7 +17,7 @@ from queue import SimpleQueue
 import structlog
 
 from hookbus.chain.run import Call
-from hookbus.errors import describe
+from hookbus.errors import HookbusError, describe
 from hookbus.logs import in_hand
 from hookbus.threads import end_forked_child, start_thread
 from hookbus.worker.attempt import DECIDED, Attempt, Services, State
@@ -152,7 +152,10 @@ class Executor:
         return attempts
 
     def _fresh_policy(self, lane: Lane) -> PolicySnapshot:
-        return lane.outages.retry_until_connected(self.services.heartbeat.fresh_snapshot)
+        try:
+            return self.services.heartbeat.fresh_snapshot()
+        except HookbusError:
+            return lane.outages.retry_until_connected(self.services.heartbeat.fresh_snapshot)
 
     def _run_to_the_end(self, attempt: Attempt) -> None:
         if self.run(attempt):

@@ -51,9 +51,6 @@ class DeduplicationRecord(NamedTuple):
         return cls(stored[:FINGERPRINT_BYTES], result_entry, verdict)
 
 
-Marker = DeduplicationRecord
-
-
 class Edit:
     """An event's data as the handlers left it, and how that differs from the data as published."""
 

@@ -267,18 +267,3 @@ class Event:
         self.trace_id, self.batch_id, self.order_key = draft.trace_id, draft.batch_id, draft.order_key
         self.blocked, self.reason, self.retry_after = draft.blocked, draft.reason, draft.retry_after
         self.evidence = draft.evidence
-
-    # Earlier names, until their last callers have moved.
-    _begin_publishing, _join_trace, _lift_block = begin_publishing, join_trace, lift_block
-    _take_verdict = take_verdict
-
-    def _timestamp(self) -> float:
-        return self.timestamp
-
-    @property
-    def _traceparent(self) -> str | None:
-        return self.traceparent
-
-    @_traceparent.setter
-    def _traceparent(self, value: str | None) -> None:
-        self.traceparent = value

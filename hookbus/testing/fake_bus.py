@@ -1,10 +1,11 @@
-"""A bus on fakeredis, for unit tests. It has no blocking reads, and cannot run the workers' own scripts."""
+"""A bus on fakeredis, for unit tests. It has no blocking reads, so no worker can serve it."""
 
 from __future__ import annotations
 
 import io
 import json
 import os
+import re
 from collections.abc import Sequence
 from hashlib import sha1
 from typing import Any
@@ -59,7 +60,8 @@ class FakeBus(Bus):
         with needing_extra("testing", "A script on fakeredis"):
             import lupa  # type: ignore[import-untyped]  # noqa: F401
         keys = [scope.prefix] if keys is None else keys
-        return self.call(scope, "EVAL", f"{_MISSING} {script.source}", len(keys), *keys, *arguments)
+        source = re.sub(r"\A#!.*", "", script.source)  # it knows no flags
+        return self.call(scope, "EVAL", f"{_MISSING} {source}", len(keys), *keys, *arguments)
 
 
 def _sha1hex(text: bytes) -> bytes:
