@@ -44,7 +44,7 @@ class Bus:
         self.address = parse_address(self.url, password)
         self.namespace = default_namespace(namespace)
         self.keys = Keys(self.namespace)
-        self.topology = self.dialer = Topology(self.address)
+        self.topology = Topology(self.address)
         self.known_shards: list[Shard] = []  # empty until the record has been read
         self.known_limits = Limits()
         self._idle: defaultdict[tuple[int, str], list[Connection]] = defaultdict(list)

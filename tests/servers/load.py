@@ -9,12 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from hookbus import Event, HookbusError, Producer
 from tests.support import wait_until
 from tests.support.streams import recorded, unfinished
 
 HOOKS = Path(__file__).with_name("hooks.yaml")
 BUDGET, TRIES = 5, 8  # each session tries for more than hooks.yaml gives it
+ROUNDS = [1, pytest.param(2, marks=pytest.mark.long)]  # of a disturbance
 
 
 def with_options(url, **options):

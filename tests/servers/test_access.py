@@ -32,7 +32,7 @@ def apply_rules(node):
     assert said.stdout.split() == ["OK"] * 3, said
 
 
-@pytest.fixture(params=["single", "cluster"])
+@pytest.fixture(params=["single", pytest.param("cluster", marks=pytest.mark.long)])
 def servers(request, each_server, tmp_path):
     is_single = request.param == "single"
     with (

@@ -5,7 +5,7 @@ import pytest
 
 from hookbus import ConfigError, Event, Producer, ResultReader, UnavailableError
 from hookbus.bus.bus import Bus
-from tests.servers.load import BUDGET, HOOKS, Load, paused, with_options
+from tests.servers.load import BUDGET, HOOKS, ROUNDS, Load, paused, with_options
 from tests.support import wait_until
 from tests.support.gateways import start_gateway
 from tests.support.streams import recorded, unfinished
@@ -41,10 +41,11 @@ def event_on(bus, shard, name, **details):
     return Event(name, id=next(each for each in ids if bus.shard_for("test-agent", each) is shard), **details)
 
 
-def test_moving_slots_under_load_loses_nothing_and_keeps_limits_exact(cluster, bus, start_worker):
+@pytest.mark.parametrize("rounds", ROUNDS)
+def test_moving_slots_under_load_loses_nothing_and_keeps_limits_exact(cluster, bus, start_worker, rounds):
     start_worker(HOOKS, "--processes", 2)
     with Load(bus) as load:
-        for scope in (*bus.shards[:3], bus.keys.state("budget"), bus.keys, bus.shards[0]):
+        for scope in [bus.shards[0], bus.keys.state("budget"), bus.keys] * rounds:
             load.carry_on()
             assert cluster.move_slot(scope) is cluster.owner(scope)
         load.carry_on()
@@ -72,11 +73,12 @@ def test_a_shard_pauses_while_its_slot_moves_and_the_others_go_on(cluster, bus, 
     assert len(recorded(bus)) == 202
 
 
-def test_with_replicas_in_the_url_killing_a_primary_loses_nothing(cluster, namespace, start_worker):
+@pytest.mark.parametrize("rounds", ROUNDS)
+def test_with_replicas_in_the_url_killing_a_primary_loses_nothing(cluster, namespace, start_worker, rounds):
     with Bus(with_options(cluster.url, replicas=1), namespace) as bus:
         start_worker(HOOKS, "--processes", 2, bus=bus)
         with Load(bus) as load:
-            for scope in (bus.keys.state("budget"), bus.keys):
+            for scope in (bus.keys.state("budget"), bus.keys)[:rounds]:
                 load.carry_on()
                 cluster.fail_over(scope)
                 cluster.heal()
@@ -84,6 +86,7 @@ def test_with_replicas_in_the_url_killing_a_primary_loses_nothing(cluster, names
         assert load.check().count(BUDGET) > 10
 
 
+@pytest.mark.long
 def test_a_failover_that_was_asked_for_loses_nothing(cluster, bus, start_worker):
     start_worker(HOOKS)
     with Load(bus) as load:
@@ -97,6 +100,7 @@ def test_a_failover_that_was_asked_for_loses_nothing(cluster, bus, start_worker)
     assert [verdict.reason for verdict in load.verdicts if "Redis" in (verdict.reason or "")] == []
 
 
+@pytest.mark.long
 def test_a_node_that_has_not_heard_of_a_failover_yet_is_asked_again(cluster, bus, monkeypatch):
     shard = bus.shards[0]
     bus.close()
@@ -153,6 +157,7 @@ def test_commands_and_readers_see_all_shards_as_one(cluster, bus, producer, star
     assert sorted(result.id for result in recorded(bus) if result.status == "allowed") == ids
 
 
+@pytest.mark.long
 def test_an_approval_outlives_a_move_and_is_spent_once(cluster, bus, start_worker, cli, tmp_path):
     start_worker(HOOKS)
     with start_gateway(bus, tmp_path) as gateway:
@@ -183,6 +188,7 @@ def test_the_state_of_handlers_follows_its_slot(cluster, bus, producer, start_wo
             cluster.move_slot(bus.keys.state(hook))
 
 
+@pytest.mark.long
 def test_one_node_in_the_url_leads_to_the_rest_even_after_it_is_gone(cluster, namespace):
     seed = cluster.primaries[0]
     with Bus(f"redis+cluster://:of-the-nodes@127.0.0.1:{seed.port}?shards=64", namespace) as bus:

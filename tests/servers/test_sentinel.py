@@ -2,12 +2,13 @@ import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from hookbus import AccessError, AsyncProducer, ConfigError, Event, Producer, ResultReader, UnavailableError
 from hookbus.bus.bus import Bus
-from tests.servers.load import BUDGET, HOOKS, Load, paused, with_options
+from tests.servers.load import BUDGET, HOOKS, ROUNDS, Load, paused, with_options
 from tests.support import wait_until
 from tests.support.streams import Gate, recorded, result_count, unfinished
 from tests.support.topologies import SentinelGroup
@@ -15,10 +16,29 @@ from tests.support.topologies import SentinelGroup
 pytestmark = pytest.mark.servers
 
 
+@pytest.fixture(scope="module")
+def groups(tmp_path_factory):
+    """A group takes seconds to start, so each serves until a test has changed it."""
+    with ExitStack() as running:
+
+        def start_each():
+            while True:
+                passwords = {"password": "of-the-servers", "sentinel_password": "of-the-sentinels"}
+                group = running.enter_context(SentinelGroup(tmp_path_factory.mktemp("group"), **passwords))
+                first = group.primary
+                while (
+                    all(each.is_running for each in (*group.nodes, *group.sentinels))
+                    and group.primary is first
+                ):
+                    yield group
+                running.close()
+
+        yield start_each()
+
+
 @pytest.fixture
-def group(tmp_path):
-    with SentinelGroup(tmp_path, password="of-the-servers", sentinel_password="of-the-sentinels") as group:
-        yield group
+def group(groups):
+    return next(groups)
 
 
 @pytest.fixture
@@ -26,14 +46,17 @@ def redis_url(group):
     return group.url
 
 
-def test_with_replicas_in_the_url_killing_the_primary_loses_nothing(each_server, tmp_path, start_worker):
+@pytest.mark.parametrize("rounds", ROUNDS)
+def test_with_replicas_in_the_url_killing_the_primary_loses_nothing(
+    each_server, tmp_path, start_worker, rounds
+):
     with (
         SentinelGroup(tmp_path / "two", replicas=2) as group,
         Bus(with_options(group.url, replicas=1)) as bus,
     ):
         start_worker(HOOKS, "--processes", 2, bus=bus)
         with Load(bus) as load:
-            for _ in range(2):
+            for _ in range(rounds):
                 load.carry_on()
                 group.fail_over()
                 load.carry_on()
@@ -42,6 +65,7 @@ def test_with_replicas_in_the_url_killing_the_primary_loses_nothing(each_server,
         assert {verdict.status for verdict in load.verdicts} == {"allowed", "blocked"}
 
 
+@pytest.mark.long
 def test_shutting_the_primary_down_in_good_order_loses_nothing(group, bus, start_worker):
     start_worker(HOOKS)
     with Load(bus) as load:
@@ -70,6 +94,7 @@ def test_clients_leave_an_old_primary_before_it_is_demoted(group, bus, producer,
     assert {verdict.id for verdict in verdicts} <= {result.id for result in recorded(bus)}
 
 
+@pytest.mark.long
 def test_a_primary_that_hangs_is_left_for_its_successor(group, bus, producer, start_worker):
     start_worker(HOOKS)
     producer.publish(Event("warm-up"))
@@ -77,6 +102,7 @@ def test_a_primary_that_hangs_is_left_for_its_successor(group, bus, producer, st
         assert producer.publish(Event("call")).status == "allowed"
 
 
+@pytest.mark.long
 def test_a_reader_and_handlers_own_clients_follow_a_failover(group, bus, producer, start_worker):
     start_worker(HOOKS, "--retries", 8)
     with ResultReader(bus.url, namespace=bus.namespace, group="billing") as reader:
@@ -112,7 +138,7 @@ def test_an_event_is_not_accepted_until_the_replica_has_it(group, bus):
 def test_a_verdict_is_not_given_until_the_replica_has_it(group, bus, start_worker, tmp_path):
     replica, gate = next(node for node in group.nodes if node is not group.primary), Gate(tmp_path)
     start_worker(HOOKS)
-    careful = Producer(with_options(bus.url, replicas=1), namespace=bus.namespace, timeout=6)
+    careful = Producer(with_options(bus.url, replicas=1), namespace=bus.namespace, timeout=4)
     with careful, ThreadPoolExecutor() as threads:
         verdict = threads.submit(careful.publish, Event("gated", {"gate": gate.path}))
         gate.wait_for()

@@ -1,3 +1,0 @@
-from hookbus.bus.connection import ServerClock
-
-__all__ = ["ServerClock"]

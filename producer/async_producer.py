@@ -1,3 +1,0 @@
-from hookbus.producer.producer import AsyncProducer
-
-__all__ = ["AsyncProducer"]

@@ -1,3 +1,0 @@
-from hookbus.network.http import ResponseParser as ResponseReader
-
-__all__ = ["ResponseReader"]

@@ -1,3 +1,0 @@
-from hookbus.producer.redis import RedisTransport as Switchboard
-
-__all__ = ["Switchboard"]

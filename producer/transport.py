@@ -1,3 +1,0 @@
-from hookbus.errors import ExpiredError, RefusedError
-
-__all__ = ["ExpiredError", "RefusedError"]
