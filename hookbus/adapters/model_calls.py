@@ -110,7 +110,7 @@ class ModelCall:
     def _after_event(self, error: BaseException | None) -> Event:
         outcome = {"error": describe(error)} if error else {"content": self.content}
         usage = {"usage": self._usage} if self._usage else {}
-        return self._caller.event("after_model_call", tool_value({"model": self._model, **outcome, **usage}))
+        return self._caller.event("after_model_call", tool_value({"model": self._model, **usage, **outcome}))
 
     def _take(self, verdict: Result, error: BaseException | None) -> None:
         if error is None:  # else the error goes on its way, whatever the verdict

@@ -9,7 +9,7 @@ from tests.support.docs import blocks
 
 PAGE = "docs/frameworks.md"
 REFUSAL = blocks(PAGE, "text")[0].strip()
-PLAIN, *WITH_FRAMEWORKS = blocks(PAGE, "python")
+DECORATED, GRAPH, MODEL_GUARD = blocks(PAGE, "python")
 
 
 @pytest.fixture
@@ -28,12 +28,12 @@ def run(bus, start_worker, tmp_path):
     return run
 
 
-def test_the_decorator_and_the_proxy_print_what_the_page_says(run):
-    assert run(sys.executable, "-c", PLAIN).strip() == REFUSAL
-    assert REFUSAL in run("sh", "-ec", blocks(PAGE, "sh")[0])
+def test_the_examples_print_what_the_pages_say(run):
+    assert run(sys.executable, "-c", DECORATED).strip() == REFUSAL
+    assert run(sys.executable, "-c", MODEL_GUARD) == "Nothing.\n"
+    assert REFUSAL in run("sh", "-ec", blocks("docs/mcp.md", "sh")[0])
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize("example", WITH_FRAMEWORKS, ids=range(len(WITH_FRAMEWORKS)))
-def test_each_frameworks_example_prints_what_the_page_says(run, example):
-    assert REFUSAL in run(sys.executable, "-c", example)
+def test_the_graph_prints_the_same(run):
+    assert run(sys.executable, "-c", GRAPH).strip() == REFUSAL

@@ -1,13 +1,20 @@
 """Limits and costs through real workers."""
 
+import itertools
+import os
 import shutil
+import signal
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from hookbus import Event
+from hookbus.bus import dead_letters
+from hookbus.bus.freezes import freeze
 from hookbus.bus.reviews import decide
+from hookbus.handlers.budget import spending
+from tests.built_ins.calls import model_call, model_report
 from tests.support import wait_until
 
 POLICY = """
@@ -34,6 +41,15 @@ hooks:
     event: change
     use: sequence
     with: {require: {event: look}, by: data.order}
+  - name: tokens
+    event: before_model_call
+    use: budget
+    with: {limit: 1000, per: 1h, by: source}
+  - name: read-answers
+    event: after_model_call
+    when: has(data.review)
+    use: block
+    mode: review
   - name: trouble
     event: "*"
     use: fleet_hooks:trouble
@@ -126,3 +142,60 @@ def test_an_approved_call_counts_against_the_budget_and_a_waiting_one_does_not(
     decide(bus, asked.review_id, approve=True, by="on-call")
     assert spend(5).status == "allowed"
     assert spend(0.25).status == "pending"
+
+
+def spent(bus):
+    return {row.source: row.spent for row in spending(bus, "tokens")}
+
+
+def test_a_budget_charges_each_report_once_whatever_becomes_of_it(start_worker, policy, producer, bus):
+    start_worker(policy, "--processes", 2, "--retries", 1, "--retry-delay", 0.01)
+    producer.publish_batch([model_report(3, 1, source="many") for _ in range(300)])
+    assert producer.publish(model_call(source="many")).blocked_by == "tokens"
+
+    fates = {"blocked": {"stop": True}, "allowed": {"fail_times": 1}, "failed": {"fail_times": 9}}
+    for status, data in fates.items():
+        assert producer.publish(model_report(7, source=status, **data)).status == status
+    [letter] = dead_letters.dead_letters(bus)
+    dead_letters.retry(bus, letter, by="on-call")
+    wait_until(lambda: list(dead_letters.dead_letters(bus)))
+
+    reviewed = model_report(7, source="reviewed", review=True)
+    decide(bus, producer.publish(reviewed).review_id, approve=True, by="on-call")
+    assert producer.publish(reviewed).status == "allowed"
+
+    resent = model_report(7, source="resent")
+    resent.id = "the-same"
+    assert [producer.publish(resent).status for _ in range(2)] == ["allowed"] * 2
+
+    freeze(bus, "frozen", by="on-call")
+    wait_until(
+        lambda: all(each.blocked for each in producer.publish_batch([Event("a", source="frozen")] * 9))
+    )
+    producer.publish(model_report(7, source="frozen"))
+    assert spent(bus) == {"many": 1200} | dict.fromkeys([*fates, "reviewed", "resent", "frozen"], 7)
+
+
+def test_a_budget_charges_once_after_a_sigkill_and_for_a_report_that_expired(
+    start_worker, policy, producer, bus, tmp_path
+):
+    doomed = start_worker(policy, "--lease", 1)
+    taken_over = producer.emit(model_report(7, source="taken over", hang_once=str(tmp_path / "hung")))
+    wait_until((tmp_path / "hung").exists)
+    os.kill(int((tmp_path / "hung").read_text()), signal.SIGSTOP)  # it still counts as serving, for a moment
+    assert producer.publish(model_report(7, source="late"), timeout=0.2).blocked
+    doomed.kill()
+
+    start_worker(policy, "--lease", 1)
+    assert producer.result(taken_over, wait=30, source="taken over").status == "allowed"
+    wait_until(lambda: len(spent(bus)) == 2)
+    assert spent(bus) == {"taken over": 7, "late": 7}
+
+
+def test_workers_follow_a_new_cap_on_keys(start_worker, policy, producer, bus):
+    start_worker(policy)
+    assert not producer.publish(pay(0.1, "first")).blocked
+    bus.set_limits(state_keys=100)
+    accounts = itertools.count()
+    wait_until(lambda: producer.publish_batch([pay(0.1, next(accounts)) for _ in range(20)])[-1].blocked)
+    assert "state_keys" in producer.publish(pay(0.1, "one more")).reason
