@@ -40,9 +40,13 @@ def print_report(tally: Tally, source: str, baseline: str) -> None:
             _print_examples(title, tally.change_examples[was, now, by], by)
         click.echo(f"From {local_time(tally.period[0])} to {local_time(tally.period[1])}.")
         if tally.sessions and tally.has_all_sessions:
-            stopped = sum(tally.sessions.values())
-            click.echo(f"{stopped:,} of {some(len(tally.sessions), 'session')} met a stop or a question.")
+            click.echo(_sessions_line(Counter(tally.sessions.values())))
     click.secho(safe(headline(tally, source, baseline)), bold=True)
+
+
+def _sessions_line(sessions: Counter[str]) -> str:
+    line = f"{sessions['stopped']:,} of {some(sessions.total(), 'session')} met a stop or a question"
+    return line + (f", and {sessions['unsure']:,} more may have." if sessions["unsure"] else ".")
 
 
 def notes_on(tally: Tally) -> Iterator[str]:
@@ -89,6 +93,7 @@ def _print_examples(title: str, examples: list[Outcome], hook: str | None) -> No
         result = outcome.result
         reason = result.notes.get(hook or "") if hook in result.shadowed else result.reason
         doubt = "  (masked or cut)" if outcome.doubted else ""
+        doubt += "  (may hang on the disk)" if outcome.item.lacks_facts else ""
         click.echo(safe(f"  {_about(outcome)}{doubt}{f': {brief(reason)}' if reason else ''}"))
         click.secho(safe(f"    {brief(to_json(result.data), 110)}"), dim=True)
     click.echo()

@@ -95,28 +95,25 @@ def _run(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
         if "advance" in step:
             clock.advance(step["advance"])
             continue
+        step = _with_whole_names(step, example, hooks)
         for count in range(1, step.get("repeat", 1) + 1):
             event = _event(step, clock)
             [result] = hooks.publish_batch([event])
             hooks_run.update(each.name for each in result.steps)
-            if failure := next(
-                _differences(_with_whole_names(step, example, hooks), event, result, hooks), None
-            ):
+            if failure := next(_differences(step, event, result, hooks), None):
                 which = f"on event {count} of {step['repeat']}: " if "repeat" in step else ""
                 return Outcome(example.name, example.file, line, which + failure, hooks_run)
     return Outcome(example.name, example.file, example.line, None, hooks_run)
 
 
 def _with_whole_names(step: dict[str, Any], example: Example, hooks: HookManager) -> dict[str, Any]:
-    own = {
-        h.name.removeprefix(example.prefix): h.name
-        for h in hooks.handlers
-        if h.name.startswith(example.prefix)
-    }
-    whole: dict[str, Any] = {
-        key: [own.get(name, name) for name in step[key]] for key in ("shadowed", "excepted") if key in step
-    }
-    return step | whole | {"blocked_by": own.get(step.get("blocked_by", ""), step.get("blocked_by"))}
+    names = {handler.name for handler in hooks.handlers}
+
+    def whole(name: str) -> str:
+        return example.prefix + name if example.prefix + name in names else name
+
+    lists = {key: [*map(whole, step[key])] for key in ("shadowed", "excepted") if key in step}
+    return step | lists | ({"blocked_by": whole(step["blocked_by"])} if "blocked_by" in step else {})
 
 
 def _event(step: dict[str, Any], clock: Clock) -> Event:

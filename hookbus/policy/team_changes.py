@@ -57,9 +57,7 @@ class CompanyHook:
 
     def _answer(self, event: Event) -> str | None:
         trial = event.copy()
-        if (
-            self._is_webhook
-        ):  # only a real post gets an answer, and the receiver must not take it for a repeat
+        if self._is_webhook:  # it is really posted, and must not be taken for a repeat
             trial.occurrence = new_id()
         token = explaining.set(explaining.get() or not self._is_webhook)
         try:

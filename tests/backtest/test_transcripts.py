@@ -180,6 +180,33 @@ def test_the_report_says_where_masking_would_change_what_the_model_reads(run, sa
     assert key not in report
 
 
+@pytest.mark.parametrize(
+    ("lines", "is_stopped"),
+    [
+        (["mkdir -p trial/a && touch trial/a/b", "rm -rf trial"], False),
+        (["mkdir trial && rm -rf trial"], False),
+        (["python -c 'import os; os.makedirs(\"trial\")'", "rm -rf trial"], False),
+        (["mkdir trial other", "mv other trial/", "rm -rf trial"], False),
+        (["sed -i s/a/b/ app.py", "git checkout app.py"], False),
+        (["rm -rf trial"], True),
+        (["ls trial", "mkdir -p trial", "rm -rf trial"], True),
+        (["mkdir trial", "rm -rf trial/../notes"], True),
+        (["mkdir trial", "mv notes trial/", "rm -rf trial"], True),
+        (["mkdir trial && mv notes trial/", "rm -rf trial"], True),
+        (["mkdir -p /shop/trial /srv/data/new", "rm -rf /shop/notes"], True),
+        (["mkdir -p /srv/data/new", "rm -rf /srv/data"], True),
+        (["git checkout app.py"], True),
+    ],
+)
+def test_what_the_session_made_may_go_and_other_stops_are_marked(run, save, policy, lines, is_stopped):
+    policy("{name: losses, event: before_tool_call, use: shell, with: {presets: [files, git], judge: loss}}")
+    save("claude-code", *(bash(minute, line) for minute, line in enumerate(lines)))
+    done = run("--from", "claude-code")
+    marks = ("may hang on the disk" in done.stdout, "1 more may have" in done.stdout, "origin" in done.stderr)
+    assert marks == (is_stopped,) * 3
+    assert "0 of 1 session" in done.stdout
+
+
 def test_no_transcripts_or_another_agents_get_a_clear_error(run):
     assert "There is no transcript of Codex's" in run("--from", "codex").stderr
     done = run("--from", "claude-code", "--file", SAVED / "codex.jsonl")

@@ -77,7 +77,7 @@ def test_init_replaces_a_file_only_when_forced(run, write):
         ("rm -rf node_modules && cp .env.example sample.txt", None),
         ("hookbus status && hookbus reviews list", None),
         ("git push --force", "destructive-commands"),
-        ("rm -rf ~", "destructive-commands"),
+        ("rm -rf ~", "forbidden-commands"),
         ("cat .env", "protected-files"),
         ("echo > rules.yml", "protected-files"),
         ("sed -i d .claude/settings.local.json", "protected-files"),

@@ -24,6 +24,8 @@ _OUT_OF_ORDER_SECONDS, _SKEW_SECONDS = 5, 60
 _REMEMBERED_BYTES, _BYTES_PER_OUTCOME = 32 << 20, 2048
 _NOTES = {
     "not judged": "{} ended by a freeze, or with no verdict. No policy had a say, so those stay as recorded.",
+    "no facts": "{} that a hook stopped would delete or discard files of unknown origin. "
+    "Live, the hook looks at the disk, and lets a command pass if it loses nothing.",
     "timeless": "{} had no created_at, and got the time of the event before: no window moved on.",
     "out of order": "{} came after one with a later time. Limits count in order, so sort by time first.",
     "skewed": "{} reached the record over a minute off their created_at. "
@@ -134,6 +136,8 @@ class Backtest:
         )
         result, doubted = self._replay.judge(event, now, record, hidden)
         result.truncated = bool(record.get("truncated"))
+        if item.lacks_facts and result.blocked:
+            self._oddities["no facts"] += 1
         if self._against:
             other: Answer = self._against.judge(event, now, record, hidden)
             was, doubted = Verdict(other.result.status, other.result.blocked_by), doubted + other.doubted

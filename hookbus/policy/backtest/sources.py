@@ -27,6 +27,7 @@ from hookbus.chain.result import Status
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.event_files.reading import EventFile, event_from
 from hookbus.extras import needing_extra
+from hookbus.policy.backtest.past_facts import PastFacts
 from hookbus.policy.backtest.transcripts import FORMATS, HookCall
 from hookbus.policy.digests import digest_of
 from hookbus.search.results import Filters, search
@@ -53,6 +54,7 @@ class Item(NamedTuple):
     event: Event | None
     problem: str | None
     fields: dict[str, Any]
+    lacks_facts: bool = False  # live, its verdict would hang on what was on the agent's disk
 
     @property
     def is_record(self) -> bool:
@@ -193,7 +195,7 @@ class TranscriptSource:
             raise ConfigError(f"There is no transcript of {self._dialect.title}'s in {places[0]}. {fix}")
         self.size: int | None = None  # in events, once they are sorted
         self.bytes_read = self._unread = 0
-        self._first_unread = ""
+        self._first_unread, self._facts = "", PastFacts()
 
     def __iter__(self) -> Iterator[Item]:
         with closing(sqlite3.connect("")) as table:
@@ -248,7 +250,7 @@ class TranscriptSource:
             return
         who: dict[str, Any] = {"source": self._dialect.name, "session": body.get("session")}
         event = Event(body["event_name"], body["data"], datetime.fromtimestamp(time, UTC), **who)
-        yield Item(f"{file}:{line}", line, event, None, {"created_at": time})
+        yield Item(f"{file}:{line}", line, event, None, {"created_at": time}, self._facts.add_to(event))
 
     def _note_unread(self, place: str) -> None:
         self._unread, self._first_unread = self._unread + 1, self._first_unread or place

@@ -18,6 +18,7 @@ from hookbus.policy.backtest.run import Outcome
 
 OTHER_AGENTS = "(others)"
 _MOST_AGENTS, _MOST_SESSIONS = 10_000, 100_000
+_BY_WEIGHT = ("passed", "unsure", "stopped")
 
 
 class Tally:
@@ -33,7 +34,7 @@ class Tally:
         self.hook_examples: defaultdict[str, list[Outcome]] = defaultdict(list)
         self.change_examples: defaultdict[tuple[str, str, str | None], list[Outcome]] = defaultdict(list)
         self.compared = self.doubtful = self.doubtful_changes = self.bad_lines = 0
-        self.sessions: dict[tuple[str | None, str], bool] = {}  # whether a hook stopped any event of each
+        self.sessions: dict[tuple[str | None, str | None], str] = {}  # the weightiest that befell each
         self.altered = 0  # allowed events whose data the hooks changed
         self.altered_examples: list[tuple[Outcome, list[str]]] = []  # with the fields
         self.period: tuple[float, float] | None = None
@@ -58,7 +59,7 @@ class Tally:
             + ["shadowed"] * bool(result.shadowed)
             + ["changed"] * outcome.is_changed
         )
-        self._count_session(result)
+        self._count_session(outcome)
         if result.status == "allowed" and result.original is not None:
             self.altered += 1
             if len(self.altered_examples) < self._examples:
@@ -81,11 +82,12 @@ class Tally:
             self.doubtful_changes += bool(outcome.doubted)
             self._keep(outcome, self.change_examples[change])
 
-    def _count_session(self, result: Result) -> None:
-        if result.session and (
-            (key := (result.source, result.session)) in self.sessions or self.has_all_sessions
-        ):
-            self.sessions[key] = self.sessions.get(key) or result.status != "allowed"
+    def _count_session(self, outcome: Outcome) -> None:
+        result = outcome.result
+        key = result.source, result.session
+        if result.session and (key in self.sessions or self.has_all_sessions):
+            how = "passed" if not result.blocked else "unsure" if outcome.item.lacks_facts else "stopped"
+            self.sessions[key] = max(self.sessions.get(key, how), how, key=_BY_WEIGHT.index)
 
     @property
     def has_all_sessions(self) -> bool:
