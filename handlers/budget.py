@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -24,11 +25,13 @@ from hookbus.handlers.toolkit.options import field_option, microseconds_option
 from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import as_written, try_again_in
+from hookbus.masking.masker import Masker
 from hookbus.text.globs import compile_glob, is_glob
 
 MODEL_CALL, MODEL_REPORT, TOOL_REPORT = "before_model_call", "after_model_call", "after_tool_call"
 
 _INPUT, _OUTPUT, _CACHED = (Field(f"data.usage.{kind}_tokens") for kind in ("input", "output", "cached"))
+_USAGE = Field("data.usage")
 _MILLION = 10**6
 _HOUR = 3600 * _MILLION
 _VERSION = "spending:v1"
@@ -74,7 +77,8 @@ class Budget:
             raise ConfigError("cost cannot stand beside prices. Give one, or neither to count tokens.")
         self._limit = amount_option("limit", limit)
         self._per = microseconds_option("per", per)
-        self._groups = Groups(by)
+        # `redact` may mask an address in the report and not in the call, and both must find one budget.
+        self._groups = Groups(by, lambda value, field: self._masker.value(value, field))
         self._prices = None if prices is None else _read_prices(prices)
         self._cost = None if cost is None else field_option("cost", cost)
         self._reason = reason
@@ -111,10 +115,14 @@ class Budget:
             raise
         self._charge(event, status, cost, is_unreadable=False)
 
+    @cached_property
+    def _masker(self) -> Masker:
+        return self._context.masker()
+
     def _is_charged(self, report: Event) -> bool:
         if self._cost is None and report.name == TOOL_REPORT:
             return False
-        if report.get("error") and (self._cost or _INPUT).get(report) is None:
+        if report.get("error") and not (self._cost or _USAGE).get(report):
             return False  # a call that failed and reports no cost had none
         return is_report_for(self._context, report)
 
@@ -123,6 +131,8 @@ class Budget:
             return cost_in(self._cost, self._cost.get(report))
         price = self._price_of(report)
         sent, received = cost_in(_INPUT, _INPUT.get(report)), cost_in(_OUTPUT, _OUTPUT.get(report))
+        if not (sent or received or report.get("error")):
+            raise HandlerError(f"{_INPUT} is 0, so the call was not charged. Have the provider report usage.")
         cached = min(cost_in(_CACHED, _CACHED.get(report) or 0), sent)
         total = (sent - cached) * price.input + cached * price.cached + received * price.output
         return -(-total // (_MILLION * TRILLION))

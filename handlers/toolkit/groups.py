@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -15,9 +15,13 @@ _CHARGES_REMEMBERED = 10_000
 
 
 class Groups:
-    """Sorts events by the values of `by`. A group is named by a digest, so keys hold no users' text."""
+    """Sorts events by the values of `by`. A group is named by a digest, so keys hold no users' text.
 
-    def __init__(self, by: str | list[str] | None) -> None:
+    With `mask`, a value in the data is of one group whether or not a hook has masked it.
+    """
+
+    def __init__(self, by: str | list[str] | None, mask: Callable[[Any, str], Any] | None = None) -> None:
+        self._mask = mask
         self.fields = [] if by is None else fields_option("by", by)
         self._charged: OrderedDict[str, str | None] = OrderedDict()
 
@@ -37,6 +41,8 @@ class Groups:
         for field in self.fields:
             if (value := field.get(event)) is None:
                 return None
+            if self._mask and field.root == "data":
+                value = self._mask(value, field.path)
             values.append(value if type(value) is str else _canonical(value))
         return blake2b(ascii(values).encode(), digest_size=16).hexdigest() if values else "all"
 

@@ -5,13 +5,11 @@ A screenshot would pass the gateway's size limit, and a handler that masked insi
 
 from __future__ import annotations
 
-import re
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_BASE64 = r"(data:[\w.+/-]+;base64,)?[A-Za-z0-9+/_\r\n-]*={0,2}\s*"
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_=\r\n"
 _MEDIA_KEYS = ("mimeType", "mime_type", "media_type", "type")
 
 
@@ -56,5 +54,10 @@ def _is_bulk(key: str, holder: dict[str, Any]) -> bool:
         is_bulk = is_media or key == "file_data" or (key == "blob" and "uri" in holder)
     else:
         is_bulk = key in ("url", "image_url") and value[:11] == "data:image/"
-    # Words that only claim to be an image must still be judged.
-    return is_bulk and (isinstance(value, bytes) or re.fullmatch(_BASE64, value) is not None)
+    return is_bulk and (isinstance(value, bytes) or _is_base64(value))
+
+
+def _is_base64(text: str) -> bool:
+    """Words that only claim to be an image must still be judged."""
+    encoded = text.partition(";base64,")[2] if text.startswith("data:") else text
+    return bool(encoded) and encoded.isascii() and not encoded.encode().translate(None, _BASE64)

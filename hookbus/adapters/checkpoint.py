@@ -127,7 +127,7 @@ class Call:
         self.cancelled = threading.Event()  # ends the wait for a review, and leaves its approval unspent
         self._checkpoint, self._publisher = checkpoint, checkpoint.publisher
         self._tool, self._context, self._session, self._resumes = tool, context, session, resumes
-        self._reader = ArgumentReader(schema, prefers_json=is_mcp) if schema else None
+        self._reader = ArgumentReader(schema, is_mcp=is_mcp) if schema else None
         self._particulars, self._is_mcp = particulars, is_mcp
         self._params = self._with_defaults = dict(params)
         self._facts: dict[str, Any] = {}  # the call as hooks see it

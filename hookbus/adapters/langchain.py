@@ -38,13 +38,14 @@ with needing_extra("langchain", "The guard for LangChain and LangGraph"):
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode, msg_content_output
     from langgraph.runtime import get_runtime
     from langgraph.types import Command
-    from pydantic import TypeAdapter
+    from pydantic import PydanticUserError, TypeAdapter
 
 __all__ = ["Guard"]
 
 Response = ToolMessage | Command[Any]
 Answer = ModelResponse[Any] | ExtendedModelResponse[Any]
 
+_WRITER = "lc_source"  # marks a human message that no person wrote, such as a summary
 _SHELL = ToolKind("shell", "shell")
 
 
@@ -235,7 +236,10 @@ def _thread(config: Mapping[str, Any], state: Any) -> object:
 
 
 def _schema(tool: BaseTool | None) -> Schema | None:
-    return convert_to_openai_function(tool).get("parameters") if tool else None
+    try:
+        return convert_to_openai_function(tool).get("parameters") if tool else None
+    except PydanticUserError:  # it takes objects that no JSON describes, so no model can call it
+        return None
 
 
 def _particulars(tool: BaseTool | None) -> Particulars | None:
@@ -287,7 +291,10 @@ def _answers(response: Response, request: ToolCallRequest) -> list[_ToolAnswer]:
 def _messages_for(call_id: str | None, value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, ToolMessage):
         value = vars(value)
-    if isinstance(value, Command):
+    if isinstance(value, HumanMessage) and value.id is None:  # the tool wrote it; the history's have ids
+        value.additional_kwargs.setdefault(_WRITER, "tool")
+        yield vars(value)
+    elif isinstance(value, Command):
         update = getattr(value.update, "__dict__", value.update)  # a state may be a dataclass or a model
         yield from _messages_for(call_id, update)
     elif isinstance(value, dict) and "tool_call_id" in value and "content" in value:
@@ -326,9 +333,8 @@ def _as_messages(given: Any) -> list[BaseMessage]:
 
 
 def _is_said(message: BaseMessage) -> bool:
-    """Middleware marks the human messages that it writes itself, such as a summary."""
     is_human = isinstance(message, HumanMessage) or getattr(message, "role", None) == "user"
-    return is_human and "lc_source" not in message.additional_kwargs
+    return is_human and _WRITER not in message.additional_kwargs
 
 
 def _said(messages: Sequence[BaseMessage]) -> tuple[list[str], int]:

@@ -105,11 +105,12 @@ class ModelCall:
 
     def _before_event(self) -> Event:
         self._caller = _caller(self._checkpoint, self._context, self._session)
+        self.content = self._usage = None  # a framework may enter again, to continue an answer
         return self._caller.event("before_model_call", {"model": self._model})
 
     def _after_event(self, error: BaseException | None) -> Event:
         outcome = {"error": describe(error)} if error else {"content": self.content}
-        usage = {"usage": self._usage} if self._usage else {}
+        usage = {} if error and not self._usage else {"usage": self._usage or dict.fromkeys(_USAGE, 0)}
         return self._caller.event("after_model_call", tool_value({"model": self._model, **usage, **outcome}))
 
     def _take(self, verdict: Result, error: BaseException | None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import warnings
 import weakref
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -56,6 +57,10 @@ class Guard:
         if isinstance(what, (list, tuple)):
             return cast(Guarded, [self(each) for each in what])
         if not isinstance(what, AgentBase):
+            if self._guards_models:
+                warnings.warn(
+                    "model_calls=True needs the agent: guard it too, not only its tools.", stacklevel=2
+                )
             return cast(Guarded, self._tool(what))
         if _guard_of(what) not in (None, self):
             raise ConfigError(
@@ -125,7 +130,7 @@ class Guard:
         names = (getattr(model, "model", None), run_config.model or agent.model, type(model).__name__)
         name = next(name for name in names if isinstance(name, str))
         context = _turn.get()
-        session = run_config.group_id or _run_of(context)
+        session = _run_of(context, run_config)
         return GuardedModel(model, name, self._checkpoint, self._user_messages, agent, context, session)
 
 
@@ -133,12 +138,13 @@ def _guard_of(what: object) -> object:
     return getattr(what, "_hookbus_guard", None)
 
 
-def _run_of(context: RunContextWrapper[Any]) -> str:
+def _run_of(context: RunContextWrapper[Any], run_config: RunConfig | None = None) -> str:
     """The run's `group_id`, which names a conversation, or else an id that lasts as long as the run."""
-    for holder in (getattr(context, "run_config", None), get_current_trace()):
-        if group := getattr(holder, "group_id", None):
-            return str(group)
     if (key := id(context.usage)) not in _runs:
         _runs[key] = new_id()
         weakref.finalize(context.usage, _runs.pop, key, None)
+    for holder in (run_config, getattr(context, "run_config", None), get_current_trace()):
+        if group := getattr(holder, "group_id", None):
+            _runs[key] = str(group)  # for shell and patch tools, whose context does not have it
+            break
     return _runs[key]

@@ -23,10 +23,13 @@ _MOST_BRANCHES = 1000  # a server's schema may refer to itself without end
 
 
 class ArgumentReader:
-    """With `prefers_json`, text is read as JSON even where text would do too, as MCP's Python SDK does."""
+    """MCP servers are the most lenient, and `is_mcp` adds two habits of theirs.
 
-    def __init__(self, schema: Schema, *, prefers_json: bool = False) -> None:
-        self._root, self._prefers_json = schema, prefers_json
+    The Python SDK reads text as JSON even where text would do too, and Go matches names in any case.
+    """
+
+    def __init__(self, schema: Schema, *, is_mcp: bool = False) -> None:
+        self._root, self._is_mcp = schema, is_mcp
 
     def read(self, arguments: dict[str, Any], *, with_defaults: bool) -> dict[str, Any]:
         """A value that fits no type of its schema is left for the tool to refuse."""
@@ -41,12 +44,14 @@ class ArgumentReader:
             return [self._read(item, _item(branches, at), with_defaults) for at, item in enumerate(value)]
         if not isinstance(value, dict):
             return value
+        if self._is_mcp:
+            value = _with_own_names(value, branches)
         shapes = [branch for branch in branches if _may_describe(branch, value)] or branches
         read = {key: self._read(item, _member(shapes, key), with_defaults) for key, item in value.items()}
         return read | _defaults(shapes, read) if with_defaults else read
 
     def _converted(self, value: Any, types: set[str]) -> Any:
-        if isinstance(value, str) and ("string" not in types or self._prefers_json):
+        if isinstance(value, str) and ("string" not in types or self._is_mcp):
             with suppress(ValueError, RecursionError):
                 parsed = json.loads(value)
                 if isinstance(parsed, (list, dict)) and _type_of(parsed) in types:
@@ -109,6 +114,14 @@ def _may_describe(branch: Schema, value: dict[str, Any]) -> bool:
     if any(isinstance(tag, str) and value.get(key, tag) != tag for key, tag in tags.items()):
         return False
     return all(key in value for key in _listed(branch.get("required")) if isinstance(key, str))
+
+
+def _with_own_names(value: dict[str, Any], branches: list[Schema]) -> dict[str, Any]:
+    if any(branch.get("additionalProperties") not in (None, False) for branch in branches):
+        return value  # any name is one of its own
+    names = {name for branch in branches for name in _properties(branch)}
+    by_folded = {name.casefold(): name for name in sorted(names)}
+    return {key if key in names else by_folded.get(key.casefold(), key): item for key, item in value.items()}
 
 
 def _member(shapes: list[Schema], key: str) -> Schema:

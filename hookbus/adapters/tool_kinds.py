@@ -3,7 +3,6 @@
 A coding agent starts a new process for each call, so this module imports next to nothing.
 """
 
-import json
 import os
 
 from hookbus.adapters.calls import KINDS, particulars
@@ -83,6 +82,8 @@ def _encoded_list(value: object) -> "list[Any]":
     """Many MCP servers take the text '["a", "b"]' for a list, so it is judged as both."""
     if not isinstance(value, str) or not value.lstrip().startswith("["):
         return []
+    import json
+
     try:
         return list(json.loads(value))
     except (ValueError, RecursionError):

@@ -76,8 +76,13 @@ def test_lists_objects_unions_and_defaults(annotation, given, shown):
 
 
 def test_an_mcp_server_takes_json_even_where_text_would_do():
-    assert read(str | list[str], '[".env"]', prefers_json=True) == [".env"]
-    assert read(str, '[".env"]', prefers_json=True) == '[".env"]'
+    assert read(str | list[str], '[".env"]', is_mcp=True) == [".env"]
+    assert read(str, '[".env"]', is_mcp=True) == '[".env"]'
+
+
+def test_an_mcp_server_may_match_names_in_any_case():
+    assert read(Copy, {"type": "copy", "force": False, "FORCE": 1}, is_mcp=True)["force"] is True
+    assert read(dict[str, int], {"A": 1, "a": 2}, is_mcp=True) == {"A": 1, "a": 2}
 
 
 @pytest.mark.parametrize(

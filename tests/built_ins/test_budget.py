@@ -1,5 +1,6 @@
 """`budget` in one process, on the test's clock. test_fleet.py has it on real workers."""
 
+import json
 from fractions import Fraction
 
 import pytest
@@ -8,11 +9,12 @@ from hypothesis import strategies as st
 
 from hookbus import ConfigError, Context, Event, EventNameMatcher, Handler
 from hookbus.chain.event import new_id
-from hookbus.handlers import Budget
+from hookbus.handlers import Budget, Redact
 from hookbus.handlers.budget import Spending, spending
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.testing import Clock, rehearse
 from tests.built_ins.calls import call, chain, model_call, model_report, report
+from tests.support.docs import ROOT
 
 PRICES = {
     "*": {"input": 100, "output": 100},
@@ -75,7 +77,7 @@ def test_a_hook_on_every_event_stops_tools_too_but_never_a_report(budget):
     assert hooks.publish(call()).blocked and hooks.publish(model_call()).blocked
 
 
-@pytest.mark.parametrize("tokens", [None, -5, float("nan"), "12", True, 1e30])
+@pytest.mark.parametrize("tokens", [None, 0, -5, float("nan"), "12", True, 1e30])
 def test_a_report_that_cannot_be_read_passes_with_a_note_and_is_counted_for_status(budget, bus, tokens):
     hooks = chain(budget(limit=10, clock=None))
     hooks.publish(model_report(4))
@@ -111,6 +113,26 @@ def test_agents_that_share_a_budget_each_show_their_own_spending(budget, bus):
     chain(budget(limit=50, by="session", clock=None)).publish(model_call())
     assert spending(bus, "hook")[0].left == 10
     assert spending(bus, "another hook") == []
+
+
+def test_masking_the_report_does_not_move_its_charge_to_another_budget(budget, hook):
+    hooks = chain(budget(limit=10**9, by="data.user"), hook(Redact, name="masks", on="after_model_call"))
+    masked = hooks.publish(model_report(10**9, user="ann@example.com"))
+    assert masked.get("user").startswith("[email:")
+    for user, is_stopped in (("ann@example.com", True), ("bob@example.com", False)):
+        asked = model_call()
+        asked.set("user", user)
+        assert hooks.publish(asked).blocked == is_stopped
+
+
+def test_a_budget_that_version_0_2_stored_is_still_spent(budget, bus):
+    prefix = bus.keys.state("hook").prefix
+    for key, fields in json.loads((ROOT / "tests/compatibility/samples/0.2/budget.json").read_text()).items():
+        bus.redis.hset(prefix + key, mapping=fields)
+    stopped = [
+        chain(budget(limit=limit, by="source")).publish(model_call()).blocked for limit in (1200, 1201)
+    ]
+    assert stopped == [True, False]
 
 
 def test_explain_and_shadow_charge_nothing_that_counts(budget, state):
