@@ -1,7 +1,7 @@
 """Reviews: calls that wait for a person. A review holds no worker, and outlives every process.
 
-worker/reviews.py opens them. A decision leaves the review's id in a set until its result record is written,
-so that a worker writes the record if the process that decided does not live to.
+worker/reviews.py opens them, and operations/reviews.py says who may decide them. Each one's end gets a
+record on the result stream. Its id waits in a set until then, so a worker writes any that a crash left out.
 """
 
 from __future__ import annotations
@@ -217,6 +217,13 @@ def decide(bus: Bus, review_id: str, **decision: Any) -> Review:
     return review
 
 
+def check_terms(note: str | None, seconds: float | None) -> None:
+    if len(note or "") > LONGEST_NOTE:
+        raise ConfigError(f"A note may have up to {LONGEST_NOTE} characters.")
+    if seconds is not None and not 1 <= seconds <= LONGEST_APPROVAL:
+        raise ConfigError("An approval lasts from 1s to 30d.")
+
+
 def too_late(review: Review) -> ReviewError:
     """The error for a decision that was not taken."""
     if review.state == "pending" and not review.keyboard:
@@ -242,10 +249,7 @@ def decide_all(
     `speaks_for` names the handlers whose `reviewers` the decider is among; operations/reviews.py knows.
     A review waits until each of those has an approval.
     """
-    if len(note or "") > LONGEST_NOTE:
-        raise ConfigError(f"A note may have up to {LONGEST_NOTE} characters.")
-    if seconds is not None and not 1 <= seconds <= LONGEST_APPROVAL:
-        raise ConfigError("An approval lasts from 1s to 30d.")
+    check_terms(note, seconds)
     if not reviews:
         return []
     bus.load()

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from hookbus.bus.reviews import check_terms
 from hookbus.chain.result import Result
 from hookbus.cli.listing import RunningTable, brief, fields_of, local_time, print_fields
 from hookbus.cli.options import DURATION, Function, client_options, json_option
@@ -170,6 +171,7 @@ def _decide(
 ) -> None:
     if bool(ids) == everything or (ids and (source or hook)):
         raise click.UsageError("Give either the reviews' ids, or --all with any --source and --hook.")
+    check_terms(words, terms.get("seconds"))
     with Client(url, namespace) as client:
         if len(ids) == 1:
             answer = client.run(one, review_id=ids[0], note=words, **terms)
@@ -177,7 +179,10 @@ def _decide(
             answer = client.run(
                 many, ids=[*ids], all=everything, source=source, hook=hook, note=words, **terms
             )
-    period = f" for {format_duration(seconds)}" if (seconds := terms.get("seconds")) else ""
+    seconds = terms.get("seconds")
+    if answer.get("review") == "approved":  # another team may have approved it for less
+        seconds = answer["repeats"] and round(answer["lapses_at"] - answer["decided_at"])
+    period = f" for {format_duration(seconds)}" if seconds else ""
     if as_json:
         print_json(answer)
     elif len(ids) == 1:

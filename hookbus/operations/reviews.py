@@ -50,8 +50,11 @@ def why_not(actor: Actor, review: Review) -> str | None:
         return f"A token with the role {token.role} decides nothing."
     if token.name == review.source:
         return "Your own token made this call, so somebody else must decide it."
-    if review.reviewers and not speaks_for(actor, review):
-        return f"You are not among its reviewers: {describe_reviewers(review.reviewers)}."
+    try:
+        if review.reviewers and not speaks_for(actor, review):
+            return f"You are not among its reviewers: {describe_reviewers(review.reviewers)}."
+    except ConfigError as error:  # a Python handler's rule is first read here, and must spoil no list
+        return f"Its handler's reviewers are wrong: {error}"
     return None
 
 

@@ -40,6 +40,8 @@ def test_a_review_is_shown_and_approved_for_an_hour(operator, agent, source):
     review_id = publish(agent, "before_tool_call", REFUND).json()["review_id"]
     assert "refunds: Refunds need a second look" in operator("reviews", "show", review_id).stdout
 
+    for period in ("10ms", "31d"):
+        assert "from 1s to 30d" in operator("reviews", "approve", review_id, "--for", period).stderr
     approved = operator("reviews", "approve", review_id, "--for", "1h")
 
     assert approved.stdout == f"Approved {review_id} for 1h: before_tool_call from {source}.\n"

@@ -48,6 +48,16 @@ def test_where_two_hooks_name_two_teams_both_must_approve_and_the_shorter_term_h
     assert [publish(agent, "wire_abroad").json()["status"] for _ in range(2)] == ["allowed", "pending"]
 
 
+def test_the_command_says_who_is_missing_and_then_the_term_that_holds(gateway, agent, command):
+    review_id = publish(agent, "wire_abroad").json()["review_id"]
+    tokens = gateway.token("cfo", "reviewer", team="finance"), gateway.token("legal-ann", "reviewer")
+
+    first = command("reviews", "approve", review_id, "--for", "1h", token=tokens[0])
+    second = command("reviews", "approve", review_id, "--for", "2h", token=tokens[1])
+
+    assert ("legal-*" in first.stderr, " for 1h: " in second.stdout) == (True, True)
+
+
 def test_either_team_can_reject(agent, finance, legal):
     path = path_of(publish(agent, "wire_abroad"))
     finance.post(f"{path}/approve")
@@ -61,6 +71,14 @@ def test_an_approval_by_a_gateway_that_knows_no_reviewers_lets_nothing_through(a
     served_bus.redis.hset(served_bus.keys.review(review_id), "state", "approved")  # all that 0.1 would check
 
     assert publish(agent, "wire").json()["status"] == "pending"
+
+
+def test_a_rule_that_cannot_be_read_names_nobody_and_spoils_no_list(agent, finance, served_bus, source):
+    review_id = publish(agent, "wire").json()["review_id"]
+    served_bus.redis.hset(served_bus.keys.review(review_id), "reviewers", '{"wires": {"team": null}}')
+
+    assert waiting_review_of(finance, source) == review_id
+    assert finance.post(f"/api/reviews/{review_id}/approve").status_code == 403
 
 
 def test_nobody_decides_their_own_call_with_any_token_of_their_name_or_in_the_console(gateway, source, admin):

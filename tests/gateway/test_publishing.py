@@ -190,3 +190,13 @@ def test_unknown_routes_and_methods_are_answered_in_json(agent):
     assert (missing.status_code, missing.json()["success"]) == (404, False)
     assert (wrong.status_code, wrong.headers["allow"]) == (405, "POST")
     assert agent.head("/healthz").status_code == 200
+
+
+def test_an_event_waits_for_those_before_it_with_its_order_key_and_for_no_others(agent, tmp_path):
+    publish(agent, "gate", {"path": str(tmp_path / "open")}, order_key="order-7", wait=False)
+    behind = publish(agent, order_key="order-7", wait=False).json()["id"]
+
+    assert publish(agent, order_key="order-8").json()["status"] == "allowed"
+    assert agent.get(f"/api/hook/results/{behind}").status_code == 404
+    (tmp_path / "open").touch()
+    assert agent.get(f"/api/hook/results/{behind}", params={"wait": 30}).json()["status"] == "allowed"
