@@ -17,11 +17,12 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.resources import files
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from benchmarks import masking_figures
 from hookbus import Event, HookManager, load_policy
 from hookbus.adapters.calls import particulars
 from hookbus.adapters.facts import observe
@@ -154,10 +155,11 @@ def _rows(path: Path) -> list[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the starter policy on real work.")
     parser.add_argument("data", type=Path, help="the folder with sessions.jsonl and the other sets")
-    parser.add_argument("--policy", default=str(files("hookbus.policy") / "starter.yaml"))
     arguments = parser.parse_args()
-    with load_policy(arguments.policy) as hooks:
-        for what, count, total in figures(hooks, arguments.data):
+    with load_policy(str(files("hookbus.policy") / "starter.yaml")) as hooks:
+        for what, count, total in chain(
+            figures(hooks, arguments.data), masking_figures.figures(arguments.data)
+        ):
             print(f"{what}: {count:,} of {total:,} ({count / total:.1%})", flush=True)
         print(f"Time added to a shell call: {milliseconds_added(hooks, arguments.data):.2f} ms")
 

@@ -12,7 +12,7 @@ from hookbus.handlers.paths.globs import Glob, GlobList, globs_for, is_vague
 from hookbus.handlers.paths.targets import BadPaths, Target, targets_of
 from hookbus.handlers.shell.losses import Judge, Surroundings, judges_loss
 from hookbus.handlers.shell.places import UNKNOWN_FOLDER, Place, is_within, normal
-from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, join_path, shown
+from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, has_wildcard, join_path, shown
 from hookbus.handlers.toolkit.allow_deny import (
     OnUnreadable,
     Rules,
@@ -95,8 +95,11 @@ class Paths:
         glob = _match(self._deny, target, place)
         if glob and not self._is_made_anew(target, place, event, by_name=True):
             return f"{_subject(target)} is denied by `{glob.written}`."
-        glob = None if target.unseen else _match(self._credentials, target, place)
-        if glob and not self._is_made_anew(target, place, event, by_name=False):
+        glob = None if target.file.unseen else _match(self._credentials, target, place)
+        is_own = (
+            glob and target.file.only_written and not target.others and _overwrites_nothing(target, event)
+        )
+        if glob and not is_own and not self._is_made_anew(target, place, event, by_name=False):
             advice = _COPY_ADVICE if self._template_of(target, place) else _CREDENTIAL_ADVICE
             return f"{_subject(target)} holds credentials (`{glob.written}`). {advice}"
         if glob := self._read_only_glob(target, place):
@@ -104,38 +107,46 @@ class Paths:
                 f"{_subject(target)} is read-only by `{glob.written}`, and this call might change it. "
                 "Read it with a plain command, or ask the user to make the change."
             )
-        if self._allow and target.certain and (refusal := _refusal(self._allow, target, place)):
+        is_certain = target.file.certain and not target.after_failed_cd
+        if self._allow and is_certain and (refusal := _refusal(self._allow, target, place)):
             return f"The path {shown(target.written)} {refusal}."
         return None
 
     def _read_only_glob(self, target: Target, place: Place) -> Glob | None:
-        if target.only_read or (self._judges_loss and target.unseen):
+        if target.file.only_read or (self._judges_loss and target.file.unseen):
             return None
         if self._judges_loss and isinstance(target.written, Wildcard):
             if target.after_failed_cd:
                 return None
-            if is_vague(target.written.rpartition("/")[2]) and is_within(target.path, place.cwd):
-                target = target._replace(written=str(target.written))
+            wildcards = filter(has_wildcard, target.written.split("/"))
+            if all(map(is_vague, wildcards)) and is_within(target.path, place.cwd):
+                target = target._replace(file=target.file._replace(path=str(target.written)))
         return _match(self._read_only, target, place)
 
     def _is_made_anew(self, target: Target, place: Place, event: Event, *, by_name: bool) -> bool:
         """Whether it is copied from a template, and overwrites nothing. `by_name`: from its own template."""
-        if not (template := self._template_of(target, place)) or not (copy := target.copy):
+        if not (template := self._template_of(target, place)) or not (copy := target.file.copy):
             return False
         if by_name and template.rpartition(".")[0] != target.path:
             return False
         if copy.spares_existing or (copy.is_tested and not by_name):
             return True
-        if fact := Surroundings(event.data).fact("overwrite", join_path(target.folder, target.written)):
-            return fact.get("loses") == "nothing"
+        if (by_the_facts := _overwrites_nothing(target, event)) is not None:
+            return by_the_facts
         # A worker that sees the template sees the agent's folder, and so can tell what is not in it.
         return os.path.isfile(template) and not os.path.lexists(target.path)
 
     def _template_of(self, target: Target, place: Place) -> str | None:
-        if not (self._templates and target.copy) or target.others:
+        if not (self._templates and target.file.copy) or target.others:
             return None
-        source = normal(place.absolute(join_path(target.folder, target.copy.source)))
+        source = normal(place.absolute(join_path(target.folder, target.file.copy.source)))
         return source if self._templates.find(source, place) else None
+
+
+def _overwrites_nothing(target: Target, event: Event) -> bool | None:
+    """None if the facts do not tell."""
+    fact = Surroundings(event.data).fact("overwrite", join_path(target.file.folders[0], target.written))
+    return None if fact is None else fact.get("loses") == "nothing"
 
 
 def _subject(target: Target) -> str:

@@ -16,7 +16,7 @@ from hookbus.handlers.shell.braces import alternatives
 from hookbus.handlers.shell.files import local_path, named_files
 from hookbus.handlers.shell.places import Place
 from hookbus.handlers.shell.reader import is_powershell, read_field
-from hookbus.handlers.shell.reading import Copy, NamedFile
+from hookbus.handlers.shell.reading import NamedFile
 from hookbus.handlers.shell.words import TMPDIR, UNKNOWN, NamePattern, Wildcard, join_path
 
 MAX_PATHS = 5000
@@ -31,19 +31,21 @@ class BadPaths(HandlerError):
 
 
 class Target(NamedTuple):
-    written: str
+    file: NamedFile
     path: str
     """Absolute and normal."""
     others: list[str]
     """Where its links lead and, for a wildcard, the files on disk that it matches."""
-    certain: bool
-    """False if it may be no file, or is a guess at what a failed `cd` would leave. `allow` skips those."""
-    only_read: bool
-    copy: Copy | None
-    unseen: bool
     folder: str
-    """Where the shell is, relative to the event's `cwd`."""
-    after_failed_cd: bool
+    """The one of the file's `folders` that the path starts from."""
+
+    @property
+    def written(self) -> str:
+        return self.file.path
+
+    @property
+    def after_failed_cd(self) -> bool:
+        return self.folder != self.file.folders[0]
 
 
 class Targets(NamedTuple):
@@ -62,22 +64,22 @@ def targets_of(event: Event, given: object) -> Targets:
     line, cwd, home = data.get("command"), str(data.get("cwd", "")), str(data.get("home", ""))
     find = _find_targets if line is None or isinstance(line, str) else _find_targets.__wrapped__
     # Links change, so what was seen on disk holds only for this event, and only for a second.
-    reads = data.get("kind") == "read"
+    kind = str(data.get("kind"))
     moment = (event.occurrence, int(time.monotonic()))
-    return find(tuple(map(str, paths)), reads, line, is_powershell(data), cwd, home, moment)
+    return find(tuple(map(str, paths)), kind, line, is_powershell(data), cwd, home, moment)
 
 
 @lru_cache(maxsize=16)
 def _find_targets(
     paths: tuple[str, ...],
-    reads: bool,
+    kind: str,
     line: object,
     in_powershell: bool,
     cwd: str,
     home: str,
     moment: object,
 ) -> Targets:
-    named = (file for path in paths for file in _readings(local_path(path), reads))
+    named = (file for path in paths for file in _readings(local_path(path), kind))
     files = list(islice(named, 2 * MAX_PATHS))
     if next(named, None):
         raise BadPaths(_TOO_MANY)
@@ -89,9 +91,12 @@ def _find_targets(
     return Targets(place, _follow(files, place), unreadable)
 
 
-def _readings(path: str, reads: bool) -> Iterator[NamedFile]:
+def _readings(path: str, kind: str) -> Iterator[NamedFile]:
     """A search tool may take a glob where others take a path."""
-    yield NamedFile(NamePattern(path) if "*" in path else path, ("",), True, reads)
+    reads = kind == "read"
+    yield NamedFile(
+        NamePattern(path) if "*" in path else path, ("",), True, reads, only_written=kind == "write"
+    )
     if reads and ("{" in path or "?" in path) and len(path) <= MAX_PATH_LENGTH:
         try:
             patterns = alternatives(path)
@@ -104,16 +109,14 @@ def _readings(path: str, reads: bool) -> Iterator[NamedFile]:
 def _follow(files: list[NamedFile], place: Place) -> list[Target]:
     targets: dict[tuple[object, ...], Target] = {}
     length = 0
-    for written, folders, certain, only_read, copy, unseen in files:
-        if len(written) > MAX_PATH_LENGTH:
-            if certain:
+    for file in files:
+        if len(written := file.path) > MAX_PATH_LENGTH:
+            if file.certain:
                 raise BadPaths(f"A path is longer than {MAX_PATH_LENGTH} characters. Shorten it.")
             continue
-        for folder in folders:
+        for folder in file.folders:
             absolute = place.absolute(join_path(folder, written).replace(TMPDIR, UNKNOWN))
-            if (
-                key := (absolute, type(written), certain, only_read, copy, unseen, folder != folders[0])
-            ) not in targets:
+            if (key := (absolute, type(written), folder == file.folders[0], *file[2:])) not in targets:
                 length += len(absolute)
                 if len(targets) >= MAX_PATHS or length > MAX_TOTAL_LENGTH:
                     raise BadPaths(_TOO_MANY)
@@ -121,11 +124,7 @@ def _follow(files: list[NamedFile], place: Place) -> list[Target]:
                 if "~" in path and (long_names := _SHORT_NAME.sub(r"/.\1", path)) != path:
                     others.append(long_names)
                 if type(written) is Wildcard:
-                    others += [
-                        each for file in place.matches_on_disk(absolute) for each in place.destinations(file)
-                    ]
-                targets[key] = Target(
-                    written, path, others, certain, only_read, copy, unseen, folder, folder != folders[0]
-                )
-            certain = False
+                    matches = place.matches_on_disk(absolute)
+                    others += [each for match in matches for each in place.destinations(match)]
+                targets[key] = Target(file, path, others, folder)
     return list(targets.values())

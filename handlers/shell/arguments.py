@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hookbus.handlers.shell.words import has_unknown
 
+_NAMES_A_FILE = re.compile(r"[^\s@]*+@")
 _LETTERS = re.compile(r"[A-Za-z0-9]{0,32}")
 # Hardly a bundle, with a dash in it or a letter twice: some programs spell long options like `-delete`.
 _ONE_DASH_WORD = re.compile(r"-(?=[\w-]{3,40}$)(?:\w+-.*|.*(\w).*\1.*)")
@@ -80,7 +81,7 @@ class Arguments:
         meaning = program.meaning(name, abbreviations=not self._as_rule)
         for option in meaning:
             self.options.setdefault(option, []).extend([value] if equals else [])
-        if value and (name not in program.text or "@" in value):  # `curl -d @FILE`
+        if value and (name not in program.text or _NAMES_A_FILE.match(value)):  # `curl -d @FILE`
             self.maybe_files.append(value)
         return () if equals else meaning
 

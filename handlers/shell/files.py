@@ -43,7 +43,7 @@ _RISKY_OPTIONS = {
 }
 _PRINTS_LINES = re.compile(r"\d+(?:,(?:\d+|\$))?p")
 _FILTERS = names("awk cat cut egrep grep head sed tail")
-_ONLY_LOOK = names("[ du file ls md5sum readlink realpath sha256sum shasum ssh-add ssh-copy-id stat test wc")
+_ONLY_LOOK = names("[ du ls md5sum readlink realpath sha256sum shasum ssh-add ssh-copy-id stat test wc")
 _ONLY_LOOK_WITH = {
     "git": re.compile(
         r"(?:-C \S+ )?(?:ls-files|status|rm (?:-\w+ )*--cached|log(?!.* (?:-[puLSG]|--patch)))\b"
@@ -53,6 +53,7 @@ _ONLY_LOOK_WITH = {
     "uv": re.compile("venv "),
     "chmod": re.compile(r"(?:0?[467]00|go-rwx) "),
     "ssh-keygen": re.compile(r"(?:\S+ )*-[ylRF]f?\b"),
+    "file": re.compile("(?!-)"),
     "mkdir": re.compile(""),
 }
 # Options whose value is a file to log in with, or to take settings from.
@@ -110,13 +111,18 @@ def _files_of(command: Command, reading: Reading) -> Iterator[NamedFile]:
         yield from _found_files(command)
     elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
         patch = "\n".join([*command.arguments, command.stdin or ""])
-        yield from (NamedFile(path.strip(), command.folders, True) for path in _PATCHED.findall(patch))
+        yield from (
+            NamedFile(path.strip(), command.folders, True, only_written=True)
+            for path in _PATCHED.findall(patch)
+        )
     elif copy := copy_by(command):
         source, made = command.sorted.operands
         # As in `test -f .env || cp .env.example .env`.
         is_tested = any(each.name in ("[", "test") and made in each.arguments for each in reading.commands)
         yield NamedFile(source, command.folders, True)
         yield NamedFile(made, command.folders, True, copy=copy._replace(is_tested=is_tested))
+    elif command.name in ("rm", "tee", "touch"):
+        yield from (file._replace(only_written=True) for file in _files_among_arguments(command))
     else:
         yield from _files_among_arguments(command)
     if command.name in ("cp", "install", "ln", "mv") and len(operands := command.sorted.operands) > 1:
@@ -217,7 +223,7 @@ def _unseen_test(command: Command, reading: Reading) -> Callable[[str], bool]:
     if command.output == "variables" and name in _FILTERS and "-i" not in words:
         return lambda path: True
     if name in _ONLY_LOOK or (name in ("source", ".") and not reading.shows_variables):
-        return lambda path: _is_the_usual_program(command)
+        return lambda path: _is_the_usual_program(command) and not command.sorted.has("--files0-from")
     if name in ("grep", "egrep", "rg") and command.sorted.has("-q", "--quiet", "-c", "--count", "-l"):
         return lambda path: True
     if (pattern := _ONLY_LOOK_WITH.get(name)) and pattern.match(" ".join(words)):

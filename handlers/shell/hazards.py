@@ -43,7 +43,7 @@ _SYSTEM = re.compile(
 )
 _AGENTS_FOLDER = re.compile(
     r".*/(?:\.(?:claude|codex|gemini|copilot|qwen|cursor|opencode)|\.copilot/hooks|\.?opencode/plugins?)"
-    r"|~/(?:\.config(?:/opencode)?|\.local(?:/state)?)|/etc/(?:claude-code|codex|gemini-cli|cursor)"
+    r"|.*/bin/hookbus|~/(?:\.config(?:/opencode)?|\.local(?:/state)?)|/etc/(?:claude-code|codex|gemini-cli|cursor)"
 )
 _AGENTS_SETTINGS = re.compile(r"settings.*\.json|hooks\.json|config\.toml|\.|\*")
 _SETTINGS_ELSEWHERE = re.compile(
@@ -178,7 +178,13 @@ def prints_to_a_disk(command: Command, surroundings: Surroundings) -> bool:
 
 
 def signals_everything(command: Command, surroundings: Surroundings) -> bool:
-    return command.arguments[-1:] == ["1"] or command.arguments[1:][-1:] == ["-1"]
+    words = command.arguments
+    return "-0" not in words and (words[-1:] == ["1"] or words[1:][-1:] == ["-1"])
+
+
+def signals_the_guard(command: Command, surroundings: Surroundings) -> bool:
+    """As in `kill $(pgrep hookbus)`."""
+    return any("hookbus" in word for source in command.sources for word in source.arguments)
 
 
 def shows_its_output(command: Command, surroundings: Surroundings) -> bool:

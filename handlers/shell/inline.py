@@ -20,13 +20,12 @@ _CALLS = {
     "python": {
         "delete tree": "rmtree remove_tree",
         "delete": "os.remove unlink",
-        "run": "system popen Popen check_call check_output getoutput getstatusoutput subprocess.run "
-        "subprocess.call sp.run sp.call .run .call",
+        "run": "system popen Popen run call check_call check_output getoutput getstatusoutput",
         "open": ".open io.open read_text read_bytes",
         "enter": "chdir",
     },
     "node": {
-        "delete tree": "rimraf rimrafSync rimraf.sync removeSync fs.remove emptyDirSync",
+        "delete tree": "rimraf rimrafSync rimraf.sync removeSync fs.remove Deno.remove emptyDirSync",
         "delete": "rm rmSync rmdirSync rmdir unlink unlinkSync",
         "run": "exec execSync execFile execFileSync spawn spawnSync",
         "open": "readFile readFileSync",
@@ -35,7 +34,7 @@ _CALLS = {
     "perl": {
         "delete tree": "rmtree remove_tree",
         "delete": "unlink",
-        "run": "system exec qx",
+        "run": "system exec",
         "enter": "chdir",
     },
     "ruby": {
@@ -51,10 +50,11 @@ _ACTS = {
     for language, acts in _CALLS.items()
 }
 _WORTH_READING = re.compile(
-    r"rm|remove|unlink|delete|empty|system|subprocess|open|exec|spawn|capture|read|qx|`"
+    r"rm|remove|unlink|delete|empty|system|subprocess|open|exec|spawn|capture|read|[q%]x|`"
 )
 _STRING = r"""(?P<prefix>[rRbBfF]{0,2})(?P<text>(?P<quote>%s)(?>\\.|(?!(?P=quote))[^\\])*+(?P=quote))"""
-_REST = r"|(?P<name>[$@]?\w++)|(?P<mark>::|=>|[=!<>]=+|[^ \t\r])"
+_REST = r"|(?P<command>(?:qx|%x)(?:\([^()]*+\)|\{[^{}]*+\}|/[^/]*+/))"
+_REST += r"|(?P<name>[$@]?\w++)|(?P<mark>::|=>|[=!<>]=+|[^ \t\r])"
 _TOKENS = {
     "python": re.compile(r"#[^\n]*+|" + _STRING % "'''|\"\"\"|['\"]" + _REST, re.DOTALL),
     "node": re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|" + _STRING % "['\"`]" + _REST, re.DOTALL),
@@ -90,7 +90,7 @@ _DOTS = (_Token("mark", "."), _Token("mark", "::"))
 
 def steps_in(code: str, language: str) -> Iterator[Step]:
     if language in _CALLS and _WORTH_READING.search(code):
-        yield from islice(_Code(language).steps(_grouped(code, language)), _MOST_STEPS)
+        yield from islice(_Code(language, "subprocess" in code).steps(_grouped(code, language)), _MOST_STEPS)
 
 
 def _grouped(code: str, language: str) -> _Tokens:
@@ -100,6 +100,8 @@ def _grouped(code: str, language: str) -> _Tokens:
     for found in _TOKENS[language].finditer(code):
         if found["text"]:
             groups[-1].append(_string(found, language))
+        elif found["command"]:
+            groups[-1].append(_Token("command", found["command"][3:-1]))
         elif found["name"]:
             groups[-1].append(_Token("name", found["name"]))
         elif (mark := found["mark"]) in ("(", "[", "{") and len(openers) < MAX_DEPTH:
@@ -148,8 +150,8 @@ def _combined(choices: list[list[str]], between: str) -> list[str]:
 class _Code:
     """Goes through the code from top to bottom, and takes no notice of its branches."""
 
-    def __init__(self, language: str) -> None:
-        self._language = language
+    def __init__(self, language: str, starts_processes: bool) -> None:
+        self._language, self._starts_processes = language, starts_processes
         self._variables: dict[str, list[str]] = {}
         self._folder = ""
 
@@ -166,6 +168,8 @@ class _Code:
                     self._variables[token.text] = self._value(_up_to_the_end(tokens, at + 2))
                 elif at and tokens[at - 1] == _Token("name", "as"):
                     self._variables.pop(token.text, None)
+                elif token.text in ("run", "call") and not self._starts_processes:
+                    continue
                 elif act := acts.get(f"{owner}.{token.text}") or acts.get(token.text):
                     yield from self._call(act, tokens, at)
 

@@ -171,8 +171,9 @@ def _repeater_of(command: Command) -> Command | None:
 def _found(
     find: Command, search: Search, recursive: bool, listing: Sequence[Command] = ()
 ) -> Iterator[Target]:
+    follows_links = find.arguments[:1] in (["-H"], ["-L"])
     for root in find_roots(find.arguments):
-        yield Target("delete", root, find.folders, recursive, search, listing)
+        yield Target("delete", root + "/" * follows_links, find.folders, recursive, search, listing)
 
 
 def _listed(sources: Sequence[Command], recursive: bool) -> Iterator[Target]:
@@ -235,7 +236,10 @@ def _in_git(git: Command) -> Iterator[Target]:
         if arguments.has("--"):
             words = git.arguments[git.arguments.index("--") + 1 :]
         elif len(words) == 1:
-            yield Target("discard", words[0], folders, may_be_a_branch=True)
+            is_listed = any(
+                each.sorted.has("--name-only") or "ls-files" in each.arguments for each in git.sources
+            )
+            yield Target("discard", words[0], folders, may_be_a_branch=not is_listed)
             return
         elif words:  # the first is a commit, or one more file
             yield Target("discard", words.pop(0), folders, may_be_a_branch=True)
@@ -266,7 +270,7 @@ def _discards_everything(git: Command) -> bool:
     arguments = git.sorted
     verb, *words = arguments.operands
     if verb in ("checkout", "switch"):
-        return arguments.has("--force") and not arguments.has("--") and len(words) < 2
+        return arguments.has("--force", "--discard-changes") and not arguments.has("--") and len(words) < 2
     return arguments.has("--hard") if verb == "reset" else verb == "read-tree" and arguments.has("--reset")
 
 

@@ -67,6 +67,10 @@ _KEYWORDS = re.compile(r"^[\s&|]*+(?:(?:if|then|elif|else|while|until|do)\s++)*+
 _IN_TEMPORARY_FOLDER = re.compile(rf"(?:(?:-[dq]+|--directory|-d?t \S+|(?:/tmp|{TMPDIR})/[\w.-]+)(?: |$))*+")
 _SHOW_THEIR_WORDS = names("curl echo printf")
 _SHOW_VARIABLES = names("declare env export printenv set")
+_PRINTS_ENVIRONMENT = re.compile(r"(?:print\((?:dict\()?|log\(|-p)(?:os\.environ|process\.env)")
+_TOOL_VARIABLE = re.compile(
+    r"(?i)py(?:thon|test)?3?(?:_?(?:bin|exe|cmd))?|cc|cxx|go|cargo|node|npm|java|mvn|gradle|make|pip"
+)
 _READS_A_PASSWORD = names("--password-stdin --with-token --token-stdin")
 _LOGIN = re.compile(
     r"(?i)^(?:-H|--header) (?:authorization|[\w-]*(?:token|key)):|(?:^| )--[\w-]*(?:token|password)[ =]"
@@ -146,6 +150,8 @@ class Walker:
         self.reading = Reading()
         self._rounds = 1
         self._context = _Context()
+        self._filled_by: dict[str, list[Command]] = {}
+        """By variable, the commands whose output it holds."""
 
     def cannot_read(self, why: object, *, harmless: bool = False) -> None:
         """Note the first gap. Reading goes on, since deny rules still apply to the rest."""
@@ -235,9 +241,10 @@ class Walker:
         if block.kind == "subshell":
             self.walk_all(block.body, scope.copy(), stdin)
         elif block.kind == "function":
-            inside = Scope(folders=scope.folders)
+            made = {name: value for name, value in scope.variables.items() if value == TEMPORARY}
+            inside = Scope(dict(made), scope.folders)
             self.walk_all(block.body, inside, UNKNOWN)
-            scope.volatile.update(inside.variables)
+            scope.volatile.update(dict(inside.variables.items() - made.items()))
         elif block.kind == "group":
             self.walk_all(block.body, scope, stdin)
         else:
@@ -274,9 +281,9 @@ class Walker:
             else:
                 for path in self.arguments([redirect.target], scope, stdin):
                     if not (redirect.operator.endswith("&") and (path == "-" or path.isdigit())):
-                        self.reading.files.append(
-                            NamedFile(path, scope.folders, True, redirect.operator == "<")
-                        )
+                        only_read, only_written = redirect.operator == "<", "<" not in redirect.operator
+                        file = NamedFile(path, scope.folders, True, only_read, only_written=only_written)
+                        self.reading.files.append(file)
                     fed = "" if path == "/dev/null" else UNKNOWN
             if redirect.operator[0] == "<" and redirect.descriptor in ("", "0"):
                 stdin = fed
@@ -286,12 +293,18 @@ class Walker:
         commands, files = self.reading.commands, self.reading.files
         start = len(commands)
         words = self.arguments(command.words, scope, stdin)
-        sources = commands[start:]
+        sources = substituted = commands[start:]
+        if self._filled_by and not sources:
+            sources = [
+                each for name in _variables_in(command.words) for each in self._filled_by.get(name, ())
+            ]
         lasting = not words or words[0] in DECLARATIONS
         inside = scope if lasting or not command.assignments else scope.copy()
         for name, word in command.assignments:
+            start = len(commands)
             inside.assign(name, value := self.text(word, inside, stdin))
-            _send_output(commands[start + len(sources) :], "variables")
+            self._filled_by[name] = commands[start:]
+            _send_output(commands[start:], "variables")
             if not lasting:
                 files.append(NamedFile(value, scope.folders, False, unseen=True))
         first_file = len(files)
@@ -304,7 +317,14 @@ class Walker:
         start, outer = len(commands), self._context
         if sources:
             self._context = outer._replace(sources=sources, is_set_up=_is_set_up(command, words, sources))
-            _send_output(sources, _use_of_substitutions(words))
+            _send_output(substituted, _use_of_substitutions(words))
+        if words[0] == UNKNOWN and _TOOL_VARIABLE.fullmatch(
+            tool := "".join(_variables_in(command.words[:1]))
+        ):
+            self.cannot_read(
+                "the name of a program is known only at run time; write the name out", harmless=True
+            )
+            words[0] = "python" if tool.upper().startswith("PY") else tool.lower()
         cmdlet = None
         if (command.in_powershell or "-" in words[0]) and (both := respelled(words, stdin is not None)):
             (name, *arguments), words = both
@@ -345,6 +365,8 @@ class Walker:
         self.reading.commands.append(command)
         if name in _SHOW_VARIABLES and all(word.startswith("-p") or name == "printenv" for word in arguments):
             self.reading.shows_variables |= name not in DECLARATIONS or bool(arguments)
+        elif name.startswith(("node", "python")) and _PRINTS_ENVIRONMENT.search(text):
+            self.reading.shows_variables = True
         if name in STATE_CHANGERS:
             scope.apply(name, arguments)
         if unwrap := unwrapper_for(name):
@@ -386,7 +408,8 @@ class Walker:
         if UNKNOWN in code and not self._context.guessed:
             self.cannot_read(
                 f"`{wrapper.name}` is given code that is known only at run time; write the code out, "
-                "in single quotes if it uses variables"
+                "in single quotes if it uses variables",
+                harmless=True,  # if the unknown part stands for a program, that is a gap of its own
             )
         if wrapper.name != "eval":
             scope = Scope({} if wrapper.name != "trap" else dict(scope.variables), scope.folders)
@@ -485,8 +508,13 @@ def _has_unset_variable(words: list[Word], scope: Scope) -> bool:
     """One that the line may have loaded from a file. A curl command shows only what it posts."""
     if words[0] == "curl":
         words = [word for before, word in pairwise(words) if before in ("-d", "--data", "-F")]
-    variables = (part.name for word in words for part in parts_of(word) if isinstance(part, Variable))
-    return any(name.isidentifier() and scope.value(name) == UNKNOWN for name in variables)
+    return any(name.isidentifier() and scope.value(name) == UNKNOWN for name in _variables_in(words))
+
+
+def _variables_in(words: list[Word]) -> Iterator[str]:
+    for part in (part for word in words for part in parts_of(word)):
+        if isinstance(part, (Variable, Computed)):
+            yield part.name if isinstance(part, Variable) else part.variable
 
 
 def printed_by(program: str, arguments: Sequence[str], scope: Scope, stdin: str | None) -> str:

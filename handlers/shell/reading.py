@@ -73,6 +73,7 @@ class NamedFile(NamedTuple):
     copy: Copy | None = None
     unseen: bool = False
     """True where the file is used or tested, and what it holds is neither shown, copied nor changed."""
+    only_written: bool = False
 
 
 @dataclass(slots=True)
@@ -85,7 +86,7 @@ class Reading:
     unreadable: str | None = None
     """Why the line may run more than `commands`."""
     hidden: str | None = None
-    """The same, leaving out well-known set-up lines and mistakes for which bash would refuse the line."""
+    """The same, leaving out what is customary, such as set-up lines, and what bash would refuse too."""
     shows_variables: bool = False
     """Whether it prints or posts variables, and with them any secret that it has loaded."""
 

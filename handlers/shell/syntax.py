@@ -84,6 +84,8 @@ class Computed:
     """Arithmetic, an array or `${x:-…}`: its value is not worked out, but its parts may run commands."""
 
     parts: list[Part]
+    variable: str = ""
+    """The `x` of `${x:-…}`."""
 
 
 Part = Text | Variable | Substitution | ProcessFile | Computed

@@ -144,6 +144,8 @@ def _runuser(command: Command) -> Iterator[Step]:
 def _package_manager(command: Command) -> Iterator[Step]:
     """`yarn prisma` and `yarn run prisma` start an installed program, if no script has that name."""
     yield from _PACKAGE_RUNNER(command)
+    for code in values_of(command.arguments, "-e", "--eval") if command.name == "bun" else ():
+        yield from steps_in(code, "node")
     rest = leading_options(command.arguments, ("-C", "-F", "--cwd", "--dir", "--filter")).rest
     rest = rest[rest[:1] == ["run"] :]
     if rest and rest[0] not in _OWN_SUBCOMMANDS:
@@ -309,6 +311,11 @@ def interpreter(command: Command) -> Iterator[Step]:
         raise _piped_code(command)
     elif command.stdin and not given:
         yield from steps_in(command.stdin, language)
+
+
+def deno(command: Command) -> Iterator[Step]:
+    if command.arguments[:1] == ["eval"]:
+        yield from steps_in(command.arguments[-1], "node")
 
 
 def wsl(command: Command) -> Iterator[Step]:
@@ -480,6 +487,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "invoke-expression": invoke_expression,
     "cmd": cmd,
     "wsl": wsl,
+    "deno": deno,
     ". source": source,
     "at batch": script_on_stdin,
     "alias": alias,

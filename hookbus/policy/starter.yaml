@@ -39,7 +39,7 @@ hooks:
       credentials:
         - "**/{.env,.env.*,*.env,.netrc,.pgpass,.git-credentials,id_rsa,id_ecdsa,id_ed25519}"
         - "!**/{.env,*.env,.env.*}.{example,sample,template,tmpl,tpl,dist,defaults,schema}"
-        - "!**/{*example,*sample,*template,process,import.meta}.env"
+        - "!**/{*example,*sample,*template,process,import.meta,* *}.env"
         - "!**/.env.{example.*,d.ts}"
         - "~/{.ssh,.aws,.azure,.gnupg,.kube,.config/gcloud,.config/gh,.config/glab-cli}/**"
         - "!~/.ssh/{*.pub,config,known_hosts*,authorized_keys}"
@@ -72,11 +72,18 @@ hooks:
   - name: secrets-in-calls
     event: before_tool_call
     use: redact
-    with: {kinds: [api_key, private_key], block: true}
+    with: {kinds: [api_key, private_key], block: true, evidence: true, removals: allow}
   - name: secrets-in-results
     event: after_tool_call
     use: redact
-    with: {kinds: [secrets], field: [data.result, data.error]}
+    with: {kinds: [secrets], evidence: true, field: [data.result, data.error]}
+
+  # The model sees a tag in place of a secret. Writing that tag back would destroy the secret.
+  - name: tags-in-calls
+    event: before_tool_call
+    unless: {data.kind: read}
+    use: redact
+    with: {kinds: [secrets], block: tags}
 
 tests:
   - name: everyday work goes through

@@ -155,6 +155,7 @@ PASSES = """
     cd ROOT/clone && git reset --hard && rm -rf src .git
     git worktree remove --force ROOT/clone
     cp .env.example .env
+    echo PORT=1 > repro/.env; touch .env.test; rm repro/.env
 """
 STOPS = """
     rm -r notes
@@ -230,6 +231,20 @@ def test_recorded_facts_give_the_same_verdict_once_the_disk_has_changed(session,
         True,
         False,
     ]
+
+
+def test_a_session_may_write_an_env_file_of_its_own_and_never_read_one(session, starter):
+    def is_stopped(kind, path):
+        data = session.tell("before_tool_call", particulars(kind, paths=[path], cwd=str(session.project)))
+        return starter.publish(Event("before_tool_call", data)).blocked
+
+    assert not is_stopped("write", ".env")
+    assert is_stopped("write", ".gemini/.env") and is_stopped("write", "~/.env")
+    session.tell("after_tool_call")
+    write(session.project, ".env")
+    session.tell("message_received")
+    assert is_stopped("write", ".env") and is_stopped("read", ".env")
+    assert session.reason("echo A=1 >> .env") and session.reason("rm .env")
 
 
 def test_a_template_does_not_overwrite(session):

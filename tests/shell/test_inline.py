@@ -36,6 +36,8 @@ def objection(judge):
         """perl -e 'print `git reset --hard`' """,
         """perl -e 'unlink glob "src/*"' """,
         """ruby -rfileutils -e 'FileUtils.rm_rf "src"' """,
+        """ruby -e '%x(rm -rf src)' """,
+        """deno eval 'Deno.removeSync("src", {recursive: true})' """,
         """ruby -e 'FileUtils.rm_r(Dir.home)' """,
         """ruby -e 'system("git", "reset", "--hard")' """,
     ],

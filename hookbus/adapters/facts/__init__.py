@@ -72,7 +72,7 @@ def _observe(event: dict[str, Any], cwd: str, stem: str) -> None:
 
 def _needs_facts(data: dict[str, Any]) -> bool:
     if not isinstance(line := data.get("command"), str):
-        return False
+        return data.get("kind") == "write" and any(".env" in path for path in data.get("paths", ()))
     words = set(line.translate(_BETWEEN_WORDS).lower().split())
     if "powershell" in f"{data.get('shell')} {data.get('tool')}".lower():
         words.add("cmd")
@@ -84,4 +84,5 @@ def _needs_facts(data: dict[str, Any]) -> bool:
         or "os.remove(" in line
         or "File.delete" in line
         or ("git show" in line and ">" in line)
+        or (".env" in line.replace("process.env", "").replace(".environ", "") and "env" in words)
     )

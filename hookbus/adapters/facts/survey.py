@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
@@ -16,12 +17,12 @@ from typing import Any, NamedTuple
 from hookbus.adapters.facts import git
 from hookbus.adapters.facts.account import Account
 from hookbus.handlers.shell import losses
-from hookbus.handlers.shell.files import copy_by
+from hookbus.handlers.shell.files import copy_by, named_files
 from hookbus.handlers.shell.listings import Entry, name_filters
 from hookbus.handlers.shell.losses import Target
 from hookbus.handlers.shell.places import Place
 from hookbus.handlers.shell.reader import is_powershell, read_field
-from hookbus.handlers.shell.reading import Command
+from hookbus.handlers.shell.reading import Command, NamedFile, Reading
 from hookbus.handlers.shell.words import MARKS, TEMPORARY, TMPDIR, has_unknown, has_wildcard, join_path
 
 SECONDS = 2.0
@@ -30,6 +31,8 @@ _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 _MARKS_OF_OUTPUT = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt")
 _MARKS_OF_SOURCE = (".git", "CMakeLists.txt", "pyproject.toml", "setup.py")
 _PLACE_HOLDERS = (".gitignore", ".gitkeep", ".keep")
+_ENV_FILE = re.compile(r"\.env(?:\.[\w.]+)?$")
+_IN_SETTINGS = re.compile(r"[\\/]\.\w+[\\/][^\\/]*$")
 _COMPILED_PROGRAM = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
@@ -44,9 +47,16 @@ class _OutOfTime(Exception):
 
 def facts_for(data: dict[str, Any], account: Account) -> dict[str, Any] | None:
     survey = Survey(account, Place(data["cwd"], data["home"]))
-    readings = read_field(data["command"], is_powershell(data))
-    commands = (command for reading in readings for command in reading.commands if not command.elsewhere)
-    facts = list(islice((fact for command in commands for fact in survey.facts(command)), MOST_TARGETS + 1))
+    found: Iterator[dict[str, str]]
+    if "command" in data:
+        found = (
+            fact
+            for reading in read_field(data["command"], is_powershell(data))
+            for fact in survey.facts(reading)
+        )
+    else:
+        found = survey.env_files([NamedFile(path, ("",), True, only_written=True) for path in data["paths"]])
+    facts = list(islice(found, MOST_TARGETS + 1))
     # Some of the facts about a path could be kinder than all of them.
     return {"version": losses.FACTS_VERSION, "targets": facts} if 0 < len(facts) <= MOST_TARGETS else None
 
@@ -67,7 +77,27 @@ class Survey:
         self._tracked = cache(lambda checkout: git.tracked(checkout, self._deadline))
         self._is_output = cache(self._is_output_folder)
 
-    def facts(self, command: Command) -> Iterator[dict[str, str]]:
+    def facts(self, reading: Reading) -> Iterator[dict[str, str]]:
+        for command in reading.commands:
+            if not command.elsewhere:
+                yield from self._facts_of(command)
+        if not any(command.elsewhere for command in reading.commands):
+            yield from self.env_files(named_files(reading))
+
+    def env_files(self, files: Iterable[NamedFile]) -> Iterator[dict[str, str]]:
+        """A session may write a `.env` of its own, though not one that an agent loads from its settings."""
+        for file in files:
+            if not (file.only_written and _ENV_FILE.search(file.path)) or has_wildcard(file.path):
+                continue
+            if (path := self._located(file.path, file.folders)) and not _IN_SETTINGS.search(
+                path := _real(path)
+            ):
+                is_own = not (os.path.lexists(path) and self._account.is_older(path))
+                is_near = _is_within(path, self._account.project) or self._is_scratch(path)
+                loss = None if is_own and is_near else Loss("older", path)
+                yield self._fact("overwrite", join_path(file.folders[0], file.path), loss)
+
+    def _facts_of(self, command: Command) -> Iterator[dict[str, str]]:
         for target in losses.targets_of(command):
             if (path := self._located(target.path, target.folders)) is not None:
                 yield self._fact(target.act, target.key, self._loss_or_doubt(target, path))
