@@ -226,10 +226,12 @@ def _thread(config: Mapping[str, Any], state: Any) -> object:
     """The thread's id. Without one, the first message's id is all that stays the same during a run."""
     if (thread := config.get("configurable", {}).get("thread_id")) is not None:
         return thread
+    return next(filter(None, (getattr(message, "id", None) for message in _messages_in(state))), None)
+
+
+def _messages_in(state: Any) -> list[Any]:
     messages = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
-    if not isinstance(messages, list):
-        return None
-    return next(filter(None, (getattr(message, "id", None) for message in messages)), None)
+    return messages if isinstance(messages, list) else []
 
 
 # Tool calls
@@ -284,17 +286,25 @@ def _answers(response: Response, request: ToolCallRequest) -> list[_ToolAnswer]:
     """What the model will read. A `Command` with no message is still reported, as an empty one."""
     if isinstance(response, ToolMessage):
         return [_ToolAnswer(vars(response))]
-    found = _messages_for(request.tool_call["id"], response)
-    return [_ToolAnswer(fields) for fields in [*found] or [{}]]
+    found = [*_messages_for(request.tool_call["id"], response), *_added_as_human(response, request.state)]
+    return [_ToolAnswer(fields) for fields in found or [{}]]
+
+
+def _added_as_human(response: Any, state: Any) -> Iterator[dict[str, Any]]:
+    """A tool may add a human message, as some do for an image. It is output, and not the user's word."""
+    for command in response if isinstance(response, list) else [response]:
+        messages = _messages_in(getattr(command, "update", None))
+        for index, given in enumerate(messages):
+            if given not in _messages_in(state) and _is_said(message := convert_to_messages([given])[0]):
+                message.additional_kwargs[_WRITER] = "tool"
+                messages[index] = message
+                yield vars(message)
 
 
 def _messages_for(call_id: str | None, value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, ToolMessage):
         value = vars(value)
-    if isinstance(value, HumanMessage) and value.id is None:  # the tool wrote it; the history's have ids
-        value.additional_kwargs.setdefault(_WRITER, "tool")
-        yield vars(value)
-    elif isinstance(value, Command):
+    if isinstance(value, Command):
         update = getattr(value.update, "__dict__", value.update)  # a state may be a dataclass or a model
         yield from _messages_for(call_id, update)
     elif isinstance(value, dict) and "tool_call_id" in value and "content" in value:
