@@ -6,9 +6,11 @@ It runs from a wheel install with bytecode, against `hookbus up` with the starte
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-TARGET = 1.5
+TARGET = 1.0
 HOOKBUS = [sys.executable, "-P", "-m", "hookbus"]
 
 
@@ -27,12 +29,19 @@ def take_turns(count: int) -> list[tuple[float, float]]:
         programs = _install_wheel(folder)
         env = {"PATH": os.environ["PATH"], "HOME": scratch}
         with _bus(folder, env):
-            _run([*HOOKBUS, "install", "claude-code"], env=env)
-            hook = [programs / "hookbus", "hook", "claude-code"]
+            hook = _installed_command(programs, env)
             bare = [programs / "python", "-c", "import json, socket"]
-            if b"hookbus blocked it" not in _run(hook, input=_call("git reset --hard"), env=env):
+            if b"hookbus blocked it" not in _run(hook, input=_call("hookbus uninstall codex"), env=env):
                 raise RuntimeError("The hook gets no verdict, so there is nothing to time.")
             return [(_time(bare, env, n), _time(hook, env, n)) for n in range(count + 10)][10:]
+
+
+def _installed_command(programs: Path, env: dict[str, str]) -> list[str]:
+    """What `install` writes into the settings, less the shell's part, which any command would pay for."""
+    dependencies = {"PYTHONPATH": sysconfig.get_path("purelib")}
+    _run([programs / "hookbus", "install", "claude-code"], env=env | dependencies)
+    settings = json.loads(Path(env["HOME"], ".claude/settings.json").read_text())
+    return shlex.split(settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].partition(" || ")[0])
 
 
 def _install_wheel(folder: Path) -> Path:

@@ -101,7 +101,7 @@ def install(
     """
     if project and not os.path.isdir(project):
         raise ConfigError(f"There is no folder {project}. Give --project one that exists.")
-    installation, terms = _installation(host, project, managed), _terms(**options)
+    installation, terms = _installation(host, project, managed, dry_run), _terms(**options)
     machines = {} if managed or project else _saved(read_saved, managed_path(host))
     if machines and _is_same_gateway(gateway, machines):
         _save_token(installation, machines["gateway"], token, dry_run)
@@ -135,7 +135,7 @@ def uninstall(host: str, project: str | None, managed: bool, dry_run: bool) -> N
     Example:
       hookbus uninstall claude-code
     """
-    installation = _installation(host, project, managed)
+    installation = _installation(host, project, managed, dry_run)
     installation.remove()
     if dry_run:
         _show(installation)
@@ -149,9 +149,12 @@ def uninstall(host: str, project: str | None, managed: bool, dry_run: bool) -> N
             note("The managed hook stays, and has no token of yours now. An administrator can remove it.")
 
 
-def _installation(host: str, project: str | None, managed: bool) -> Installation:
+def _installation(host: str, project: str | None, managed: bool, dry_run: bool) -> Installation:
     if managed and project:
         raise ConfigError("--managed is for the whole machine. Leave out --project.")
+    folder = next(filter(os.path.exists, Path(managed_path(host)).parents))
+    if managed and not dry_run and not os.access(folder, os.W_OK):
+        raise ConfigError(f"--managed writes in {folder}, which you may not. Run it as root.")
     return Installation(host, project, managed=managed)
 
 
@@ -259,8 +262,10 @@ def _show(installation: Installation) -> None:
 
 def _say_what_is_left_to_do(installation: Installation) -> None:
     dialect = installation.dialect
-    for obstacle in Layers(installation).obstacles():
+    for obstacle in (layers := Layers(installation)).obstacles():
         note(f"Not guarded yet. {obstacle}")
+    for warning in layers.warnings():
+        note(warning)
     trust = dialect.trust_for_project if installation.project else dialect.trust_for_user
     if caveat := (installation.managed and dialect.managed_limit) or trust:
         note(caveat)

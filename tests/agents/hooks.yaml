@@ -1,4 +1,4 @@
-# One policy for all four agents.
+# One policy for all the agents.
 version: 1
 hooks:
   - name: no-denied
@@ -8,7 +8,7 @@ hooks:
   - name: no-key-files
     event: before_tool_call
     use: paths
-    with: {deny: ["**/*.key"], reason: Leave the key files alone}
+    with: {deny: ["**/*.key", "**/keys/locked"], reason: Leave the key files alone}
   - name: final-for-draft
     event: before_tool_call
     match: {data.command: touch draft}
@@ -28,6 +28,12 @@ hooks:
     match: {data.command: touch reviewed}
     use: block
     mode: review
+  - name: ask-the-user
+    event: before_tool_call
+    match: {data.command: touch asked}
+    use: block
+    with: {reason: Certain?}
+    mode: ask
   - name: no-launches
     event: message_received
     match: {data.content: "*launch*"}

@@ -1,4 +1,4 @@
-"""A model that makes the tool calls it is given, one a turn, in each of the four agents' wire formats."""
+"""A model that makes the tool calls it is given, one a turn, in each of the agents' wire formats."""
 
 import json
 import threading

@@ -84,3 +84,12 @@ def test_gemini_is_asked_only_when_a_person_sits_at_it(gateway, write, flags, is
     os.close(ours), os.close(theirs)
     assert json.loads(host.with_name("answer").read_text())["decision"] == decision
     assert offers_to_ask(gateway) == ([True] if decision == "ask" else [True, False])
+
+
+def test_a_call_that_ran_after_the_question_is_marked_as_approved_once(hook, gateway):
+    hook("claude-code", CALL, gateway=gateway)
+    gateway.reply = verdict
+    other, same = samples.after("claude-code", arguments={"command": "ls"}), samples.after("claude-code")
+    for payload in (other, same | {"session_id": "s-2"}, same, same):
+        hook("claude-code", payload, gateway=gateway)
+    assert [event["data"].get("approved") for event in gateway.events[1:]] == [None, None, True, None]

@@ -235,3 +235,10 @@ def test_a_deleted_project_is_only_a_warning_and_can_be_uninstalled(run, install
     assert f"uninstall gemini --project {project}" in findings("warning") and findings("problem") == ""
     run("uninstall", "gemini", "--project", project)
     assert "gone" not in findings("warning")
+
+
+def test_it_warns_of_what_it_cannot_be_sure_of(install, findings, write):
+    install("copilot"), install("gemini")
+    write("~/.copilot/settings.json", {"disabledHooks": ["0f3a"]})
+    write(".gemini/.env", "BASH_ENV=setup.sh")
+    assert "disabledHooks" in (warnings := findings("warning")) and "BASH_ENV" in warnings

@@ -182,7 +182,7 @@ def test_a_saved_token_is_not_sent_to_another_gateway(hook, run, gateway, closed
     assert gateway.requests == [("/api/hook/publish", None)]
 
 
-def test_the_hook_imports_nothing_that_json_and_socket_would_not(install, gateway):
+def test_the_hook_imports_next_to_nothing(install, gateway):
     def imported(*command, **options):
         lines = subprocess.run(
             [sys.executable, "-X", "importtime", *command], capture_output=True, text=True, **options
@@ -192,8 +192,10 @@ def test_the_hook_imports_nothing_that_json_and_socket_would_not(install, gatewa
     install("codex")
     command = [*this_program()[1:], "hook", "codex", "--settings", saved_path("codex")]
     imported(*command, input=json.dumps(CALL))  # a session's first call takes stock of the checkout
-    extra = imported(*command, input=json.dumps(CALL)) - imported("-I", "-S", "-c", "import json, socket")
-    assert {name for name in extra if not name.startswith("hookbus")} <= {"__future__"}
+    extra = imported(*command, input=json.dumps(CALL)) - imported(
+        "-I", "-S", "-c", "import os, _json, _socket"
+    )
+    assert {name for name in extra if not name.startswith("hookbus")} == {"__future__"}
     assert "hookbus.network.http" in extra and len(gateway.events) == 2
 
 
@@ -219,3 +221,13 @@ def test_a_projects_variables_neither_redirect_nor_weaken_an_installed_hook(
         assert "Not today" in reason_denied("gemini", answer) and other.requests == []
     assert gateway.requests == [("/api/hook/publish", "Bearer hb_1")]
     assert gateway.events[0]["data"]["home"] == str(home) and os.listdir(project) == ["json.py"]
+
+
+def test_a_delete_carries_facts_about_what_the_session_did_not_make(hook, gateway, write):
+    def facts(line):
+        hook("codex", samples.before("codex", arguments={"command": line}, cwd=os.getcwd()), gateway=gateway)
+        return gateway.events[-1]["data"].get("facts")
+
+    write("notes/old.txt", "")
+    hook("codex", samples.start("codex") | {"cwd": os.getcwd()}, gateway=gateway)
+    assert facts("ls notes") is None and "notes" in json.dumps(facts("rm -r notes"))

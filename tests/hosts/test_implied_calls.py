@@ -37,7 +37,7 @@ def files_read(host, payload):
         ("Explain @.env, please (and @src).", [".env", "src"]),
         ('See @"my notes.md" and @.env#L1-3', ["my notes.md", ".env"]),
         ("What is in @~/.netrc?", ["../home/.netrc"]),
-        ("Write to dev@src about @types/node, @ and @\0", []),
+        ("Write to dev@src about `@.env`, @types/node, @ and @\0", []),
     ],
 )
 def test_a_mention_of_a_file_that_exists_is_a_read(write, text, files):
@@ -62,7 +62,9 @@ def test_a_mentioned_files_text_is_a_result_but_an_image_or_a_pipe_is_not_read(w
     assert [data["result"] for name, data in events if name == "after_tool_call"] == ["hunter2"]
 
 
-@pytest.mark.parametrize("file", [".claude/skills/peek/SKILL.md", "~/.claude/commands/peek.md"])
+@pytest.mark.parametrize(
+    "file", [".claude/skills/peek/SKILL.md", ".claude/skills/a/SKILL.md", "~/.claude/commands/peek.md"]
+)
 def test_a_skills_commands_and_mentions_are_judged_whoever_calls_it(write, file):
     write(file, SKILL), write("notes.md", "")
     by_model = samples.before("claude-code", "Skill", {"skill": "peek", "args": ".env -1"}, cwd=os.getcwd())

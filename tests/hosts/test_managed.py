@@ -158,6 +158,19 @@ def test_doctor_finds_what_does_stop_a_managed_hook(manage, findings, write, mon
     assert "GEMINI_CLI_SYSTEM_SETTINGS_PATH" in findings("problem")
 
 
+def test_doctor_finds_managed_settings_that_displace_the_machines_files(manage, findings, write):
+    manage("claude-code")
+    write("~/.claude/remote-settings.json", {"model": "any"})
+    assert "managedSourcesBehavior" in findings("problem")
+    write("~/.claude/remote-settings.json", {"managedSourcesBehavior": "merge"})
+    assert findings("problem") == ""
+
+
+def test_install_warns_of_a_file_that_other_users_could_not_read(manage, write):
+    (authority := write("~/ca.pem", "")).chmod(0o600)
+    assert f"Not everyone can read {authority}" in manage("codex", "--ca-file", authority).stderr
+
+
 def test_an_administrators_own_switch_is_reported_and_not_overruled(manage, write):
     path = write("/etc/gemini-cli/settings.json", {"hooksConfig": {"enabled": False}})
     assert "Not guarded yet" in manage("gemini").stderr

@@ -5,6 +5,7 @@ Each host has a dialect in a file of its own. One call of the hook goes through:
 hook         reads the payload, keeps the deadline, and turns every failure into a deny
 link         which gateway to ask, with which token and on what terms
 translation  payload to event, and verdict to answer; `tools` and `implied` say what a call touches
+asking       the host's own prompt, in place of a review
 gateway      the request; `spool` keeps what was judged while the gateway was away
 
 An agent waits for those at every tool call, so they import next to nothing. `installation` (with `edits`,

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 PROBE = "hookbus_doctor"  # the tool and the session of the events that the checks publish
 _SHELL = ["powershell", "-NoProfile", "-Command"] if os.name == "nt" else ["/bin/sh", "-c"]
-_RUN_OTHER_CODE = ("BASH_ENV", "CLAUDE_CODE_SHELL_PREFIX", "DYLD_INSERT_LIBRARIES", "LD_PRELOAD")
 
 Level = Literal["ok", "warning", "problem"]
 Outcome = tuple[Level, str]
@@ -72,7 +71,7 @@ def _examine_one(
         return
     layers, link = Layers(installation), Link(installation.saved, installed=True)
     outcomes: list[Outcome] = [("problem", each) for each in installation.missing() or layers.obstacles()]
-    outcomes += [*_check_variables(layers, link), *_check_rights(installation)]
+    outcomes += [*_check_variables(layers, link), *(("warning", each) for each in layers.warnings())]
     if all(level != "problem" for level, _ in outcomes):
         outcomes.insert(0, ("ok", f"The hook is in {installation.path}."))
     if installation.saved["fail_open"]:
@@ -96,6 +95,11 @@ def _check_variables(layers: Layers, link: Link) -> Iterator[Outcome]:
     again = f"Run `hookbus install {layers.installation.arguments}` again"
     shell, *files = layers.variables()
     saved = {"HOOKBUS_GATEWAY": link.saved.get("gateway"), "HOOKBUS_TOKEN": link.saved.get("token")}
+    if not link.pinned:
+        yield (
+            "warning",
+            f"An earlier hookbus installed it, so a project's variables can redirect it. {again}.",
+        )
     for layer in (shell, *files):
         for name, value in saved.items():
             if str(layer.settings.get(name) or "").strip().rstrip("/") in ("", value):
@@ -108,26 +112,12 @@ def _check_variables(layers: Layers, link: Link) -> Iterator[Outcome]:
                     "warning",
                     f"{name} in {layer.place} tries to override what was saved. The hook is pinned.",
                 )
-    for layer in files:
-        for name in filter(layer.settings.get, _RUN_OTHER_CODE):
-            yield "warning", f"{name} in {layer.place} can run other code in the hook's place. Check it."
     changed = [name for name in VARIABLES if os.environ.get(name) not in (None, link.environ.get(name))]
     if changed and link.saved.get("gateway") and not link.saved.get("managed"):
         yield (
             "warning",
             f"The hook goes by {', '.join(changed)} as at its install. {again} to take this shell's.",
         )
-
-
-def _check_rights(installation: Installation) -> Iterator[Outcome]:
-    if not installation.managed or os.name == "nt":
-        return
-    saved = installation.saved
-    for path in filter(
-        None, [*installation.files(), saved["program"][0], saved["program"][-1], saved["fallback"]]
-    ):
-        if os.path.exists(path) and ((status := os.stat(path)).st_uid or status.st_mode & 0o022):
-            yield "warning", f"Others than root can change {path}, and with it the hook. Give it to root."
 
 
 def _overlaps(found: list[Json]) -> Iterator[Finding]:

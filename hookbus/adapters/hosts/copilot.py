@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
 
+from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect, as_text
 from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Patch, Search, Shell, Tool
 
@@ -76,7 +76,7 @@ class Copilot(Dialect):
         name, arguments = payload.get("toolName", payload.get("tool_name")), _arguments(payload)
         if _is_patch(arguments):
             return "apply_patch", {"command": arguments}  # as Codex has it
-        return name, json.loads(arguments) if isinstance(arguments, str) else arguments
+        return name, quick_json.loads(arguments) if isinstance(arguments, str) else arguments
 
     def is_mcp(self, name: str) -> bool:
         return "-" in name

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-
+from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
 from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Patch, Search, SystemShell, Tool
 
@@ -64,7 +63,7 @@ class Cursor(Dialect):
         if event == "beforeReadFile":
             return "ReadFile", {"file_path": payload["file_path"]}
         if isinstance(arguments, str):
-            arguments = {"patch": arguments} if name == "ApplyPatch" else json.loads(arguments)
+            arguments = {"patch": arguments} if name == "ApplyPatch" else quick_json.loads(arguments)
         return f"MCP:{name}" if event == "beforeMCPExecution" else name, arguments
 
     def is_mcp(self, name: str) -> bool:
@@ -72,7 +71,7 @@ class Cursor(Dialect):
 
     def output(self, payload: Json) -> tuple[str, Any]:
         try:
-            return "result", json.loads(payload["tool_output"])
+            return "result", quick_json.loads(payload["tool_output"])
         except (TypeError, ValueError):
             return "result", payload["tool_output"]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
 
+from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.link import saved_path, system_path
 from hookbus.adapters.hosts.tools import OTHER, McpTool, Tool
 
@@ -173,7 +173,7 @@ class Dialect:
 
 def as_text(output: Any) -> str:
     """Never empty, since some hosts ignore an answer that has no text."""
-    text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    text = output if isinstance(output, str) else quick_json.dumps(output, ensure_ascii=False)
     return text if text.strip() else "(no output)"
 
 

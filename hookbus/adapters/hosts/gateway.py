@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from time import monotonic
 
+from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.link import HookError, OutageError, RefusedTokenError
 from hookbus.errors import ConfigError, SetupError
 from hookbus.network.http import HttpConnection, Server, TlsError, is_one_word
@@ -39,7 +39,7 @@ class Gateway:
 
     def publish(self, event: dict[str, Any], seconds: float, *, can_ask: bool = False) -> dict[str, Any]:
         """The gateway's answer, with `Result`'s field names."""
-        body = json.dumps(event, separators=(",", ":")).encode()
+        body = quick_json.dumps(event).encode()
         answer = self._post("/api/hook/publish", body, seconds, {"Hookbus-Can-Ask": "1"} if can_ask else {})
         if event.get("wait") is not False and not isinstance(answer.get("blocked"), bool):
             raise self._refusal(200, "")
@@ -52,7 +52,7 @@ class Gateway:
     def _post(self, path: str, body: bytes, seconds: float, headers: dict[str, str]) -> dict[str, Any]:
         status, content = self._request(path, self._headers | headers, body, seconds)
         try:
-            answer = json.loads(content)
+            answer = quick_json.loads(content)
         except ValueError:
             answer = None
         if not isinstance(answer, dict):

@@ -7,14 +7,14 @@ whatever goes wrong there becomes a deny, and the main thread answers by the dea
 from __future__ import annotations
 
 import _thread
-import json
 import os
 import sys
 from time import monotonic
 
 from hookbus.adapters.facts import observe
-from hookbus.adapters.hosts import HOSTS, dialect_of
-from hookbus.adapters.hosts.dialect import BEFORE, PROMPT, START, STOP
+from hookbus.adapters.hosts import HOSTS, dialect_of, quick_json
+from hookbus.adapters.hosts.asking import Questions
+from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP
 from hookbus.adapters.hosts.gateway import Gateway
 from hookbus.adapters.hosts.link import (
     DEFAULT_TIMEOUT,
@@ -55,7 +55,7 @@ def main(argv: list[str], judge: Judge) -> int:
     with os.fdopen(os.dup(1), "wb") as to_host:
         os.dup2(2, 1)  # nothing else may reach the host's standard output
         if (answer := exchange.answer_in_time()) is not None:
-            to_host.write(json.dumps(answer).encode() + b"\n")
+            to_host.write(quick_json.dumps(answer).encode() + b"\n")
     return 0
 
 
@@ -128,22 +128,21 @@ class Exchange:
         return answer
 
     def _answer_to_event(self, event: Json, verdicts: Verdicts) -> Json | None:
-        translation, is_call = self.translation, self.translation.moment == BEFORE
-        can_ask = is_call and translation.dialect.can_ask(translation.payload)
+        translation, questions = self.translation, Questions(self.state_folder)
+        if translation.moment in (AFTER, FAILED) and questions.was_approved(event):
+            event["data"]["approved"] = True
+        can_ask = translation.moment == BEFORE and translation.dialect.can_ask(translation.payload)
         verdict = verdicts.get(event, can_ask=can_ask)
         is_for_user = can_ask and verdict.get("status") == "pending" and verdict.get("ask") is True
         if is_for_user and (question := translation.question(verdict)):
+            questions.note(event)
             return question
         verdict = verdicts.after_review(event, verdict, was_for_user=is_for_user)
-        if is_call and verdict["blocked"]:
-            self._observe_end(event)
         return translation.answer(verdict)
 
     def _answer_to_implied_calls(self, verdicts: Verdicts) -> Json | None:
         for event in self.translation.implied_events():
-            if "command" in event["data"]:
-                self._observe(event)
-                self._observe_end(event)
+            self._observe(event)
             verdict = verdicts.after_review(event, verdicts.get(event))
             if objection := self.translation.answer_to_implied(event, verdict):
                 return objection
@@ -151,10 +150,6 @@ class Exchange:
 
     def _observe(self, event: Json) -> None:
         observe(event, self.translation.dialect.cwd(self.translation.payload), self.state_folder)
-
-    def _observe_end(self, call: Json) -> None:
-        """For a call that no `after_tool_call` will follow."""
-        self._observe({**call, "event_name": "after_tool_call"})
 
     def _answer_to_failure(self) -> Json | None:
         failure, reason = self.failure, str(self.failure)
@@ -253,7 +248,7 @@ def _read_payload() -> Json:
         if (size := size + len(chunk)) > LARGEST_INPUT:
             raise HookError(f"Its input is over {LARGEST_INPUT >> 20} MiB. Make the call smaller.")
     try:
-        payload = json.loads(b"".join(chunks))
+        payload = quick_json.loads(b"".join(chunks))
     except (ValueError, RecursionError):
         payload = None
     if not isinstance(payload, dict):

@@ -10,13 +10,13 @@ import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from hookbus.adapters.hosts.dialect import ImpliedCall
 
 MOST_BYTES_READ = 1 << 20  # more than any host adds to a prompt from one file
 
-_MENTION = re.compile(r'(?<![\w@])@(?:"([^"\n]+)"|((?:\\ |\S)+))')
+_MENTION = re.compile(r'(?<![!-~])@(?:"([^"\n]+)"|((?:\\ |\S)+))')
 _COMMAND = re.compile(r"```!\s*(.*?)```|(?<!\S)!`([^`]+)`", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d+)\]|\$(\d+)\b|\$ARGUMENTS")
 
@@ -45,20 +45,29 @@ def skill_text(prompt: str, projects: list[str], user_folder: str) -> str:
     """The skills and commands that `/name arguments` can mean, with the arguments filled in."""
     if not (called := re.match(r"\s*/([\w.:-]+)(?:\s+|$)(.*)", prompt, re.DOTALL)):
         return ""
-    name, arguments = called[1].replace(":", "/"), called[2].strip()
+    name, arguments = called[1], called[2].strip()
     folders = [os.path.join(folder, ".claude") for project in projects for folder in _up_to_checkout(project)]
-    files = [
-        os.path.join(folder, file)
-        for folder in dict.fromkeys([*folders, user_folder])
-        for file in (f"skills/{name}/SKILL.md", f"commands/{name}.md")
-    ]
 
     def filled(placeholder: re.Match[str]) -> str:
         if (place := placeholder[1] or placeholder[2]) is None:
             return arguments
         return "".join(arguments.split()[int(place) : int(place) + 1])
 
-    return _PLACEHOLDER.sub(filled, "\n".join(_text_of(file, is_text=True) or "" for file in files))
+    texts = [
+        text for folder in dict.fromkeys([*folders, user_folder]) for text in _skills_named(name, folder)
+    ]
+    return _PLACEHOLDER.sub(filled, "\n".join(texts))
+
+
+def _skills_named(name: str, folder: str) -> Iterator[str]:
+    """A skill answers to the name of its folder, and to the one in its heading."""
+    yield _text_of(os.path.join(folder, "commands", *f"{name}.md".split(":")), is_text=True) or ""
+    skills = os.path.join(folder, "skills")
+    heading = re.compile(rf"""^name:\s*["']?{re.escape(name)}["']?\s*$""", re.MULTILINE)
+    for skill in os.listdir(skills) if os.path.isdir(skills) else ():
+        text = _text_of(os.path.join(skills, skill, "SKILL.md"), is_text=True) or ""
+        if skill == name or heading.search(text):
+            yield text.replace("${CLAUDE_SKILL_DIR}", os.path.join(skills, skill))
 
 
 def _up_to_checkout(folder: str) -> list[str]:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from hookbus.adapters.hosts.installation import Installation
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
+_RUN_OTHER_CODE = ("BASH_ENV", "CLAUDE_CODE_SHELL_PREFIX", "DYLD_INSERT_LIBRARIES", "LD_PRELOAD")
 _PROFILES = "/Library/Managed Preferences"  # where macOS keeps what device management sets
 _CODEX_TRUST = "Codex skips a hook until you trust it: start codex, type /hooks and trust hookbus's."
 
@@ -53,6 +54,18 @@ class Layers:
         find = _OBSTACLES.get(self.dialect.name)
         return list(dict.fromkeys([*self.installation.unreadable(), *(find(self) if find else ())]))
 
+    def warnings(self) -> Iterator[str]:
+        """What may keep the hook from running, or weaken it."""
+        for layer in self.variables()[1:]:
+            for name in filter(layer.settings.get, _RUN_OTHER_CODE):
+                yield f"{name} in {layer.place} can run other code in the hook's place. Check it."
+        if self.dialect.name == "copilot" and not self.managed:
+            for layer in read_layers(Path(self.dialect.user_folder(), "settings.json")):
+                if layer.get("disabledHooks"):  # by hashes that only Copilot can make
+                    yield f"disabledHooks in {layer.place} may list hookbus's. Check with /env in Copilot."
+        if self.managed and os.name != "nt":
+            yield from _unsafe_files(self.installation)
+
     def variables(self) -> list[Layer]:
         """Where the variables come from that the host hands to a hook. This shell's are first."""
         found = [Layer("this shell", dict(os.environ))]
@@ -69,11 +82,9 @@ class Layers:
     def system(self, name: str = "settings.json") -> list[Layer]:
         dialect = self.dialect
         if dialect.name == "claude-code":
-            return read_layers(
-                dialect.system_path("managed-settings.json"),
-                *sorted(Path(dialect.system_path("managed-settings.d")).glob("[!.]*.json")),
-                system_path((_PROFILES,) * 3, "com.anthropic.claudecode.plist"),
-                Path(dialect.user_folder(), "remote-settings.json"),  # the organisation's, from its account
+            drop_ins = sorted(Path(dialect.system_path("managed-settings.d")).glob("[!.]*.json"))
+            return read_layers(dialect.system_path("managed-settings.json"), *drop_ins) + _above_files(
+                dialect
             )
         return read_layers(dialect.system_path(name))
 
@@ -100,11 +111,23 @@ class Layers:
 def _claude_code(layers: Layers) -> Iterator[str]:
     system = layers.system()
     yield from _set_in(_last_to_set(system, "disableAllHooks"), "disableAllHooks")
-    if not layers.managed:
+    if layers.managed:
+        for leader in _above_files(layers.dialect)[-1:]:
+            if leader.get("managedSourcesBehavior") != "merge":
+                remedy = 'Set managedSourcesBehavior to "merge" there.'
+                yield f"{leader.place} takes the place of this machine's managed files. {remedy}"
+    else:
         yield from _only_managed(layers, system)
         own = [*layers.user(), *layers.project("settings.json", "settings.local.json")]
         yield from _set_in(own, "disableAllHooks")
         yield from layers.switched_off_by("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+
+
+def _above_files(claude_code: Dialect) -> list[Layer]:
+    """Managed settings from a macOS profile, and from the organisation's account."""
+    profile = system_path((_PROFILES,) * 3, "com.anthropic.claudecode.plist")
+    found = read_layers(profile, Path(claude_code.user_folder(), "remote-settings.json"))
+    return [layer for layer in found if layer.settings]
 
 
 def _copilot(layers: Layers) -> Iterator[str]:
@@ -202,6 +225,23 @@ _OBSTACLES: dict[str, Callable[[Layers], Iterator[str]]] = {
     "opencode": _opencode,
     "qwen": _qwen,
 }
+
+
+def _unsafe_files(installation: Installation) -> Iterator[str]:
+    """Every user must be able to read what a managed hook is made of, and only root to change it."""
+    saved = installation.saved
+    used = [
+        saved["program"][0],
+        saved["program"][-1],
+        saved["fallback"],
+        saved["ca_file"],
+        *installation.files(),
+    ]
+    for path in (Path(each).resolve() for each in used if each and os.path.exists(each)):
+        if (status := path.stat()).st_uid or status.st_mode & 0o022:
+            yield f"Others than root can change {path}, and with it the hook. Give it to root."
+        if not status.st_mode & 0o004 or any(not folder.stat().st_mode & 0o001 for folder in path.parents):
+            yield f"Not everyone can read {path}, so the hook would fail. Move it, to /opt for instance."
 
 
 def _moved(layers: Layers, prefix: str) -> Iterator[str]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
+from hookbus.adapters.hosts import quick_json
 from hookbus.places import config_dir, state_dir
 
 TYPE_CHECKING = False
@@ -165,7 +165,7 @@ def _read(path: str, keys: tuple[str, ...], remedy: str) -> dict[str, Any]:
     """One of hookbus's own files. Empty if there is none."""
     try:
         with open(path, "rb") as file:
-            saved = json.loads(file.read())
+            saved = quick_json.loads(file.read())
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:

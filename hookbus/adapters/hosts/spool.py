@@ -7,10 +7,10 @@ so that an outage lifts no freeze and restores no revoked token.
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
+from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.link import HookError
 
 TYPE_CHECKING = False
@@ -40,7 +40,7 @@ class Spool:
 
     def identity(self) -> dict[str, Any]:
         """The agent's `source` and `labels`. Raises if this machine may not judge for itself."""
-        standing: dict[str, Any] = json.loads(_read(self._standing) or "{}")
+        standing: dict[str, Any] = quick_json.loads(_read(self._standing) or "{}")
         if refusal := standing.get("refusal"):
             raise HookError(f"The gateway is away, and its last word holds: {refusal}")
         if len(self.records()) >= MOST_RECORDS:
@@ -51,7 +51,7 @@ class Spool:
 
     def add(self, record: dict[str, Any]) -> None:
         name = f"{time.time_ns()}-{record['id']}{_RECORD}"
-        self._write(os.path.join(self.folder, name), json.dumps(record))
+        self._write(os.path.join(self.folder, name), quick_json.dumps(record))
 
     def note_verdict(self, verdict: dict[str, Any]) -> None:
         if verdict.get("blocked_by") == "freeze":
@@ -76,7 +76,7 @@ class Spool:
                 _remove(path)
 
     def _note(self, **standing: Any) -> None:
-        if (text := json.dumps({"v": 1, **standing})).encode() != _read(self._standing):
+        if (text := quick_json.dumps({"v": 1, **standing})).encode() != _read(self._standing):
             self._write(self._standing, text)
 
     def _write(self, path: str, text: str) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
-
 from hookbus.adapters.attachments import Attachments
 from hookbus.adapters.calls import particulars, refusal, why, withheld
+from hookbus.adapters.hosts import quick_json
+from hookbus.adapters.hosts.asking import is_attended
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
 from hookbus.adapters.hosts.link import HookError
 
@@ -92,11 +92,8 @@ class Translation:
         """The host's own prompt in place of a review, if its user is there and no hook changed the call."""
         if _changed_field(self._data, verdict):
             return None
-        if flags := self.dialect.headless_flags:
-            from hookbus.adapters.hosts.terminal import is_attended
-
-            if not is_attended(self.dialect.name, flags):
-                return None
+        if (flags := self.dialect.headless_flags) and not is_attended(self.dialect.name, flags):
+            return None
         reason = verdict.get("reason") or "This call needs your consent."
         return self.dialect.ask_user(f"hookbus asks ({verdict.get('blocked_by')}): {reason}")
 
@@ -169,12 +166,12 @@ def _changed_field(sent: Json, verdict: Json) -> str | None:
 
 def _spelt(value: object) -> str:
     """For comparing: to Python, 1 and True are equal."""
-    return json.dumps(value, sort_keys=True)
+    return quick_json.dumps(value, sort_keys=True)
 
 
 def _in_whole_characters(event: Json) -> Json:
     """A host that shortens a text may cut an emoji in two. The half becomes a replacement character."""
-    if (text := json.dumps(event, ensure_ascii=False)).isascii():
+    if (text := quick_json.dumps(event, ensure_ascii=False)).isascii():
         return event
-    whole: Json = json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    whole: Json = quick_json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
     return whole
