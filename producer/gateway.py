@@ -24,7 +24,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from msgpack import Unpacker, unpackb
+from msgpack import Unpacker, UnpackException, unpackb
 
 from hookbus.bus.limits import Limits
 from hookbus.bus.message import Message
@@ -121,7 +121,7 @@ class _Ask(Call):
     ) -> None:
         super().__init__(key or object(), deadline, until)
         self.kind, self.arguments = kind, arguments
-        self.size = sum(len(each) for each in arguments if each) + 32
+        self.size = sum(map(len, filter(None, arguments))) + 32
         self.is_held = False  # behind another with its key
         self.company = _ASKS_AT_ONCE  # the most asks that a request with this one in it may have
 
@@ -208,7 +208,7 @@ class GatewayTransport(Transport):
 
     async def _ask(self, ask: _Ask) -> _Answer:
         try:
-            answer: _Answer = await self._multiplexer(None, lambda: _GatewayMultiplexer(self)).ask(ask)
+            answer: _Answer = await self._multiplexer(self, _GatewayMultiplexer).ask(ask)
         except UnavailableError:
             server, soon = self.server, min(ask.deadline, monotonic() + 0.5)
             may_need_tls = server.scheme == "http" and not (self.has_answered or server.proxy)
@@ -235,7 +235,8 @@ class GatewayTransport(Transport):
             if status != 200:
                 refusal = _refusal(connection.response, body, self.server)
                 return None if _ERRORS.get(refusal.code) is UnavailableError else refusal
-            answers = _read_answers(connection.response, _unpacker(), body)
+            body = body.lstrip(HEARTBEAT)
+            answers = _read_answers(connection.response, [unpackb(body)] if body else [])
             self.has_answered = True
             return answers[0][1] if answers else None
         except (OSError, ValueError, SetupError):
@@ -357,7 +358,8 @@ class _Exchange:
         return self._connection.is_open
 
     def send(self, asks: list[_Ask]) -> None:
-        self._asks, self._response, self._unpacker, self._refusal = asks, ResponseParser(), _unpacker(), b""
+        self._asks, self._response, self._refusal = asks, ResponseParser(), b""
+        self._unpacker = Unpacker(max_buffer_size=_LARGEST_ANSWER, read_size=4096)
         if self.is_open:
             request = self._server.request("POST", EXCHANGE_PATH, self._gateway.headers, _pack(asks))
             self._connection.write(request, was_idle=True)
@@ -380,7 +382,7 @@ class _Exchange:
                 self._take(body, is_first=not had_status)
             else:
                 self._refusal = (self._refusal + body)[:_LARGEST_REFUSAL]
-        except (OSError, ValueError, IndexError, SetupError) as error:
+        except (OSError, ValueError, IndexError, SetupError, UnpackException) as error:
             return self._break(error)
         if response.is_complete:
             if self._connection.unsent or not (
@@ -417,7 +419,8 @@ class _Exchange:
             self._gateway.has_answered, expired = True, self._gateway.expired()
             for ask in self._asks:
                 ask.error = expired if ask.kind == "publish" else None
-        for index, answer in _read_answers(self._response, self._unpacker, body):
+        self._unpacker.feed(body)
+        for index, answer in _read_answers(self._response, self._unpacker):
             ask, is_nothing_yet = self._asks[index], answer == (200, None) or answer.code == 503
             if not (is_nothing_yet and monotonic() < ask.wait_until):
                 ask.end(answer)
@@ -443,23 +446,18 @@ def _pack(asks: Iterable[_Ask]) -> bytes:
     return pack({"v": 1, "asks": [(ask.kind, ask.seconds(now), *ask.arguments) for ask in asks]})
 
 
-def _unpacker() -> Unpacker:
-    return Unpacker(max_buffer_size=_LARGEST_ANSWER, read_size=4096)
-
-
-def _read_answers(response: ResponseParser, unpacker: Unpacker, body: bytes) -> list[tuple[int, _Answer]]:
-    """The answers that this part of a body completes. Raises ValueError for what no gateway would send."""
-    try:
-        unpacker.feed(body)
-        answers = [(value[0], _Answer(*value[1:])) for value in unpacker if value is not None]
-        if response.headers.get(b"content-type", b"").startswith(_MSGPACK.encode()) and all(
-            type(index) is int and (code == 200 or type(content["error"]) is str)
-            for index, (code, content) in answers
-        ):
-            return answers
-    except Exception as error:
-        raise ValueError from error
-    raise ValueError
+def _read_answers(response: ResponseParser, values: Iterable[Any]) -> list[tuple[int, _Answer]]:
+    """Each with its ask's index. Raises ValueError for what no gateway would send."""
+    if not response.headers.get(b"content-type", b"").startswith(_MSGPACK.encode()):
+        raise ValueError
+    answers = []
+    for value in values:
+        match value:
+            case [int(index), 200 as code, content] | [int(index), int(code), {"error": str()} as content]:
+                answers.append((index, _Answer(code, content)))
+            case _ if value is not None:
+                raise ValueError
+    return answers
 
 
 def _refusal(response: ResponseParser, body: bytes, server: Server) -> _Answer:

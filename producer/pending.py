@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
@@ -50,7 +51,7 @@ class Call:
     def __init__(self, key: Hashable, deadline: float, wait_until: float = 0.0) -> None:
         self.key, self.deadline = key, deadline
         self.wait_until = wait_until  # a call that looks for something asks again until then
-        self.error: HookbusError | None = None  # what the caller is told if the deadline comes now
+        self.error: HookbusError | None = None  # what has stood in its way lately
         self.due: float | None = None  # when it is to be sent; None while it is under way
         self.pause = _FIRST_PAUSE
 
@@ -58,6 +59,10 @@ class Call:
         """An answer that is a `HookbusError` is raised in the caller."""
         if not self.ended.done():
             self.ended.set_result(answer)
+
+    def why_late(self) -> HookbusError | None:
+        """What the caller is told if the deadline comes now. None if nothing has answered."""
+        return self.error
 
 
 class Multiplexer(ABC):
@@ -99,21 +104,37 @@ class Multiplexer(ABC):
 
     def _send_now(self, call: Call) -> None:
         """With all others that this turn of the loop brings."""
-        self._send_at(_NOW, call)
+        if call.due != _NOW:
+            call.due = _NOW
+            if not (batch := self._due.setdefault(_NOW, [])):
+                self._loop.call_soon(self._flush, _NOW)
+            batch.append(call)
+            if len(batch) == self._batch_size:
+                self._flush(_NOW)
+
+    def _send_in_batches(self, calls: list[Call]) -> None:
+        for call in calls:
+            call.due = None
+        for start in range(0, len(calls), self._batch_size):
+            self._send(calls[start : start + self._batch_size])
 
     def _send_later(self, calls: Iterable[Call]) -> None:
         """Each pause is twice the last. Pauses end on a multiple of their length, so calls go together."""
         now = monotonic()
         for call in calls:
-            if call.due is None:
+            if call.due is None and not call.ended.done():
                 due = (now // call.pause + 1) * call.pause
+                call.due = due = call.wait_until if now < call.wait_until < due else due
                 call.pause = min(call.pause * 2, _LONGEST_PAUSE)
-                self._send_at(call.wait_until if now < call.wait_until < due else due, call)
+                if not (batch := self._due.setdefault(due, [])):
+                    self._loop.call_later(due - now, self._flush, due)
+                batch.append(call)
 
     def _retry(self, calls: list[Any], error: HookbusError) -> None:
         """Send the calls again if waiting may help, and else end them with the error."""
         now = monotonic()
-        self._outage_began = min(self._outage_began, now)
+        if calls:
+            self._outage_began = min(self._outage_began, now)
         is_outage = isinstance(error, UnavailableError) and not isinstance(error, (FullError, SetupError))
         is_brief = self._transport.was_reached and now - self._outage_began < _OUTAGE_TO_WAIT_OUT
         for call in calls:
@@ -128,26 +149,9 @@ class Multiplexer(ABC):
     def _open_calls(self) -> list[Any]:
         return [call for alike in self._calls.values() for call in alike if not call.ended.done()]
 
-    def _send_at(self, due: float, call: Call) -> None:
-        if call.due == due or call.ended.done():
-            return
-        if (batch := self._due.get(due)) is None:
-            batch = self._due[due] = []
-            if due == _NOW:
-                self._loop.call_soon(self._flush, due)
-            else:
-                self._loop.call_later(due - monotonic(), self._flush, due)
-        call.due = due
-        batch.append(call)
-        if due == _NOW and len(batch) == self._batch_size:
-            self._flush(due)
-
     def _flush(self, due: float) -> None:
-        calls = [call for call in self._due.pop(due, ()) if call.due == due and not call.ended.done()]
-        for call in calls:
-            call.due = None
-        for start in range(0, len(calls), self._batch_size):
-            self._send(calls[start : start + self._batch_size])
+        if batch := self._due.pop(due, None):
+            self._send_in_batches([call for call in batch if call.due == due and not call.ended.done()])
 
     def _set_alarm(self, at: float) -> None:
         if self._alarm:
@@ -160,7 +164,7 @@ class Multiplexer(ABC):
         now = max(monotonic(), self._alarm_at) + len(calls) * _EARLY_FOR_EACH
         for call in calls:
             if call.deadline <= now:
-                call.end(call.error or self._transport.timed_out())
+                call.end(call.why_late() or self._transport.timed_out())
         self._set_alarm(min((call.deadline for call in calls if call.deadline > now), default=math.inf))
 
 
@@ -240,13 +244,11 @@ class Transport(ABC):
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(multiplexer.close)
 
-    def _multiplexer(self, name: Hashable, make: Callable[[], Multiplexer]) -> Multiplexer:
-        """The running loop's multiplexer of that name."""
-        import asyncio
-
-        key = os.getpid(), asyncio.get_running_loop(), name
+    def _multiplexer(self, name: Hashable, make: Callable[[Any], Multiplexer]) -> Multiplexer:
+        """The running loop's multiplexer of that name. `make` gets the name."""
+        key = os.getpid(), sys.modules["asyncio"].get_running_loop(), name  # a running loop has imported it
         if (multiplexer := self._multiplexers.get(key)) is None:
             for stale in [each for each in list(self._multiplexers) if each[1].is_closed()]:
                 self._multiplexers.pop(stale, None)
-            multiplexer = self._multiplexers[key] = make()
+            multiplexer = self._multiplexers[key] = make(name)
         return multiplexer

@@ -9,12 +9,10 @@ from __future__ import annotations
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -96,9 +94,9 @@ class RedisTransport(Transport):
         if not bus.known_shards:
             await self.reload_limits(deadline)
         number = message.shard_number(len(bus.known_shards))
-        multiplexer = self._multiplexer(number, lambda: _ShardMultiplexer(self, self._route(number)))
+        call = _Delivery(message, lane, deadline)
         try:
-            verdict: bytes = await multiplexer.ask(call := _Delivery(message, lane, deadline))
+            verdict: bytes = await self._multiplexer(number, self._shard_multiplexer).ask(call)
         except (ExpiredError, UnavailableError) as error:
             if call.unconfirmed and unpackb(call.unconfirmed)["status"] in ("blocked", "pending", "failed"):
                 raise RefusedError(f"{_STOPPED} {error}") from None  # which never fails open
@@ -145,8 +143,11 @@ class RedisTransport(Transport):
     def _route(self, number: int) -> _Route:
         return _Route(self._bus, self._bus.known_shards[number], self._source)
 
+    def _shard_multiplexer(self, number: int) -> Multiplexer:
+        return _ShardMultiplexer(self, self._route(number))
+
     async def _look(self, find: Finder, call: Call, batch_size: int = _LOOKUPS_AT_ONCE) -> Any:
-        return await self._multiplexer(find, lambda: _Lookups(self, self._bus, find, batch_size)).ask(call)
+        return await self._multiplexer(find, lambda _: _Lookups(self, self._bus, find, batch_size)).ask(call)
 
 
 class _Route:
@@ -201,9 +202,8 @@ class _BlockingConnection:
                 replies.cursor = b"0"
             self._last_used = sent
             arguments = (WAITING, replies.name, *message_arguments(message, route.clock.to_server(deadline)))
-            connection.send(
-                deadline, connection.scripts.call(PUBLISH, route.shard, arguments), replies.read()
-            )
+            publish = connection.scripts.call(PUBLISH, route.shard, arguments)
+            connection.send(deadline, publish, replies.read())
             result = unanswered(message.header, message.data)  # while Redis and a worker are busy
             now, was_served, answer = connection.receive(deadline)
             route.clock.observe(now, sent, monotonic())
@@ -241,12 +241,21 @@ class _BlockingConnection:
 
 
 class _Delivery(Call):
-    __slots__ = ("is_accepted", "lane", "message", "unconfirmed")
+    __slots__ = ("is_accepted", "lane", "message", "unconfirmed", "was_served")
 
     def __init__(self, message: Message, lane: str, deadline: float) -> None:
         super().__init__(message.fingerprint, deadline)
-        self.message, self.lane, self.is_accepted = message, lane, False
+        self.message, self.lane = message, lane
+        self.is_accepted = self.was_served = False
         self.unconfirmed = b""  # a verdict that the replicas may not have yet
+
+    def accept(self, was_served: bool) -> None:
+        self.is_accepted, self.was_served, self.error = True, was_served, None
+        if self.lane == EMITTED:
+            self.end(b"")
+
+    def why_late(self) -> HookbusError | None:
+        return self.error or (_expired(self.was_served) if self.is_accepted else None)
 
 
 class _ShardMultiplexer(Multiplexer):
@@ -270,12 +279,12 @@ class _ShardMultiplexer(Multiplexer):
             self._connecting = self._connecting or self._loop.create_task(self._connect())
             return
         writer, to_server, replicas = self._pipelines[0], self._route.clock.to_server, self._address.replicas
-        for lane, batch in _batches(calls):
+        for batch in _batches(calls):
+            lane = batch[0].lane
             arguments: list[Argument] = [lane, self._replies.name]
             for call in batch:
-                arguments += message_arguments(
-                    call.message, to_server(call.deadline) if lane == WAITING else 0
-                )
+                deadline_ms = to_server(call.deadline) if lane == WAITING else 0
+                arguments += message_arguments(call.message, deadline_ms)
             commands = [writer.scripts.call(PUBLISH, self._route.shard, arguments)]
             if replicas:
                 commands.append(("WAIT", replicas, REPLICAS_MS))
@@ -301,22 +310,25 @@ class _ShardMultiplexer(Multiplexer):
             return self._broken(too_few_copies(copies, self._address), calls)
         self._end_outage()
         self._route.clock.observe(now, sent, monotonic())
-        expired = _expired(was_served)
         for call, answer in zip(calls, answers, strict=True):
-            known = DeduplicationRecord.read(answer) if isinstance(answer, bytes) else None
-            if answer == LATE:  # by our idea of the server's clock, which is now mended
+            if answer == ACCEPTED:
+                call.accept(was_served)
+            elif isinstance(answer, bytes):
+                self._known(call, DeduplicationRecord.read(answer), was_served)
+            elif answer == LATE:  # by our idea of the server's clock, which is now mended
                 self._send_later([call])
-            elif not known and answer != ACCEPTED:
-                call.end(refusal_for(answer))
-            elif known and known.fingerprint != call.key:
-                call.end(RefusedError(_ID_REUSED))
-            elif call.lane == EMITTED or (known and known.verdict):
-                call.end(known and known.verdict)
             else:
-                call.is_accepted, call.error = True, expired
-                if known:  # the verdict goes to the stream of whoever sent the event first
-                    self._send_later([call])
+                call.end(refusal_for(answer))
         return None
+
+    def _known(self, call: _Delivery, record: DeduplicationRecord, was_served: bool) -> None:
+        if record.fingerprint != call.key:
+            call.end(RefusedError(_ID_REUSED))
+        elif record.verdict:
+            call.end(record.verdict)
+        else:  # the verdict goes to the stream of whoever sent the event first, so this call must ask again
+            call.accept(was_served)
+            self._send_later([call])
 
     def _got_verdicts(self, reply: Any) -> None:
         if isinstance(reply, HookbusError):
@@ -356,19 +368,16 @@ class _ShardMultiplexer(Multiplexer):
             self._retry(self._open_calls(), error)
             await sleep(_CONNECT_PAUSE)  # however many calls come meanwhile
         self._connecting = None
-        for call in self._open_calls():
-            if self._pipelines or call.due is None:
-                self._send_now(call)
+        # All go at once and in their first order, which those with an order key rely on.
+        self._send_in_batches([call for call in self._open_calls() if self._pipelines or call.due is None])
 
     async def _open_pipelines(self) -> list[_Pipeline]:
         pipelines: list[_Pipeline] = []
         try:
             node, hello, sockets = await self._transport.in_thread(self._open_sockets)
             for socket in sockets:
-                pipelines.append(
-                    pipeline := _Pipeline(self._address, node, self._broken, self._disconnect_if_idle)
-                )
-                await pipeline.open(socket, hello)
+                pipelines.append(_Pipeline(self._address, node, self._broken, self._disconnect_if_idle))
+                await pipelines[-1].open(socket, hello)
             if not all(pipeline.connection.is_open for pipeline in pipelines):
                 raise ConnectionError("it closed the connection")
         except BaseException as error:
@@ -383,11 +392,8 @@ class _ShardMultiplexer(Multiplexer):
         """The steps that block: finding the server, and fetching a password that rotates."""
         address, deadline = self._address, monotonic() + 2 * READ_TIMEOUT
         with closing(self._route.open(deadline)) as probe:
-            return (
-                probe.node,
-                greeting(address),
-                [open_socket(address, probe.node, deadline) for _ in range(2)],
-            )
+            node = probe.node
+        return node, greeting(address), [open_socket(address, node, deadline) for _ in range(2)]
 
 
 class _Pipeline:
@@ -443,25 +449,24 @@ class _Pipeline:
         self._on_broken(error)
 
 
-def _batches(calls: list[_Delivery]) -> Iterator[tuple[str, list[_Delivery]]]:
-    """The calls keep their order, which those with an order key rely on."""
-    for lane, in_lane in groupby(calls, attrgetter("lane")):
-        batch, size = [], 0
-        for call in in_lane:
-            batch.append(call)
-            if (size := size + len(call.message.data)) >= _BYTES_AT_ONCE:
-                yield lane, batch
-                batch, size = [], 0
-        if batch:
-            yield lane, batch
+def _batches(calls: list[_Delivery]) -> list[list[_Delivery]]:
+    """Runs of one lane and of bounded size. The calls keep their order."""
+    batches: list[list[_Delivery]] = []
+    lane, size = "", 0
+    for call in calls:
+        if call.lane != lane or size >= _BYTES_AT_ONCE:
+            batches.append([])
+            lane, size = call.lane, 0
+        batches[-1].append(call)
+        size += len(call.message.data)
+    return batches
 
 
 def _expired(was_served: bool) -> ExpiredError:
-    if was_served:
-        return ExpiredError("No verdict came in time: the workers are busy or stuck. See `hookbus status`.")
-    return ExpiredError(
-        "No verdict came in time: no worker is running. Start one with `hookbus worker HOOKS`."
-    )
+    why = "the workers are busy or stuck. See `hookbus status`."
+    if not was_served:
+        why = "no worker is running. Start one with `hookbus worker HOOKS`."
+    return ExpiredError(f"No verdict came in time: {why}")
 
 
 # What is not an event is looked up in a thread. A finder takes the calls' keys, and gives what it found.

@@ -123,7 +123,7 @@ def without_passwords(text: str) -> str:
 
 def parse_address(url: str, password: Password | None = None) -> Address:
     if is_gateway(url):
-        raise ConfigError("This needs the bus's Redis URL. A gateway's URL serves only to publish.")
+        raise ConfigError("This needs the bus's Redis URL, not a gateway's.")
     scheme, _, rest = url.partition("://")
     if (scheme := scheme.lower()) not in _KINDS:
         raise ConfigError(f"The URL must start with one of: {', '.join(f'{each}://' for each in _KINDS)}.")

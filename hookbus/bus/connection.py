@@ -116,8 +116,9 @@ class Connection:
         self._socket.close()
 
     def _wait_until(self, deadline: float) -> None:
-        timeout = min(deadline - monotonic(), READ_TIMEOUT)
-        if timeout <= 0:
+        if (timeout := deadline - monotonic()) > READ_TIMEOUT:
+            timeout = READ_TIMEOUT
+        elif timeout <= 0:
             raise TimeoutError
         if timeout != self._timeout:  # setting it is a system call
             self._timeout = timeout

@@ -30,6 +30,7 @@ _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
 _SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows
 _LARGEST_KEPT_BUFFER = 65_536
 _VALUES_BETWEEN_CHECKS = 4096  # of the deadline
+_SECONDS_TO_REFUSE = 0.1  # dropping what was converted takes time too
 _DEEPEST_TOOL_VALUE = 250  # above any event_depth, and within Python's own limit
 
 
@@ -192,10 +193,10 @@ def _unpack_warily(packed: bytes) -> Any:
 
 def _sorted(value: Any, depth: int) -> Any:
     if depth > 0 and type(value) is dict:
-        in_order = {}
-        for key in sorted(value):
-            if type(key) is not str:
-                raise _NotPlainError
+        in_order, keys = {}, sorted(value)
+        if keys and type(keys[0]) is not str:  # text cannot be sorted among other keys, so one check will do
+            raise _NotPlainError
+        for key in keys:
             item = value[key]
             in_order[key] = item if type(item) in SCALARS else _sorted(item, depth - 1)
         return in_order
@@ -241,8 +242,8 @@ class _Converter:
     def __init__(
         self, depth: int, deadline: float = math.inf, decimals: Decimals | None = None, field: str = "data"
     ) -> None:
-        self._depth, self._deadline, self._decimals, self._field = depth, deadline, decimals, field
-        self._count = 0
+        self._depth, self._decimals, self._field, self._count = depth, decimals, field, 0
+        self._deadline = deadline - _SECONDS_TO_REFUSE
 
     def convert(self, value: Any, path: Path = ()) -> Any:
         self._count += 1
