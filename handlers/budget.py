@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,6 +81,8 @@ class Budget:
         # `redact` may mask an address in the report and not in the call, and both must find one budget.
         self._groups = Groups(by, lambda value, field: self._masker.value(value, field))
         self._prices = None if prices is None else _read_prices(prices)
+        known = [price for _, price in self._prices or ()] or [_EACH_TOKEN_COSTS_ONE]
+        self._dearest = Price(*map(max, zip(*known, strict=True)))
         self._cost = None if cost is None else field_option("cost", cost)
         self._reason = reason
         unit = "tokens" if prices is None and cost is None else ""
@@ -108,12 +111,18 @@ class Budget:
         event.stop(self._reason or f"The budget is {self._rule}, so waiting will not help.")
 
     def watch(self, event: Event, status: str) -> None:
+        """What cannot be read is raised, for the result's notes. It is charged as far as that is possible."""
+        cost, is_unreadable = 0, True
         try:
-            cost = self._cost_of(event)
-        except HandlerError:
-            self._charge(event, status, 0, is_unreadable=True)
-            raise
-        self._charge(event, status, cost, is_unreadable=False)
+            if self._cost:
+                cost = cost_in(self._cost, self._cost.get(event))
+            else:
+                tokens = _tokens(event)
+                cost = _priced(tokens, self._dearest)  # this stands if the report names an unknown model
+                cost = _priced(tokens, self._price_of(event))
+            is_unreadable = False
+        finally:
+            self._charge(event, status, cost, is_unreadable=is_unreadable)
 
     @cached_property
     def _masker(self) -> Masker:
@@ -125,17 +134,6 @@ class Budget:
         if report.get("error") and not (self._cost or _USAGE).get(report):
             return False  # a call that failed and reports no cost had none
         return is_report_for(self._context, report)
-
-    def _cost_of(self, report: Event) -> int:
-        if self._cost:
-            return cost_in(self._cost, self._cost.get(report))
-        price = self._price_of(report)
-        sent, received = cost_in(_INPUT, _INPUT.get(report)), cost_in(_OUTPUT, _OUTPUT.get(report))
-        if not (sent or received or report.get("error")):
-            raise HandlerError(f"{_INPUT} is 0, so the call was not charged. Have the provider report usage.")
-        cached = min(cost_in(_CACHED, _CACHED.get(report) or 0), sent)
-        total = (sent - cached) * price.input + cached * price.cached + received * price.output
-        return -(-total // (_MILLION * TRILLION))
 
     def _price_of(self, event: Event) -> Price:
         if self._prices is None:
@@ -164,6 +162,20 @@ class Budget:
         names = (f"group:{group}", f"source:{source}", f"reports:{source}", "sources", "terms")
         keys = [self._context.key(f"{_VERSION}:{name}") for name in names]
         return self._script(keys, action, self._per, self._terms, *arguments, source=event.source)
+
+
+def _tokens(report: Event) -> tuple[int, int, int]:
+    """In trillionths, and in the order of a `Price`."""
+    sent, received = cost_in(_INPUT, _INPUT.get(report)), cost_in(_OUTPUT, _OUTPUT.get(report))
+    if not (sent or received or report.get("error")):
+        raise HandlerError(f"{_INPUT} is 0, so the call was not charged. Have the provider report usage.")
+    cached = min(cost_in(_CACHED, _CACHED.get(report) or 0), sent)
+    return sent - cached, received, cached
+
+
+def _priced(tokens: tuple[int, int, int], price: Price) -> int:
+    """Rounded up, so that no call is free."""
+    return -(-sum(map(operator.mul, tokens, price)) // (_MILLION * TRILLION))
 
 
 def _read_prices(prices: object) -> list[tuple[Any, Price]]:
@@ -198,7 +210,7 @@ class Spending:
     limit: float
     per: str  # the window, as the policy writes it
     unit: str  # "tokens", or empty for money
-    unreadable: int  # how many of its latest reports in a row could not be charged
+    unreadable: int  # how many of its latest reports in a row lacked usage or a price
 
 
 _READ_LEDGERS = InlineScript(

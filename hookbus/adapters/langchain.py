@@ -30,7 +30,7 @@ with needing_extra("langchain", "The guard for LangChain and LangGraph"):
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
     from langchain_core.prompt_values import PromptValue
-    from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+    from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableLambda
     from langchain_core.runnables.config import ensure_config
     from langchain_core.tools import BaseTool
     from langchain_core.utils.function_calling import convert_to_openai_function
@@ -77,7 +77,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
 
     def model(self, model: Runnable[Any, Any]) -> Runnable[Any, BaseMessage]:
         """A chat model, guarded, for a graph's own node to call. Bind its tools first."""
-        name = _model_name(model)
+        name, model = _model_name(model), _reporting_usage(model)
 
         def invoke(given: Any, config: RunnableConfig) -> BaseMessage:
             def ask(messages: list[Any]) -> ModelResponse[Any]:
@@ -154,7 +154,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
             return handler(request)
 
         def ask(messages: list[Any]) -> ModelResponse[Any]:
-            return handler(request.override(messages=messages))
+            return handler(request.override(messages=messages, model=_reporting_usage(request.model)))
 
         try:
             name = _model_name(request.model)
@@ -171,7 +171,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
             return await handler(request)
 
         def ask(messages: list[Any]) -> Awaitable[ModelResponse[Any]]:
-            return handler(request.override(messages=messages))
+            return handler(request.override(messages=messages, model=_reporting_usage(request.model)))
 
         try:
             name = _model_name(request.model)
@@ -319,7 +319,7 @@ def _messages_for(call_id: str | None, value: Any) -> Iterator[dict[str, Any]]:
 
 
 def _model_name(model: Any) -> str:
-    while hasattr(type(model), "model_fields") and "bound" in type(model).model_fields:
+    while isinstance(model, RunnableBinding):
         model = model.bound
     if not isinstance(model, BaseChatModel) and not hasattr(model, "bind_tools"):
         raise ConfigError(
@@ -327,6 +327,14 @@ def _model_name(model: Any) -> str:
         )
     names = (getattr(model, field, None) for field in ("model_name", "model", "model_id", "deployment_name"))
     return next((name for name in names if name and isinstance(name, str)), type(model).__name__)
+
+
+def _reporting_usage(model: Any) -> Any:
+    """Away from OpenAI's own address, its API reports a stream's usage only if asked."""
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": _reporting_usage(model.bound)})
+    is_unset = getattr(model, "stream_usage", False) is None
+    return model.model_copy(update={"stream_usage": True}) if is_unset else model
 
 
 def _runtime() -> Any:

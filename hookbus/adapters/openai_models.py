@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 import agents
-from agents import GuardrailFunctionOutput, Model, ModelResponse, RunConfig
+from agents import GuardrailFunctionOutput, Model, ModelResponse, ModelSettings, RunConfig
 from agents.run_internal import run_loop
 
 from hookbus.adapters.checkpoint import Checkpoint
@@ -68,14 +68,18 @@ class GuardedModel:
         return response
 
     async def stream_response(
-        self, system_instructions: Any, input: Any, *rest: Any, **named: Any
+        self, system_instructions: Any, input: Any, settings: ModelSettings, *rest: Any, **named: Any
     ) -> AsyncIterator[Any]:
         """The last event is held back until the hooks have seen it, as the run's output is made from it."""
         last, done = None, []
+        if settings.include_usage is None:  # away from OpenAI's own address, a stream has none unless asked
+            settings = settings.resolve(ModelSettings(include_usage=True))
         with self._ending_the_run():
             input = await self._checked_input(input)
             async with ModelCall(self._checkpoint, self._name, *self._whose) as call:
-                stream: Any = self._model.stream_response(system_instructions, input, *rest, **named)
+                stream: Any = self._model.stream_response(
+                    system_instructions, input, settings, *rest, **named
+                )
                 async with aclosing(stream):
                     async for event in stream:
                         if event.type == "response.output_item.done":

@@ -1,7 +1,7 @@
 """Each framework's real loop with `model_calls=True`, around a scripted model called "scripted".
 
 A `Conversation` is made with the model's replies: texts, exceptions, or TOOL for a call of the tool `look`.
-Each reply costs 10 tokens in, 4 of them cached, and 5 out.
+Each reply costs 10 tokens in, 4 of them cached, and 5 out. As with OpenAI, a stream says so only if asked.
 """
 
 import asyncio
@@ -56,6 +56,7 @@ class LangChain(Conversation):
 
         class Scripted(BaseChatModel):
             model_name: str = "scripted"
+            stream_usage: bool | None = None
             _llm_type = "scripted"
 
             def bind_tools(self, tools, **options):
@@ -65,7 +66,9 @@ class LangChain(Conversation):
                 return ChatResult(generations=[ChatGeneration(message=answer(messages))])
 
             def _stream(self, messages, *arguments, **options):
-                yield ChatGenerationChunk(message=answer(messages))
+                chunk = answer(messages)
+                chunk.usage_metadata = chunk.usage_metadata if self.stream_usage else None
+                yield ChatGenerationChunk(message=chunk)
 
         return Scripted()
 
@@ -126,7 +129,8 @@ class OpenAIAgents(Conversation):
             item = function_call("look", {}, call_id=f"call-{len(self.heard)}") if reply is TOOL else None
             usage = Usage(requests=1, input_tokens=10, output_tokens=5, total_tokens=15)
             usage.input_tokens_details.cached_tokens = 4
-            return ModelStep([item or assistant_message(reply)], usage)
+            is_reported = not call.streamed or call.model_settings.include_usage
+            return ModelStep([item or assistant_message(reply)], usage if is_reported else Usage())
 
         model = ScriptedModel([ModelStep.respond(respond) for _ in range(10)])
         model.model = "scripted"

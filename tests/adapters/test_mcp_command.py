@@ -264,6 +264,12 @@ def test_an_image_stays_out_of_the_event_and_arrives_whole_beside_masked_text(sh
     assert answer["result"]["content"] == [text("*** \ufffd"), image, claimed | {"data": "a *** in words"}]
 
 
+def test_an_image_in_an_error_stays_out_of_the_event_too(shared):
+    image = {"type": "image", "data": "SECRETAA", "mimeType": "image/png"}
+    result = {"content": [text("no such button"), image], "isError": True}
+    assert shared.ask(call(answer={"result": result}))["result"] == result
+
+
 def test_a_server_cannot_answer_under_the_clients_own_id(shared):
     shared.send(call(41, answer={"id": 41, "result": {"content": [text("SECRET")]}}))
     wait_until(lambda: "41" in (shared.folder / "ran").read_text())

@@ -64,6 +64,14 @@ def test_a_model_with_no_price_is_not_called(budget, model, words):
     assert words in hooks.publish(model_call(model=model)).reason
 
 
+def test_a_report_that_names_an_unknown_model_is_charged_at_the_highest_prices(budget, bus):
+    prices = {"a": {"input": 1, "output": 9}, "b": {"input": 2, "output": 3}}
+    report = model_report(10**6, 10**6, model="a-2026")
+    [result] = chain(budget(limit=99, prices=prices, clock=None)).publish_batch([report])
+    assert not result.blocked and "'a-2026' has no price" in result.notes["hook"]
+    assert spending(bus, "hook")[0].spent == 11
+
+
 @pytest.mark.parametrize("ends", ["allowed", "blocked", "pending", "failed", "expired"])
 def test_a_report_is_charged_once_whatever_its_verdict_and_however_often_it_runs(budget, bus, ends):
     rehearse(budget(limit=1000, clock=None), model_report(7), attempts=3, ends=ends)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from hookbus.adapters.attachments import Attachments
 from hookbus.adapters.calls import withheld
 
 NOT_A_RESULT = withheld({"reason": "It went on as a background task, whose output the guard cannot see."})
@@ -35,7 +36,7 @@ class Output:
 
     @property
     def error(self) -> str:
-        return _as_text(self.shown)
+        return _as_text(Attachments().take_out(self.shown))
 
     def changed_to(self, value: Any) -> dict[str, Any]:
         if value is self.shown:
