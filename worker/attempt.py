@@ -8,9 +8,11 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import structlog
 from msgpack import unpackb
@@ -21,7 +23,7 @@ from hookbus.bus.values import pack, repack_data
 from hookbus.bus.verdicts import Edit, apply_changes
 from hookbus.chain.event import Event
 from hookbus.chain.result import Verdict
-from hookbus.chain.run import EXPIRED, Call, Chain, Run, is_tracing, stopped
+from hookbus.chain.run import EXPIRED, Call, Chain, Run, Settlements, is_tracing, stopped
 from hookbus.errors import HandlerTimeoutError, InvalidEventError
 from hookbus.worker.heartbeat import Heartbeat
 from hookbus.worker.lane import DONE, NOT_OURS, TOO_LATE, Entry, Lane, Outcome
@@ -45,20 +47,23 @@ _LOG_LINES = {
     "failed": ("error", "Dead letter"),
 }
 
+_as_outcome = partial(tuple.__new__, Outcome)  # Outcome._make, without its call into Python
+
 log = structlog.get_logger()
 
 
 class State(Enum):
     RUNNING = auto()  # handlers, or settling. Next: any other state
-    DECIDED = auto()  # its outcome waits to be written. Next: DONE, REFUNDING, or RUNNING if it came too late
-    REFUNDING = auto()  # another worker has the event, or its settling failed. Next: DONE
-    DONE = auto()  # finished, or left with Redis for a retry
+    DECIDED = auto()  # its outcome waits to be written. Next: OVER, REFUNDING, or RUNNING if it came too late
+    REFUNDING = auto()  # another worker has the event, or its settling failed. Next: OVER
+    OVER = auto()  # finished, or left with Redis for a retry
 
 
-RUNNING, DECIDED, REFUNDING = State.RUNNING, State.DECIDED, State.REFUNDING
+RUNNING, DECIDED, REFUNDING, OVER = State  # reading an enum's member is slow
 
 
-class Services(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Services:
     """What all attempts of one process share."""
 
     settings: WorkerSettings
@@ -69,14 +74,18 @@ class Services(NamedTuple):
 class Attempt(Run):
     """The executor makes its `next_calls`, on whichever thread holds it, and then looks at its `state`."""
 
-    state = RUNNING
-    outcome: Outcome | None = None
-    _started = 0.0
-    _edit: Edit
+    __slots__ = (
+        *("lane", "entry", "policy", "state", "outcome", "next_calls", "current"),
+        *("_services", "_started", "_edit"),
+    )
+
+    _edit: Edit  # once it has concluded
 
     def __init__(self, lane: Lane, entry: Entry, policy: PolicySnapshot, services: Services) -> None:
-        self.lane, self.entry, self.policy, self._services = lane, entry, policy, services
-        super().__init__(policy.hooks.chain_for(entry.header["name"]), self._new_event(), lane.clock)
+        self.lane, self.entry, self.policy = lane, entry, policy
+        Run.__init__(self, policy.hooks.chain_for(entry.header["name"]), self._new_event(), lane.clock)
+        self.state, self._services, self._started = RUNNING, services, 0.0
+        self.outcome: Outcome | None = None
         self.next_calls = self.calls()
         self.current: list[Call] = []  # the call now being made. Whoever removes it reports how it ended.
 
@@ -132,7 +141,7 @@ class Attempt(Run):
             self._edit = Edit.none(self.entry.data)
         else:
             self._obey_freeze()  # again, as one may have come while a handler ran
-        verdict = super().conclude()
+        verdict = Run.conclude(self)
         assert verdict is not None
         self.outcome = self._packed(verdict)
         return verdict
@@ -150,10 +159,10 @@ class Attempt(Run):
             )
         )
 
-    def commit(self, needs_settling: bool) -> bool:
+    def commit(self, settlements: Settlements | None) -> bool:
         assert self.outcome is not None
         returns_approval = self.outcome.status != "allowed" and self._may_hold_approval()
-        if not (needs_settling or returns_approval):
+        if not (settlements or returns_approval):
             return True  # finishing the event commits it, a round trip sooner
         if (answer := self.lane.save_outcome(self.entry, self.outcome)) != DONE:
             self._turned_away(answer)
@@ -176,7 +185,7 @@ class Attempt(Run):
     def time_out(self, call: Call) -> None:
         """The call's time is up. Its thread may still run, and then holds an event that no longer counts."""
         limit, own_limit = self.time_limit(call), call.handler.timeout or HANDLER_SECONDS
-        if not call.needs_draft:
+        if call.is_step and not call.handler.may_be_overruled and not call.exception:
             self.event = self._new_event()
             self.event.data = unpackb(self.entry.data)
         queued = self._started - self.lane.server_clock.to_local(self.entry.time_ms)
@@ -219,7 +228,7 @@ class Attempt(Run):
             self.settlers = {handler: None for handler in self.settlers if handler in self.unsettled}
             self.state, self.next_calls = REFUNDING, self._refund()
         else:
-            self.state = State.DONE
+            self.state = OVER
 
     def log_fields(self) -> dict[str, Any]:
         header, current = self.entry.header.get, self.current[:]
@@ -242,7 +251,7 @@ class Attempt(Run):
         if (answer := self.lane.retry_later(self.entry, delay)) != DONE:
             self._turned_away(answer)
             return
-        self.state = State.DONE
+        self.state = OVER
         self._services.tally.attempts.append((None, self.steps, None))
         if self.spans:
             self.spans.end("retrying", culprit)
@@ -271,7 +280,7 @@ class Attempt(Run):
             yield from self.settle(self.settlements(status), status)
             if not self.unsettled:
                 break
-        self.state = State.DONE
+        self.state = OVER
 
     def _forget_handlers(self, why: str) -> None:
         self.entry.write_off()
@@ -297,23 +306,8 @@ class Attempt(Run):
 
     def _new_event(self) -> Event:
         entry = self.entry
-        header, optional = entry.header, entry.header.get
-        event = Event(
-            header["name"],
-            {},
-            None,
-            bool(optional("blocked")),
-            id=header["id"],
-            trace_id=optional("trace_id"),
-            source=optional("source"),
-            session=optional("session"),
-            batch_id=optional("batch_id"),
-            labels=dict(header["labels"]) if "labels" in header else None,
-            order_key=optional("order_key"),
-        )
-        event.timestamp, event.retries = header["created_at"], len(entry.failures)
-        event.occurrence = f"{self.lane.label}:{entry.id.decode()}:{header['id']}"
-        return event
+        occurrence = f"{self.lane.label}:{entry.id.decode()}:{entry.header['id']}"
+        return Event.delivered(entry.header, occurrence, len(entry.failures))
 
     def _obey_freeze(self) -> None:
         latest = self._services.heartbeat.snapshot
@@ -358,7 +352,7 @@ class Attempt(Run):
         if "reason" in verdict:
             for_caller["reason"] = verdict["reason"][:_LONGEST_REASON]
         failures = pack(entry.failures) if status == "failed" else b""
-        return Outcome(status, retries, record, failures, pack(for_caller))
+        return _as_outcome((status, retries, record, failures, pack(for_caller)))
 
     def _report(self) -> None:
         assert self.outcome is not None

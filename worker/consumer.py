@@ -19,6 +19,7 @@ from hookbus.threads import start_thread
 from hookbus.worker.attempt import DECIDED, Attempt
 from hookbus.worker.executor import Executor
 from hookbus.worker.lane import FINISH, Entry, Lane
+from hookbus.worker.slots import Slots
 
 _BLOCK_MS = 500
 _CALL_SECONDS = 60.0  # for a batch of large events; a silent connection is noticed far sooner
@@ -35,7 +36,8 @@ class Batch:
     __slots__ = ("attempt_started", "decided", "started", "to_run")
 
     def __init__(self, attempts: list[Attempt]) -> None:
-        self.to_run, self.decided = deque(attempts), list[Attempt]()
+        self.to_run = deque(attempts)
+        self.decided: list[Attempt] = []
         self.started = self.attempt_started = perf_counter()
 
     def is_slow(self) -> bool:
@@ -53,7 +55,8 @@ class Consumer:
         self._to_hand_over = self._next_to_hand_over = 0
         # Consumers of all shards ask at once, so each asks for its share of the room.
         share = max(executor.slots.concurrency // len(lane.bus.shards), 8)
-        self._most = min(share, _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE)
+        at_once = _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE
+        self._most = min(share, at_once, Slots(executor.slots.concurrency).room(lane.is_emitted))
         self.is_reading = self._found_nothing = False
 
     def start(self) -> None:
@@ -117,7 +120,8 @@ class Consumer:
         how: Command = ("BLOCK", _BLOCK_MS)
         if self._stopping.is_set():
             return None
-        if (count := slots.room_for_any(lane.is_emitted) + freed) <= 0:
+        count = self._most if slots.in_hand == freed else slots.room_for_any(lane.is_emitted) + freed
+        if count <= 0:
             if freed:
                 return None
             count = self._most

@@ -12,6 +12,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from itertools import compress
+from operator import attrgetter
 from queue import SimpleQueue
 
 import structlog
@@ -20,13 +21,15 @@ from hookbus.chain.run import Call
 from hookbus.errors import HookbusError, describe
 from hookbus.logs import in_hand
 from hookbus.threads import end_forked_child, start_thread
-from hookbus.worker.attempt import DECIDED, Attempt, Services, State
+from hookbus.worker.attempt import DECIDED, OVER, Attempt, Services
 from hookbus.worker.lane import Entry, Lane
 from hookbus.worker.policy import PolicySnapshot
 from hookbus.worker.slots import Slots
 
 _FINISHED_AT_ONCE = 512  # Lua's `unpack` gives up near 8,000 values
 _MOST_STUCK_IN_SHADOW = 4
+
+_order_of, _source_of = attrgetter("order"), attrgetter("source")
 
 log = structlog.get_logger()
 
@@ -44,16 +47,17 @@ class Executor:
         self._stuck: dict[Call, float] = {}  # by when each timed out
         self._unwritten: defaultdict[Lane, list[Attempt]] = defaultdict(list)
         self._writing: defaultdict[Lane, threading.Lock] = defaultdict(threading.Lock)
-        self._pid = os.getpid()
+        self._is_forked = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_forked", True))
 
     def accept(self, lane: Lane, entries: list[Entry]) -> list[Attempt]:
         """Attempts for the entries that may run now. The others wait on the bus, for their turn or a slot."""
         if own := self.in_hand[lane]:
             entries = [entry for entry in entries if entry.id not in own]
-        if any(entry.order for entry in entries):
+        if any(map(_order_of, entries)):
             entries = lane.first_in_order(entries)
         policy = self._fresh_policy(lane)
-        has_slot = self.slots.take(lane.is_emitted, [entry.source for entry in entries])
+        has_slot = self.slots.take(lane.is_emitted, [*map(_source_of, entries)])
         attempts = self._begin(lane, list(compress(entries, has_slot)), policy)
         if not all(has_slot):
             lane.defer([entry for entry, is_taken in zip(entries, has_slot, strict=True) if not is_taken])
@@ -62,7 +66,7 @@ class Executor:
     def accept_deferred(self, lane: Lane, entries: list[Entry]) -> list[Attempt]:
         """For entries for which slots are reserved."""
         policy = self._fresh_policy(lane)
-        self.slots.add(lane.is_emitted, [entry.source for entry in entries])
+        self.slots.add(lane.is_emitted, [*map(_source_of, entries)])
         return self._begin(lane, entries, policy)
 
     @property
@@ -109,10 +113,11 @@ class Executor:
 
     def finished(self, lane: Lane, attempts: list[Attempt], answers: list[int]) -> None:
         """Take in what finish.lua answered. An attempt that it turned away has more calls to make."""
-        done, not_done = list[Attempt](), list[Attempt]()
+        done: list[Attempt] = []
+        not_done: list[Attempt] = []
         for attempt, answer in zip(attempts, answers, strict=False):
             attempt.finished(answer)
-            (done if attempt.state is State.DONE else not_done).append(attempt)
+            (done if attempt.state is OVER else not_done).append(attempt)
         self.release(lane, done)
         self.start(not_done)
         if len(answers) > len(attempts):  # the next event of an order key may run
@@ -174,7 +179,7 @@ class Executor:
                     call.handler.complete(returned, attempt.time_limit(call) - (clock() - call.started))
             except BaseException as raised:
                 error = raised
-            if os.getpid() != self._pid:  # the handler forked, and its child must not go on as a worker
+            if self._is_forked:  # this is a handler's child, which must not go on as a worker
                 end_forked_child(error)
             try:
                 current.remove(call)

@@ -19,7 +19,7 @@ from hookbus.bus.limits import Limits
 from hookbus.bus.message import FINGERPRINT_BYTES, Header, check_size, read_header
 from hookbus.bus.records import entry_time
 from hookbus.bus.scripts import Argument, Script
-from hookbus.bus.values import pack, unpack_data
+from hookbus.bus.values import pack, packing, unpack_data
 from hookbus.bus.verdicts import DeduplicationRecord
 from hookbus.chain.event import new_id
 from hookbus.errors import InvalidEventError
@@ -38,6 +38,7 @@ _RESULT_BYTES, _VERDICT_BYTES = 40, 150  # what Redis needs for each, besides it
 _LARGE_VERDICT = 8192
 _LONGEST_REPLY_NAME = 8192
 _NO_DATA = pack({})
+_pack_for_lua = packing(use_bin_type=False)  # Lua has only one kind of string
 
 
 class Outcome(NamedTuple):
@@ -53,10 +54,10 @@ class Outcome(NamedTuple):
 class Entry:
     """An event as it stands in a lane. Anyone may have written it, so a `problem` is noted and not raised."""
 
-    problem: str | None = None
-    deadline_ms = math.inf  # on the server's clock
-    saved: Outcome | None = None  # on record while state is being settled
-    has_progress = False
+    __slots__ = (
+        *("id", "time_ms", "fields", "header", "data", "source", "order", "deadline_ms", "problem"),
+        *("deliveries", "has_run_before", "failures", "saved"),
+    )
 
     def __init__(
         self, entry_id: bytes, fields: list[bytes], deliveries: int = 1, progress: bytes = b""
@@ -67,6 +68,10 @@ class Entry:
         self.fields = dict(zip(pairs, pairs, strict=False))
         self.data = self.fields.get(b"data", _NO_DATA)
         self.header: Header = {}
+        self.problem: str | None = None
+        self.deadline_ms = math.inf  # on the server's clock
+        self.has_run_before = deliveries > 1 or bool(progress)
+        self.saved: Outcome | None = None  # on record while state is being settled
         self.failures: list[dict[str, Any]] = []  # of earlier attempts
         try:
             self._read_header()
@@ -79,10 +84,6 @@ class Entry:
         self.source = quoted(self.header.get("source"))  # as it stands in keys
         order_key = self.header.get("order_key")
         self.order = f"{self.source}:{order_key}" if order_key else None  # the name of its list
-
-    @property
-    def has_run_before(self) -> bool:
-        return self.deliveries > 1 or self.has_progress
 
     def read_data(self, limits: Limits) -> dict[str, Any]:
         """Raises `InvalidEventError` for anything that is wrong with the entry."""
@@ -116,7 +117,6 @@ class Entry:
             self.deadline_ms = self.time_ms + _milliseconds("timeout", timeout)
 
     def _read_progress(self, progress: dict[str, Any]) -> None:
-        self.has_progress = True
         if (version := progress["v"]) > PROGRESS_VERSION:
             raise InvalidEventError(f"The entry's progress has format {version}. Upgrade hookbus to use it.")
         self.failures, self.saved = progress["attempts"], progress["ending"] and Outcome(*progress["ending"])
@@ -143,7 +143,7 @@ class Lane:
         self.retry_due = math.inf
         self.deferred: dict[str, int] = {}  # by source, as that thread last saw
         self.has_more_deferred = self.is_count_urgent = False  # news for that thread
-        self._uncounted: deque[tuple[str, Outcome, float]] = deque()
+        self._uncounted: deque[tuple[str, int, int, float]] = deque()
 
     def first_in_order(self, entries: list[Entry]) -> list[Entry]:
         """Those that may run now. The others are held on the bus until their turn."""
@@ -167,30 +167,30 @@ class Lane:
 
     def finish_arguments(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[Argument]:
         """For finish.lua, which a consumer sends in one write with its next read."""
-        arguments: list[Argument] = [self.name, self.consumer, self.bus.known_limits.remember * 1000]
+        events = []
         for entry, outcome in finished:
-            field = entry.fields.get
-            if len(reply_field := field(b"fingerprint", b"")) == FINGERPRINT_BYTES:
+            fields, extras = entry.fields, None
+            if len(reply_field := fields.get(b"fingerprint", b"")) == FINGERPRINT_BYTES:
                 seen = f"{entry.source}:{entry.header['id']}"
-                size = len(field(b"event", b"")) + len(field(b"data", b""))
+                size = len(fields.get(b"event", b"")) + len(fields.get(b"data", b""))
             else:  # a bare client's, which was neither counted nor remembered
                 seen, size, reply_field = "", 0, entry.header["id"].encode()
-            reply = field(b"reply", b"")[:_LONGEST_REPLY_NAME]
-            extras, is_counted = b"", b"counted" in entry.fields
-            if is_counted or entry.order or outcome.attempts or entry.has_progress or entry.deliveries > 1:
-                known = {"has_progress": entry.has_run_before, "is_counted": is_counted, "order": entry.order}
-                extras = pack(known | {"source": entry.source})
-            arguments += (
-                entry.id,
-                entry.deadline_for(outcome),
-                size,
-                extras,
-                seen,
-                reply,
-                reply_field,
-                *outcome,
+            if entry.has_run_before or entry.order or outcome.attempts or b"counted" in fields:
+                extras = (entry.source, entry.has_run_before, b"counted" in fields, entry.order or "")
+            reply = fields.get(b"reply", b"")[:_LONGEST_REPLY_NAME]
+            events.append(
+                (
+                    entry.id,
+                    entry.deadline_for(outcome),
+                    size,
+                    seen,
+                    reply,
+                    reply_field,
+                    *outcome,
+                    extras or "",
+                )
             )
-        return arguments
+        return [self.name, self.consumer, self.bus.known_limits.remember * 1000, _pack_for_lua(events)]
 
     def finish(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[int]:
         answers: list[int] = self._run(FINISH, *self.finish_arguments(finished))
@@ -225,7 +225,7 @@ class Lane:
 
     def count(self, entry: Entry, outcome: Outcome, milliseconds: float) -> None:
         """Note a finished event for the shard's meter, which is written for many events at once."""
-        self._uncounted.append((entry.source, outcome, milliseconds))
+        self._uncounted.append((entry.source, len(outcome.record), len(outcome.verdict), milliseconds))
         if len(outcome.verdict) > _LARGE_VERDICT:
             self.is_count_urgent = True
             self.wake.set()
@@ -234,11 +234,9 @@ class Lane:
         self.is_count_urgent, results = False, 0
         sizes, times = defaultdict[str, int](int), defaultdict[str, float](float)
         for _ in range(len(self._uncounted)):
-            source, outcome, milliseconds = self._uncounted.popleft()
-            results += len(outcome.record) + _RESULT_BYTES
-            sizes[source] += (
-                len(outcome.verdict) * 5 // 4 + _VERDICT_BYTES
-            )  # a reply is kept a quarter as long
+            source, record_bytes, verdict_bytes, milliseconds = self._uncounted.popleft()
+            results += record_bytes + _RESULT_BYTES
+            sizes[source] += verdict_bytes * 5 // 4 + _VERDICT_BYTES  # a reply is kept a quarter as long
             times[source] += milliseconds
         if results:
             by_source = pack({source: (size, round(times[source])) for source, size in sizes.items()})
@@ -247,7 +245,7 @@ class Lane:
             )
 
     def _save_progress(self, entry: Entry, outcome: Outcome | None, delay_ms: Argument) -> int:
-        entry.has_progress = True
+        entry.has_run_before = True
         progress = pack({"v": PROGRESS_VERSION, "attempts": entry.failures, "ending": outcome})
         deadline = entry.deadline_for(outcome)
         return int(

@@ -31,16 +31,20 @@ class Tally:
     def take(self) -> dict[str, float]:
         """The counts since the last time. Adding up here keeps it off an event's path."""
         attempts = [self.attempts.popleft() for _ in range(len(self.attempts))]
+        statuses, all_steps, latencies = zip(*attempts, strict=True) if attempts else ((), (), ())
         counters: defaultdict[str, float] = defaultdict(int)
-        for status, count in Counter(status for status, _, _ in attempts).items():
+        for status, count in Counter(statuses).items():
             counters[f"status:{status}" if status else "retries"] = count
-        for latency, count in Counter(ms for _, _, ms in attempts if ms is not None).items():
-            counters[f"latency:{LATENCY_BOUNDS_MS[bisect_left(LATENCY_BOUNDS_MS, latency)]}"] += count
-            counters["latency_ms"] += latency * count
-        all_steps = chain.from_iterable(steps for _, steps, _ in attempts)
-        for (name, outcome, milliseconds), count in Counter(all_steps).items():
-            counters[f"step:{outcome}:{self._label(name)}"] += count
-            counters[f"step_ms:{self._label(name)}"] += milliseconds * count
+        for latency, count in Counter(latencies).items():
+            if latency is not None:
+                counters[f"latency:{LATENCY_BOUNDS_MS[bisect_left(LATENCY_BOUNDS_MS, latency)]}"] += count
+                counters["latency_ms"] += latency * count
+        times: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+        for name, outcome, milliseconds in chain.from_iterable(all_steps):
+            times[name, outcome].append(milliseconds)
+        for (name, outcome), each in times.items():
+            counters[f"step:{outcome}:{self._label(name)}"] += len(each)
+            counters[f"step_ms:{self._label(name)}"] += sum(each)
         return {name: round(value, 3) for name, value in counters.items() if value}
 
     def _label(self, name: str) -> str:

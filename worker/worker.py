@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import socket
 import sys
@@ -86,6 +87,8 @@ class Worker:
         self._join()
         start_thread(self._keep_beating)
         start_exporting()
+        gc.freeze()  # or each full collection would walk all that was imported, while verdicts wait
+        gc.set_threshold(20_000)
 
     def start_serving(self) -> None:
         executor = self._executor

@@ -54,10 +54,9 @@ class Recorder:
             edit = self._without_dropped(edit)
         record = header | verdict
         record["blocked"] = verdict["status"] != "allowed"
-        record["data"] = self._masked(edit.after, edit.packed_after, record)
+        data = self._masked(edit.after, edit.packed_after, record)
         if edit.changes:
-            is_whole = record["data"] is edit.after
-            if is_whole and not (edit.overwritten and self._needs_care(edit.packed_before)):
+            if data is edit.after and not (edit.overwritten and self._needs_care(edit.packed_before)):
                 record["undo"] = edit.undo()  # the usual case, at half the size
             else:
                 record["original"] = self._masked(unpackb(edit.packed_before), edit.packed_before, record)
@@ -75,7 +74,10 @@ class Recorder:
         for name in _WORDS:
             if name in verdict:
                 record[name] = masked_words(verdict[name], self.masker)
-        return pack(record)
+        if data is not edit.after:
+            return pack(record | {"data": data})
+        record["data"] = None  # the last byte, in whose place the data goes as it is packed already
+        return pack(record)[:-1] + edit.packed_after
 
     def _without_dropped(self, edit: Edit) -> Edit:
         before, after = (

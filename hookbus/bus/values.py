@@ -25,6 +25,7 @@ MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in 
 Path = tuple[str | int, ...]
 Decimals = list[tuple[Path, Any]]  # each Decimal in some data, by its keys and indexes
 
+_EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
 _PACKING_ERRORS = (TypeError, ValueError, OverflowError)
 _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
 _SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows
@@ -42,7 +43,7 @@ class _NotPlainError(ValueError):
     pass
 
 
-def _packing(**options: Any) -> Callable[[Any], bytes]:
+def packing(**options: Any) -> Callable[[Any], bytes]:
     """Making a Packer costs more than packing a small event, so one that stayed small is used again."""
     idle: list[Packer] = []
 
@@ -59,8 +60,8 @@ def _packing(**options: Any) -> Callable[[Any], bytes]:
     return pack
 
 
-pack = _packing(unicode_errors="backslashreplace")  # for what hookbus itself put together
-pack_exactly = _packing(strict_types=True)
+pack = packing(unicode_errors="backslashreplace")  # for what hookbus itself put together
+pack_exactly = packing(strict_types=True)
 
 
 def pack_data(
@@ -150,11 +151,21 @@ def repack_data(data: Any, packed_before: bytes, depth: int) -> tuple[dict[str, 
     try:
         if (packed := pack_exactly(data)) == packed_before:
             return data, packed_before
-        _check(data, depth)
+        _check(added_items(packed_before, data, packed) or data, depth)
     except _PACKING_ERRORS:
         data = _HandlerConverter(depth).convert(data)
         packed = pack_exactly(data)
     return data, packed
+
+
+def added_items(packed_before: bytes, after: dict[str, Any], packed_after: bytes) -> dict[str, Any] | None:
+    """The items that were added to a small map, if nothing else changed. It spares a look at the old ones."""
+    # A small map is one byte for its size, and then its items. So added items follow the old bytes.
+    if packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP and packed_after.startswith(
+        packed_before[1:], 1
+    ):
+        return dict([*after.items()][packed_before[0] - _EMPTY_MAP :])
+    return None
 
 
 def unpack_data(packed: bytes, depth: int) -> dict[str, Any]:

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from msgpack import unpackb
 
 from hookbus.bus.message import FINGERPRINT_BYTES, Header
-from hookbus.bus.values import pack_exactly
+from hookbus.bus.values import added_items, pack_exactly
 from hookbus.chain.result import Result, Step
 from hookbus.chain.result import Verdict as Verdict
 
-_EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
 _as_step = partial(tuple.__new__, Step)  # Step._make, without its call into Python
 _AS_SENT = frozenset(
     (
@@ -62,10 +61,8 @@ class Edit:
         self.overwritten: dict[str, Any] = {}  # the values that were changed or removed
         if packed_after is packed_before:
             return
-        # A small map is one byte for its size, and then its items. So added items follow the old bytes.
-        has_more_items = packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP
-        if has_more_items and packed_after.startswith(packed_before[1:], 1):
-            self.changes["set"] = dict([*after.items()][packed_before[0] - _EMPTY_MAP :])
+        if added := added_items(packed_before, after, packed_after):
+            self.changes["set"] = added
         else:
             self._compare(unpackb(packed_before), after)
 
@@ -75,7 +72,9 @@ class Edit:
 
     def undo(self) -> Verdict:
         """The changes that lead back."""
-        added = [key for key in self.changes.get("set", ()) if key not in self.overwritten]
+        added = [*self.changes.get("set", ())]
+        if self.overwritten:
+            added = [key for key in added if key not in self.overwritten]
         return {"set": self.overwritten, "unset": added}
 
     def _compare(self, before: dict[str, Any], after: dict[str, Any]) -> None:

@@ -64,6 +64,7 @@ class Event:
         "blocked",
         "blocked_by",
         "data",
+        "data_before_teams",
         "evidence",
         "labels",
         "name",
@@ -101,6 +102,7 @@ class Event:
             raise InvalidEventError(f"created_at must be a datetime, not {type(created_at).__name__}.")
         self.name = name
         self.data = data
+        self.data_before_teams: dict[str, Any] | None = None  # a policy notes it when a team first changes it
         self.blocked = blocked
         self.blocked_by: str | None = None
         self.reason: str | None = None
@@ -202,9 +204,21 @@ class Event:
         """`created_at` in seconds since 1970."""
         return self._created.timestamp() if isinstance(self._created, datetime) else self._created
 
-    @timestamp.setter
-    def timestamp(self, value: float) -> None:
-        self._created = value
+    @classmethod
+    def delivered(cls, header: dict[str, Any], occurrence: str, retries: int) -> Event:
+        """The event of a bus's header, as yet with no data."""
+        event, optional = cls(header["name"], {}, None, bool(header.get("blocked"))), header.get
+        event._id = event._given_id = header["id"]
+        event._created, event._occurrence, event.retries = header["created_at"], occurrence, retries
+        event._trace_id, event._batch_id = optional("trace_id"), optional("batch_id")
+        event.source, event.session, event.order_key = (
+            optional("source"),
+            optional("session"),
+            optional("order_key"),
+        )
+        if "labels" in header:
+            event.labels.update(header["labels"])
+        return event
 
     def keep_id_for_resend(self) -> None:
         """A send that was not confirmed may have arrived. With the same id, sending it again is safe."""
@@ -220,7 +234,7 @@ class Event:
         """An event that is published again is a new event, unless its id was given."""
         if self._published:
             self._id = self._given_id
-        self._published = True
+        self._published, self.data_before_teams = True, None
         if self._given_id is not None:  # with no bus, nothing tells a repeat from a new call
             self._occurrence = new_id()
 
@@ -256,6 +270,7 @@ class Event:
             order_key=self.order_key,
         )
         draft.occurrence, draft.retries, draft.approved = self.occurrence, self.retries, self.approved
+        draft.data_before_teams = self.data_before_teams
         return draft
 
     def adopt(self, draft: Event) -> None:
@@ -266,4 +281,4 @@ class Event:
         self.labels = draft.labels
         self.trace_id, self.batch_id, self.order_key = draft.trace_id, draft.batch_id, draft.order_key
         self.blocked, self.reason, self.retry_after = draft.blocked, draft.reason, draft.retry_after
-        self.evidence = draft.evidence
+        self.evidence, self.data_before_teams = draft.evidence, draft.data_before_teams

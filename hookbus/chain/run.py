@@ -13,7 +13,7 @@ from __future__ import annotations
 import logging
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 EXPIRED = {"status": "expired", "reason": "The caller's deadline passed before the event was finished."}
 _NO_REVIEWER = "This needs a person's review, and there is no bus to ask one."
 _SPARE_SECONDS = 0.05  # with less time left, handlers in shadow are left out
+
+Settlements = list[tuple[Handler, str]]  # who is to be told the verdict, and by which method
 
 log = logging.getLogger("hookbus")
 
@@ -68,16 +70,10 @@ class Call:
         started: float,
         is_step: bool = True,
     ) -> None:
-        self.handler, self.condition, self.func, self.event = handler, condition, func, event
-        self.started, self.is_step = started, is_step
+        self.handler, self.condition, self.func = handler, condition, func
+        self.event, self.started, self.is_step = event, started, is_step
         self.given: Event | None = None  # the event, or a draft of it, once the matcher has said yes
         self.exception: str | None = None  # why the event is exempt from this handler
-
-    @property
-    def needs_draft(self) -> bool:
-        """Whether what it does to the event may have to be dropped."""
-        handler = self.handler
-        return not self.is_step or handler.may_be_overruled or self.exception is not None
 
     def make(self) -> Any:
         event, handler = self.event, self.handler
@@ -85,8 +81,10 @@ class Call:
             return None
         if handler.exception and self.is_step:
             self.exception = handler.exception(event) or None
-        self.given = given = event.copy() if self.needs_draft else event
-        return self.func(given)
+        if handler.may_be_overruled or self.exception or not self.is_step:
+            event = event.copy()  # a draft, as what it does to the event may have to be dropped
+        self.given = event
+        return self.func(event)
 
     def timeout_error(self, seconds: float) -> HandlerTimeoutError:
         return HandlerTimeoutError(f"Handler {self.handler.name!r} timed out after {seconds:.3g} s.")
@@ -95,24 +93,27 @@ class Call:
 class Run:
     """One event's way through its chain. A subclass may change `review`, `conclude` and `commit`."""
 
-    verdict: Verdict  # once it has concluded
-    deadline = math.inf  # by `clock`
-    overruled: Verdict | None = None  # the verdict, whatever the handlers did
-    failure: tuple[Handler, BaseException] | None = None
-    error: str | None = None
-    evidence: Mapping[str, Sequence[dict[str, str]]] = {}  # by handler
-    spans: Spans | None = None
-    _is_stopped = False  # it has concluded, and not as allowed
-    _before_teams: Event | None = None  # the event as it was when the first scoped handler's turn came
+    __slots__ = (
+        *("chain", "event", "clock", "deadline", "spans", "steps", "notes", "evidence", "asking", "failure"),
+        *("error", "overruled", "verdict", "settlers", "watchers", "unsettled", "_before_teams"),
+    )
 
     def __init__(self, chain: Chain, event: Event, clock: Callable[[], float] = perf_counter) -> None:
         self.chain, self.event, self.clock = chain, event, clock
+        self.deadline = math.inf  # by `clock`
+        self.spans: Spans | None = None
         self.steps: list[tuple[str, Outcome, float]] = []
         self.notes: dict[str, str] = {}
+        self.evidence: dict[str, Sequence[dict[str, str]]] = {}
         self.asking: dict[Handler, str | None] = {}  # the handlers that want a review, and why
+        self.failure: tuple[Handler, BaseException] | None = None
+        self.error: str | None = None
+        self.overruled: Verdict | None = None  # the verdict, whatever the handlers did
+        self.verdict: Verdict = {}  # until it has concluded
         self.settlers: dict[Handler, None] = {}  # those that may have counted the event, in order
         self.watchers: list[Handler] = []
         self.unsettled: list[Handler] = []  # their `settle` or `watch` failed
+        self._before_teams: Event | None = None  # the event as it was when the first scoped handler came
 
     def calls(self) -> Iterator[Call]:
         yield from self.run_handlers()
@@ -121,24 +122,24 @@ class Run:
     # 1. Run the handlers.
 
     def run_handlers(self) -> Iterator[Call]:
-        event, clock, deadline = self.event, self.clock, self.deadline
         shadows: list[tuple[Link, Event]] = []
-        for link in self.chain.links:
+        is_simple = self.chain.is_plain and not self.spans
+        for handler, condition in self.chain.links:
+            event = self.event  # a worker replaces an event that a hung handler still holds
             if event.blocked or self.failure or self.overruled:
                 break
-            if (now := clock()) > deadline:
+            if (now := self.clock()) > self.deadline:
                 self.overruled = EXPIRED
-                break
-            handler, condition = link
-            if handler.scoped and not self._before_teams and (self.settlers or self.chain.watchers):
-                self._before_teams = event.copy()
-            if handler.mode == "shadow" and deadline != math.inf:
-                shadows.append((link, event.copy()))  # it must not use the time of those that decide
+            elif is_simple:
+                yield Call(handler, condition, handler.func, event, now)
             else:
-                yield Call(
-                    handler, condition, self._traced(handler) if self.spans else handler.func, event, now
-                )
-                event = self.event  # a worker replaces an event that a hung handler still holds
+                if handler.scoped and not self._before_teams and (self.settlers or self.chain.watchers):
+                    self._before_teams = event.copy()
+                if handler.mode == "shadow" and self.deadline != math.inf:
+                    # It runs last, so that it cannot use the time of those that decide.
+                    shadows.append((Link(handler, condition), event.copy()))
+                else:
+                    yield Call(handler, condition, self._traced(handler), event, now)
         if self.chain.watchers:
             yield from self.find_watchers()
         if shadows:
@@ -162,18 +163,18 @@ class Run:
     def end_call(self, call: Call, error: BaseException | None) -> None:
         """The driver's report."""
         handler = call.handler
-        if error is None and (call.given is None or not call.is_step):
-            return
-        if not call.is_step:
-            self.unsettled.append(handler)
-        elif self.chain.settlers and handler in self.chain.settlers:
-            self.settlers[handler] = None
         if error is not None:
             outcome = self._raised(call, error)
         elif call.given is self.event and not self.event.blocked:
             outcome = "passed"
+        elif call.given is None or not call.is_step:
+            return
         else:
             outcome = self._returned(call)
+        if not call.is_step:
+            self.unsettled.append(handler)
+        elif self.chain.settlers and handler in self.chain.settlers:
+            self.settlers[handler] = None
         seconds = self.clock() - call.started
         self.steps.append((handler.name, outcome, int(seconds * 1e6) / 1e3))
         if self.spans:
@@ -183,7 +184,7 @@ class Run:
         handler, event, given = call.handler, self.event, call.given
         assert given is not None
         if given.blocked and given.evidence and not call.exception:
-            self.evidence = {**self.evidence, handler.name: given.evidence}
+            self.evidence[handler.name] = given.evidence
         if handler.mode == "shadow":
             if not given.blocked:
                 return "passed"
@@ -211,7 +212,8 @@ class Run:
         handler, event = call.handler, self.event
         may_fail = not call.is_step and getattr(handler.func, "watch_may_fail", False)
         # A later error must not hide who stopped or failed the event first.
-        is_decided = self._is_stopped or self.failure or (event.blocked and not call.is_step)
+        is_stopped = self.verdict.get("status", "allowed") != "allowed"
+        is_decided = is_stopped or self.failure or (event.blocked and not call.is_step)
         if handler.mode == "shadow" or handler.on_error == "continue" or may_fail or is_decided:
             self.notes[handler.name] = describe(error)
             about = {"trace_id": event.trace_id, "event_name": event.name, "handler": handler.name}
@@ -231,13 +233,13 @@ class Run:
 
     def conclude_and_settle(self) -> Iterator[Call]:
         while verdict := self.conclude():
-            self.verdict, self._is_stopped = verdict, verdict["status"] != "allowed"
-            settlements = self.settlements(verdict["status"]) if self.settlers or self.watchers else []
-            if not self.commit(needs_settling=bool(settlements)):
+            self.verdict, status = verdict, verdict["status"]
+            settlements = self.settlements(status) if self.settlers or self.watchers else None
+            if not self.commit(settlements):
                 continue
             if settlements:
-                yield from self.settle(settlements, verdict["status"])
-            if self._is_stopped or not (self.failure or self.event.blocked):
+                yield from self.settle(settlements, status)
+            if status != "allowed" or not (self.failure or self.event.blocked):
                 return
 
     def conclude(self) -> Verdict | None:
@@ -262,19 +264,18 @@ class Run:
         self.block(handler.name, reason or _NO_REVIEWER)
         return stopped("blocked", handler.name, self.event.reason)
 
-    def commit(self, needs_settling: bool) -> bool:
+    def commit(self, settlements: Settlements | None) -> bool:
         """Make the verdict final before anything is settled by it. False asks for a new conclusion."""
         return True
 
-    def settlements(self, status: str) -> list[tuple[Handler, str]]:
-        """Who is to be told of this status, and by which method."""
+    def settlements(self, status: str) -> Settlements:
         return [(handler, "watch") for handler in self.watchers] + [
             (handler, "settle")
             for handler in self.settlers
             if status != "allowed" or getattr(handler.func, "settles_allowed", True)
         ]
 
-    def settle(self, settlements: list[tuple[Handler, str]], status: str) -> Iterator[Call]:
+    def settle(self, settlements: Settlements, status: str) -> Iterator[Call]:
         self.unsettled = []
         for handler, method in settlements:
             tell = _with_status(getattr(handler.func, method), status)

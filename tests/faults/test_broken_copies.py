@@ -65,7 +65,7 @@ BREAKS = {
     ),
     "a forked child goes on as a worker": Break(
         "worker/executor.py",
-        "if os.getpid() != self._pid:",
+        "if self._is_forked:",
         "if False:",
         [faults.fork_in_a_handler],
         checker.nothing_forbidden_is_allowed,

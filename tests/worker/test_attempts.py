@@ -62,7 +62,7 @@ def test_an_attempt_goes_through_its_states(bus, producer, hooks):
     for step in (worker.executor.run, worker.executor.finish):
         step(attempt)
         states.append(attempt.state)
-    assert (states, unfinished(bus)) == ([State.RUNNING, State.DECIDED, State.DONE], 0)
+    assert (states, unfinished(bus)) == ([State.RUNNING, State.DECIDED, State.OVER], 0)
 
 
 def test_a_handler_with_no_timeout_gets_thirty_seconds(bus, producer, hooks, hang):

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Ends events: result, verdict and acknowledgement in one step, and only for the consumer that owns them.
--- ARGV: lane, consumer, how long to remember a verdict; then STRIDE values for each event (see lane.py).
+-- ARGV: lane, consumer, how long to remember a verdict; and the events in msgpack (see lane.py).
 -- Returns one answer for each: 1 done, 0 no longer ours, -1 too late for its caller. One more value follows if
 -- an event that was held behind one of these may now run.
 local lane, consumer, remember = ARGV[1], ARGV[2], ARGV[3]
 local stream, now = prefix .. lane, now_ms()
-local FIRST, STRIDE, REPLIES_MS, MOST_REPLIES = 4, 12, 30000, 10000
+local events, REPLIES_MS, MOST_REPLIES = cmsgpack.unpack(ARGV[4]), 30000, 10000
 
 local from, to = '-', '+'
-if #ARGV < FIRST + STRIDE then from, to = ARGV[FIRST], ARGV[FIRST] end
+if #events == 1 then from, to = events[1][1], events[1][1] end
 local pending = redis.pcall('XPENDING', stream, 'workers', from, to, '100000', consumer)
 if pending.err and not pending.err:find('^NOGROUP') then return pending end
 local owned = {}
@@ -27,34 +27,31 @@ local function bury(entry, source, record, attempts)
   add_share('dead_entries', source, 1)
 end
 
--- What only some events need.
-local function finish_extras(extras, entry, size, record, attempts)
-  if attempts ~= '' then bury(entry, extras.source, record, attempts) end
-  if extras.has_progress then call('HDEL', prefix .. 'progress:' .. lane, entry) end
-  if extras.is_counted then
-    add_share(lane .. '_entries', extras.source, -1)
-    add_share(lane .. '_bytes', extras.source, -size)
-  end
-  if extras.order then
-    call('LREM', prefix .. 'order:' .. extras.order, 1, lane .. ' ' .. entry)
-    local first, was_held = release_first(extras.order)
-    if not first then call('SREM', prefix .. 'orders-held', extras.order) end
+-- What only some events need. Returns false if it is not the event's turn to end.
+local function finish_extras(entry, size, record, attempts, source, has_progress, is_counted, order)
+  if order ~= '' then
+    if not take_turn(order, lane, entry) then return false end -- a failover has brought back the one before
+    call('LREM', prefix .. 'order:' .. order, 1, lane .. ' ' .. entry)
+    local first, was_held = release_first(order)
+    if not first then call('SREM', prefix .. 'orders-held', order) end
     has_released = has_released or was_held
   end
+  if attempts ~= '' then bury(entry, source, record, attempts) end
+  if has_progress then call('HDEL', prefix .. 'progress:' .. lane, entry) end
+  if is_counted then
+    add_share(lane .. '_entries', source, -1)
+    add_share(lane .. '_bytes', source, -size)
+  end
+  return true
 end
 
-local function finish(entry, deadline, size, extras, seen, reply, field, status, retries, record, attempts, verdict)
+local function finish(entry, deadline, size, seen, reply, field, status, retries, record, attempts, verdict, extras)
   if not owned[entry] then return 0 end
-  if deadline ~= '' and now > tonumber(deadline) then return -1 end
+  if deadline ~= '' and now > deadline then return -1 end
   owned[entry] = nil
-  if extras ~= '' then
-    extras = cmsgpack.unpack(extras)
-    -- A failover can bring back the event before this one, which must then end first.
-    if extras.order and not take_turn(extras.order, lane, entry) then return 0 end
-    finish_extras(extras, entry, size, record, attempts)
-  end
+  if extras ~= '' and not finish_extras(entry, size, record, attempts, unpack(extras)) then return 0 end
   local result = call('XADD', prefix .. 'results', '*', 'v', '1', 'status', status,
-    'blocked', status == 'allowed' and '0' or '1', 'retries', retries, 'result', record)
+    'blocked', status == 'allowed' and '0' or '1', 'retries', retries == 0 and '0' or retries, 'result', record)
   if seen ~= '' then
     call('SET', prefix .. 'seen:' .. seen, field .. result .. ' ' .. verdict, 'PX', remember)
     freed = freed + size
@@ -67,7 +64,7 @@ local function finish(entry, deadline, size, extras, seen, reply, field, status,
   return 1
 end
 
-for i = FIRST, #ARGV, STRIDE do answers[#answers + 1] = finish(unpack(ARGV, i, i + STRIDE - 1)) end
+for i = 1, #events do answers[i] = finish(unpack(events[i])) end
 if #done == 0 then return answers end
 
 for name, fields in pairs(replies) do
