@@ -41,3 +41,10 @@ waits = _checks_and(0)
 def wait(event: Event) -> None:
     time.sleep(event.data["seconds"])
     event.set("waited", True)
+
+
+floods = _checks_and(0)
+floods.on("wait")(wait)
+floods.on("fail", name="fail")(lambda event: 1 / 0)
+floods.on("review", name="review", mode="review")(lambda event: event.stop("A person must look."))
+floods.on("grow", name="grow")(lambda event: event.set("text", "word " * 20_000))
