@@ -167,7 +167,7 @@ class Lane:
 
     def finish_arguments(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[Argument]:
         """For finish.lua, which a consumer sends in one write with its next read."""
-        events = []
+        values: list[object] = []
         for entry, outcome in finished:
             fields, extras = entry.fields, None
             if len(reply_field := fields.get(b"fingerprint", b"")) == FINGERPRINT_BYTES:
@@ -178,19 +178,17 @@ class Lane:
             if entry.has_run_before or entry.order or outcome.attempts or b"counted" in fields:
                 extras = (entry.source, entry.has_run_before, b"counted" in fields, entry.order or "")
             reply = fields.get(b"reply", b"")[:_LONGEST_REPLY_NAME]
-            events.append(
-                (
-                    entry.id,
-                    entry.deadline_for(outcome),
-                    size,
-                    seen,
-                    reply,
-                    reply_field,
-                    *outcome,
-                    extras or "",
-                )
+            values += (
+                entry.id,
+                entry.deadline_for(outcome),
+                size,
+                seen,
+                reply,
+                reply_field,
+                *outcome,
+                extras or "",
             )
-        return [self.name, self.consumer, self.bus.known_limits.remember * 1000, _pack_for_lua(events)]
+        return [self.name, self.consumer, self.bus.known_limits.remember * 1000, _pack_for_lua(values)]
 
     def finish(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[int]:
         answers: list[int] = self._run(FINISH, *self.finish_arguments(finished))

@@ -37,7 +37,7 @@ BREAKS = {
     ),
     "a resent event is not recognised": Break(
         "bus/lua/publish.lua",
-        "call('GET', prefix .. 'seen:' .. ARGV[i]) or take(",
+        "call('GET', seen) or take(",
         "take(",
         [faults.drop_replies_to_agents],
         checker.no_event_has_two_results,

@@ -1,14 +1,14 @@
 #!lua flags=allow-oom
 -- Ends events: result, verdict and acknowledgement in one step, and only for the consumer that owns them.
--- ARGV: lane, consumer, how long to remember a verdict; and the events in msgpack (see lane.py).
+-- ARGV: lane, consumer, how long to remember a verdict; and STRIDE values for each event, in msgpack (see lane.py).
 -- Returns one answer for each: 1 done, 0 no longer ours, -1 too late for its caller. One more value follows if
 -- an event that was held behind one of these may now run.
 local lane, consumer, remember = ARGV[1], ARGV[2], ARGV[3]
 local stream, now = prefix .. lane, now_ms()
-local events, REPLIES_MS, MOST_REPLIES = cmsgpack.unpack(ARGV[4]), 30000, 10000
+local values, STRIDE, REPLIES_MS, MOST_REPLIES = cmsgpack.unpack(ARGV[4]), 12, 30000, 10000
 
 local from, to = '-', '+'
-if #events == 1 then from, to = events[1][1], events[1][1] end
+if #values == STRIDE then from, to = values[1], values[1] end
 local pending = redis.pcall('XPENDING', stream, 'workers', from, to, '100000', consumer)
 if pending.err and not pending.err:find('^NOGROUP') then return pending end
 local owned = {}
@@ -64,7 +64,7 @@ local function finish(entry, deadline, size, seen, reply, field, status, retries
   return 1
 end
 
-for i = 1, #events do answers[i] = finish(unpack(events[i])) end
+for i = 1, #values, STRIDE do answers[#answers + 1] = finish(unpack(values, i, i + STRIDE - 1)) end
 if #done == 0 then return answers end
 
 for name, fields in pairs(replies) do

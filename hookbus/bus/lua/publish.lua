@@ -9,67 +9,68 @@ local gauges = call('HMGET', meter, 'limit:remember', 'limit:event_bytes', 'limi
   'limit:backlog_bytes', 'limit:dead_entries', 'limit:dead_bytes', 'limit:recent_bytes',
   lane .. '_bytes', 'dead_entries', 'dead_bytes', 'recent_bytes', 'earlier_bytes', 'recent_since')
 if not gauges[1] then return redis.error_reply('NOBUS the shard has no limits yet') end
-for i = 1, #gauges do gauges[i] = tonumber(gauges[i]) or 0 end
+for i = 1, #gauges do gauges[i] = (gauges[i] or 0) + 0 end
 local remember, max_size, max_entries, max_bytes, max_dead, max_dead_bytes, max_recent,
   bytes, dead, dead_bytes, recent, earlier, recent_since = unpack(gauges)
 remember = remember * 1000
-local new, old = recent_weights(now, recent_since, remember)
-local entries, added, remembered = call('XLEN', stream), 0, recent * new + earlier * old
+local entries, added = call('XLEN', stream), 0
+local is_near_a_cap = dead > 0.9 * max_dead or dead_bytes > 0.9 * max_dead_bytes or recent + earlier > 0.9 * max_recent
 
--- A source's share of a total, and how many sources have one. A Redis user of version 0.1 may not look.
-local function share_of(total, source)
-  local shares = prefix .. 'shares:' .. total
-  return tonumber(redis.pcall('ZSCORE', shares, source)) or 0, tonumber(redis.pcall('ZCARD', shares)) or 0
-end
-
--- Dead letters and verdicts come of events that were taken earlier, so one source can fill these caps past
--- the brim. Even then, a source with under half of an equal share is let in.
-local function may_add_to(cap, total, own, sources)
-  return has_room(cap, total, own) or (sources > 0 and sources <= math.min(cap, 10000) and 2 * own * sources < cap)
-end
-
+-- Why this source may not add an event, if it may not.
 local function refusal(source, size)
-  if not (has_room(max_entries, entries, math.min(share_of(lane .. '_entries', source), entries))
-    and has_room(max_bytes, bytes + size - 1, math.min(share_of(lane .. '_bytes', source), bytes))) then
+  -- Its share of a total, and how many sources have one. A Redis user of version 0.1 may not look.
+  local function share_of(total)
+    local shares = prefix .. 'shares:' .. total
+    if not redis.acl_check_cmd('ZSCORE', shares, source) then return 0, 0 end
+    return tonumber(call('ZSCORE', shares, source)) or 0, call('ZCARD', shares)
+  end
+
+  -- Dead letters and verdicts come of events that were taken earlier, so one source can fill these caps past
+  -- the brim. Even then, a source with under half of an equal share is let in.
+  local function may_add_to(cap, total, own, sources)
+    return has_room(cap, total, own) or (sources > 0 and sources <= math.min(cap, 10000) and 2 * own * sources < cap)
+  end
+
+  if not has_room(max_entries, entries, math.min(share_of(lane .. '_entries'), entries))
+    or not has_room(max_bytes, bytes + size - 1, math.min(share_of(lane .. '_bytes'), bytes)) then
     return -2
   end
-  if not (may_add_to(max_dead, dead, share_of('dead_entries', source))
-    and may_add_to(max_dead_bytes, dead_bytes, share_of('dead_bytes', source))) then
+  if not may_add_to(max_dead, dead, share_of('dead_entries'))
+    or not may_add_to(max_dead_bytes, dead_bytes, share_of('dead_bytes')) then
     return -3
   end
-  local own, sources = share_of('recent_bytes', source)
-  local own_earlier, earlier_sources = share_of('earlier_bytes', source)
-  if not may_add_to(max_recent, remembered, own * new + own_earlier * old, math.max(sources, earlier_sources)) then
-    return -4
-  end
+  local new, old = recent_weights(now, recent_since, remember)
+  local own, sources = share_of('recent_bytes')
+  local own_earlier, earlier_sources = share_of('earlier_bytes')
+  own, sources = own * new + own_earlier * old, math.max(sources, earlier_sources)
+  if not may_add_to(max_recent, recent * new + earlier * old, own, sources) then return -4 end
 end
 
-local fullest_cap = math.max(dead / max_dead, dead_bytes / max_dead_bytes, remembered / max_recent)
-
-local function take(seen, fingerprint, deadline, header, data)
+local function take(seen, name, fingerprint, deadline, header, data)
   local size, timeout = #header + #data, deadline == '0' and 0 or deadline - now
   if size > max_size then return -1 end
-  -- Far from a cap there is room for any source, and its share of the backlog is not worth counting.
-  local backlog = math.max(entries / max_entries, (bytes + size) / max_bytes)
-  local refused = (backlog > 0.9 or fullest_cap > 0.9) and refusal(seen:match('^[^:]*'), size)
-  if refused then return refused end
-  local fields = {'v', '1', 'event', header, 'data', data, 'fingerprint', fingerprint}
-  if deadline ~= '0' then
-    if timeout <= 0 then return 0 end
-    fields[9], fields[10], fields[11], fields[12] = 'deadline', deadline, 'reply', reply
+  -- While the backlog is small there is room for any source, and its share is not worth counting.
+  local has_backlog = entries > max_entries / 100 or bytes + size > max_bytes / 100
+  local source = (has_backlog or is_near_a_cap) and name:match('^[^:]*')
+  if is_near_a_cap or entries > 0.9 * max_entries or bytes + size > 0.9 * max_bytes then
+    local refused = refusal(source, size)
+    if refused then return refused end
   end
-  local is_counted = backlog > 0.01 and redis.acl_check_cmd('ZINCRBY', prefix .. 'shares:', 1, '')
-  if is_counted then fields[#fields + 1], fields[#fields + 2] = 'counted', '1' end
+  if deadline ~= '0' and timeout <= 0 then return 0 end
+
+  local more = deadline == '0' and {} or {'deadline', deadline, 'reply', reply}
+  local is_counted = has_backlog and redis.acl_check_cmd('ZINCRBY', prefix .. 'shares:', 1, '')
+  if is_counted then more[#more + 1], more[#more + 2] = 'counted', '1' end
   local order = order_name(header)
   local list = order and redis.acl_check_cmd('RPUSH', prefix .. 'order:' .. order, '') and prefix .. 'order:' .. order
-  if list then fields[#fields + 1], fields[#fields + 2] = 'listed', '1' end
+  if list then more[#more + 1], more[#more + 2] = 'listed', '1' end
 
-  local entry = call('XADD', stream, '*', unpack(fields))
-  call('SET', prefix .. 'seen:' .. seen, fingerprint, 'PX', digits(remember + timeout))
+  local entry = call('XADD', stream, '*', 'v', '1', 'event', header, 'data', data, 'fingerprint', fingerprint, unpack(more))
+  call('SET', seen, fingerprint, 'PX', digits(remember + timeout))
   if list then call('RPUSH', list, lane .. ' ' .. entry) end
   if is_counted then
-    add_share(lane .. '_entries', seen:match('^[^:]*'), 1)
-    add_share(lane .. '_bytes', seen:match('^[^:]*'), size)
+    add_share(lane .. '_entries', source, 1)
+    add_share(lane .. '_bytes', source, size)
   end
   entries, bytes, added = entries + 1, bytes + size, added + size
   return 1
@@ -77,7 +78,8 @@ end
 
 local answers = {now, call('EXISTS', prefix .. 'served')}
 for i = 3, #ARGV, 5 do
-  answers[#answers + 1] = call('GET', prefix .. 'seen:' .. ARGV[i]) or take(unpack(ARGV, i, i + 4))
+  local seen = prefix .. 'seen:' .. ARGV[i]
+  answers[#answers + 1] = call('GET', seen) or take(seen, unpack(ARGV, i, i + 4))
 end
 -- Also when nothing was added: WAIT covers a duplicate only if this connection has written since.
 call('HINCRBY', meter, lane .. '_bytes', digits(added))

@@ -1,5 +1,5 @@
 -- The start of every script. KEYS[1] is the prefix of the keys; bus/keys.py says what each one holds.
-local prefix, call = KEYS[1], redis.call
+local prefix, call, unpack, format = KEYS[1], redis.call, unpack, string.format -- a global is slow to read
 
 local function now_ms()
   local time = call('TIME')
@@ -8,7 +8,7 @@ end
 
 -- A whole number as text. Left to itself, Redis takes the slow way that is meant for fractions.
 local function digits(number)
-  return string.format('%d', number)
+  return format('%d', number)
 end
 
 local function as_map(list)
