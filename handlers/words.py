@@ -20,7 +20,8 @@ _COMMENT = re.compile(r"(?:^|\s)#(?:[\s#].*)?$|^sep=.$")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _COLUMNS = re.compile(r"[,;\t，、]")
 # Escapes end in a letter or digit, which would join the next word; and JSON may spell a word in `\u…`.
-_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt\\]|%20|\x1b\[[0-9;]*m")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt\\]|%20|\x1b\[[0-9;]*[mK]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _PADDING = " \t,;\u00a0\u3000\ufeff\x1a"  # with the empty cells that a spreadsheet saves
 
 
@@ -110,6 +111,8 @@ def _texts(value: Any) -> Iterator[str]:
         value = waiting.pop()
         if isinstance(value, str):
             yield value
+            if "\x1b" in value:  # grep colours a part of a word
+                yield _COLOUR.sub("", value)
             if _ESCAPE.search(value):
                 yield _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", value)
         elif isinstance(value, (bytes, bytearray)):

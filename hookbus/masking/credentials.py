@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from hookbus.masking.detector import EDGE, Detector, Span
+from hookbus.masking.detector import EDGE, Detector, Span, before
 from hookbus.masking.evidence import has_key_material, is_real_value
-from hookbus.masking.look_alikes import RANDOM, is_reference
+from hookbus.masking.look_alikes import RANDOM, is_harmless, is_reference
 from hookbus.masking.named_values import read_argument
 
 _PEM_LABEL = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
@@ -55,6 +55,8 @@ def _spoken_password(text: bytes, start: int, end: int) -> Span | None:
 
 
 def _random(text: bytes, start: int, end: int) -> Span | None:
+    if is_harmless(before(text, start, 40).rstrip(b"\"'`:| \t\r\n")):
+        return None
     return (start, end) if _RANDOM.search(text, start, min(end, start + 64)) else None
 
 
@@ -124,7 +126,7 @@ DETECTORS = (
         "password",
         r"\S",
         _argument,
-        after=rf"sshpass -p ?|{_PASSWORD_OPTIONS}|{EDGE}PASS=",
+        after=rf"sshpass -p ?|requirepass +|{_PASSWORD_OPTIONS}|{EDGE}PASS=",
     ),
     _by_place(
         "password",

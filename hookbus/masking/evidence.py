@@ -35,7 +35,7 @@ _USUAL_WORDS = re.compile(
 _SOMETHING_ELSE = re.compile(
     rb"""(?x)
       .*? (?: \$\{[\w.]+[}:] | \$\([a-zA-Z_]{2} | \{\{.*\}\} | \{\{\ | <%[=-] | %\(\w+\) )  # a template
-    | .*? <[A-Za-z_ -]{3,}>
+    | .*? <[A-Za-z_ -]{3,}> | %env\( | [a-z_:\d]+ (?:\|[a-z_]{3,}(?::\w+)?)+ \Z  # or rules for a form
     | (?:.*[\s:=/_.-])? (?: [#$]?\{[$A-Za-z_.]{2,}[\w.!:\[\]'"]*(?:\}|\Z) | %[sdvq](?!\w) | \{\d?\} )
     | \.\$\w | \$[a-z_]+\d?\Z | \$[A-Z_]+\d?\Z | [A-Z]+\d?(?:_[A-Z]+\d*)+\Z  # a variable
     | [~^<>=v ]* \d+ (?:\.[\dx*]+)+ (?: [-+ ,][\w.<>=|^~ -]* | [a-z]{1,4}\d+ )? \Z  # a version
@@ -43,7 +43,7 @@ _SOMETHING_ELSE = re.compile(
     | (?:~|\.\.?)? (?:/[a-z_.][a-z\d_.-]*)+ /? \Z | [\w./-]+ \.(?:json|pem|key|txt|ya?ml|[jt]s|py|p12|crt) \Z
     | \$?[a-zA-Z_]+\d? (?: (?:\.|::) [a-zA-Z_]+\d? ){2,} \Z  # a qualified name
     | -?0x (?: [0-9a-fA-F]{1,16} | [0-9a-fA-F]{40} ) \Z | \#[0-9a-fA-F]{6,8} \Z  # number, wallet, colour
-    | \d{4}-\d\d-\d\d | [\w.+-]+@[a-z.-]+\.[a-z]{2,4}\Z  # a date, an e-mail address
+    | \d+(?:,\d+)+\Z | \d{4}-\d\d-\d\d | [\w.+-]+@[a-z.-]+\.[a-z]{2,4}\Z  # a date, an e-mail address
     | \^ .* \$\Z | .* (?: \\[dsw][+*{] | \[[aA0]-[zZ9] | \(\?[:P] | \\[uUx][0-9a-fA-F]{2} )  # a pattern
     """
 )
@@ -56,8 +56,10 @@ _EXPRESSION = re.compile(
     ) \Z"""
 )
 _NAME = re.compile(rb"[A-Za-z_$][\w$]*")
-_SNAKE_CASE = re.compile(rb"_\w+|[a-z]+\d?(?:_[a-z]+\d*)+")
+_VARIABLE = re.compile(rb"_\w+|[a-z]+\d?(?:_[a-z]+\d*)+|[a-z]*(?i:password|secret|token|key)\d")
 _ENCODED = re.compile(rb"[\w+/=.~:%|-]+")
+_LABEL = re.compile(rb"[a-z]\d*[_./:-]|\\")
+_ENDS_CHOSEN = re.compile(rb"\d[!@#$%^&*]\Z|[a-z]\d+\Z")
 _COOKIES = re.compile(rb"[A-Za-z_][\w.-]*=[^\s;=]")
 
 # Where a bare word can only be text: an environment variable, an option, a URL, an element or a header.
@@ -105,7 +107,8 @@ def is_real_value(kind: str, text: bytes, start: int, end: int) -> bool:
     value, lead = text[start : min(end, start + _GLANCE)], b"\n" * (start < 80) + before(text, start, 80)
     is_setting = _IN_A_SETTING.search(lead) is not None
     if _COOKIES.match(value) and b"cookie" in lead[-24:].lower():
-        return any(is_real_literal(kind, cookie) for cookie in re.findall(rb"=([^\s;]{8,})", value))
+        cookies = re.findall(rb"=([^\s;]{8,})", value)
+        return any(is_random(cookie) and is_real_literal(kind, cookie) for cookie in cookies)
     if lead.endswith((b'"', b"'", b"`")):
         return is_real_literal(kind, value, is_setting=is_setting and not _ABOUT_SECRETS.search(value))
     if _EXPRESSION.match(value) and not _has_random_run(value, 20 if b"." in value else 16):
@@ -117,14 +120,21 @@ def is_real_value(kind: str, text: bytes, start: int, end: int) -> bool:
         return is_real_literal(kind, value)
     if b"\n" in value:
         return _has_random_run(value, 12)
-    if _CODE_GOES_ON.match(text, end) or _SNAKE_CASE.fullmatch(value):
+    return _is_real_word(kind, value, lead, text[end : end + 80])
+
+
+def _is_real_word(kind: str, value: bytes, lead: bytes, rest: bytes) -> bool:
+    """`password: x` is a line of YAML, or of code. As a line of its own, it is more likely a setting."""
+    if _CODE_GOES_ON.match(rest) or _VARIABLE.fullmatch(value):
         return False
-    is_a_line = bool(_OPENS_A_LINE.search(lead) and _LINE_END.match(text, end))
+    is_a_line = bool(_OPENS_A_LINE.search(lead) and _LINE_END.match(rest))
     if re.search(rb"[(\[{<]|\A[:=]|\?\w+:", value) and not is_a_line:
         return False
     if _NAME.fullmatch(value) and not re.search(rb"\d", _TERMS.sub(b"", value)):  # a variable, or a type
         is_a_line = is_a_line and value.islower() and not _ABOUT_SECRETS.search(value) and lead[-2:] != b"= "
-    return is_real_literal(kind, value, is_setting=is_a_line)
+    return is_real_literal(
+        kind, value, is_setting=is_a_line and (kind == "password" or not _LABEL.search(value))
+    )
 
 
 def is_real_literal(kind: str, value: bytes, *, is_setting: bool = False) -> bool:
@@ -134,19 +144,23 @@ def is_real_literal(kind: str, value: bytes, *, is_setting: bool = False) -> boo
         return False
     if _has_random_run(value, 16):
         return True
-    if _STAND_IN.search(value) or _USUAL_WORDS.fullmatch(re.sub(rb"%[2-5][0-9A-F]", b"", value)):
+    if _STAND_IN.search(value) or _USUAL_WORDS.fullmatch(re.sub(rb"%[2-5][0-9A-F]|[/:;?*]", b"", value)):
         return False
     is_password, is_about_secrets = kind == "password", _ABOUT_SECRETS.search(value) is not None
     if re.fullmatch(rb"[a-z]{3,}(?:[ -][a-z]{3,}){3,}", value):  # a passphrase
         return (is_password or is_setting) and not is_about_secrets
+    has_a_sign = re.search(rb"\d|.[!@#$%^&*+?~]", _TERMS.sub(b"", value)) is not None  # as `Summer2024!` has
     if b" " in value:
+        return is_password and has_a_sign and value.count(b" ") < 3 and _ENDS_CHOSEN.search(value) is not None
+    if not (value.isascii() or has_a_sign):  # a label in another language
         return False
     if is_random(value):
-        return is_password or len(value) >= 8
-    if re.search(rb"\d|.[!@#$%^&*+?~]", _TERMS.sub(b"", value)):  # as in `Summer2024!`
-        is_a_label = is_about_secrets or re.search(rb"[a-z][_./:-]|\\", value) or len(value) < 8
-        return is_password or is_setting or not is_a_label
-    return is_setting and len(value) >= 8 and (is_password or (value.isalpha() and not is_about_secrets))
+        return is_password or (len(value) >= 8 and value not in b"01234567890")
+    if has_a_sign:
+        return is_password or is_setting or not (len(value) < 8 or is_about_secrets or _LABEL.search(value))
+    if is_password:
+        return is_setting and len(value) >= 8
+    return is_setting and len(value) >= 12 and value.isalpha() and not is_about_secrets
 
 
 def is_stand_in(value: bytes) -> bool:

@@ -11,6 +11,13 @@ import re
 RANDOM = r"(?=[A-Za-z]{0,11}\d)(?=\d{0,11}[A-Za-z])[A-Za-z\d]{12}"
 """Twelve letters and digits in a row, and both: no word, name or date looks so."""
 
+_HARMLESS = re.compile(
+    rb"(?i)(?:(?:page|next|continuation|pagination|sync|cancel|cancellation|progress|eos|bos|pad|unk|per|first"
+    rb"|unexpected|starting|forward|backward|sequence|(?<![a-z])lock|idempotency"
+    rb"|client[_-]?request|publickey)[_ -]?token"
+    rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key"
+    rb"|boarding_pass|--no-[\w-]+)\Z"
+)
 _LONGEST_REFERENCE = 120  # what is rejected is read again, so only short values may be
 _REFERENCE = re.compile(
     rb"\$[A-Z_][A-Z0-9_]*|\$(?:[a-z]+_)*(?:pass(?:word)?|pwd?|token|secret|key|auth)"
@@ -36,6 +43,11 @@ _CODE = re.compile(
 )
 _VARIABLE = re.compile(rb"([A-Za-z_.]{1,80}+)(?:[,)}]|;?(?=\s|\Z))")
 _NAME_IN_CODE = re.compile(rb"(?:\n {4,}|self\.|this\.|const |let |var )[\w.]+\Z")
+
+
+def is_harmless(name: bytes) -> bool:
+    """It ends like a secret's name and is none. Without `next_token`, an agent cannot turn the page."""
+    return _HARMLESS.search(name) is not None
 
 
 def is_reference(value: bytes) -> bool:

@@ -18,14 +18,16 @@ SEPARATOR = "|".join(
         r": ?(?:&(?:'static )?)?[\w.\[\]?]+(?: \| \w+)? = ",  # password: str = …
         r"(?: +(?:string|\[\]byte)|\[\d*\]) += ",  # var password string = …, char password[] = …
         rf"{_CLOSE}[ \t]*(?:=>|:{{1,3}}=|[?+]=|[:=]|：|%3[AD])[ \t]*",
-        rf"(?:</(?:key|name)>\s*<(?:string|value))?{_ATTRIBUTES}>",  # <password>…
+        rf'(?:</(?:key|name)>\s*<(?:string|value)|")?{_ATTRIBUTES}>',  # <password>…
     )
 )
-# setPassword("…"), getenv("PASSWORD", "…"), password == "…", env.PASSWORD || "…", #define PASSWORD "…",
-# or a literal on the next line.
-BEFORE_A_LITERAL = (
-    rf"""(?:\(|["'], ?|{_CLOSE}\)? ?(?:[=!]==?|\|\|=?|\?\?|\?:|<-|or) ?| +| ?[:=] ?[(\\]?\r?\n\s*)["']"""
+_NEAR = (
+    r"""\(|["'], ?| +""",  # setPassword("…"), getenv("PASSWORD", "…"), #define PASSWORD "…"
+    rf"{_CLOSE}\)? ?(?:[=!]==?|\|\|=?|\?\?|\?:|<-|or) ?",  # password == "…", env.PASSWORD || "…"
+    r" ?[:=] ?[(\\]?\r?\n\s*",  # on the next line
+    r'" \{\s+(?:\w+ += [^\n]*\n\s*)*default += ',  # variable "password" { default = "…"
 )
+BEFORE_A_LITERAL = rf"""(?:{"|".join(_NEAR)})["']"""
 
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|bot|negotiate|ntlm|apikey)(?: ++|\Z)")
 _WRAPPER = rb"(?:String::from|Some|\[\]byte|Secret(?:Str|String)?|\w{1,12}\.String|Buffer\.from)\("
@@ -34,10 +36,10 @@ _INSIDE_QUOTES = {quote: re.compile(rb"(?>[^\\\n%b]|\\.)*+" % quote) for quote i
 _MORE_ITEMS = re.compile(rb"""(?>["'], ?["'][^"'\n]*+)*+""")
 _BLOCK = re.compile(rb"[|>][+-]?\r?\n( ++)([^\n]*+(?>\n\1[^\n]*+)*+)")
 
-# Where a value without quotes ends.
+# Where a value without quotes ends: before the next command, the next field, or Chinese punctuation.
 _WORD = re.compile(
     rb"""(?x)(?>
-      (?! %b | \xe3\x80 | \xef\xbc )  # a next command; Chinese punctuation
+      (?! %b | &[a-z_]{4,32}= | ;[A-Z][a-z][A-Za-z ]{2,30}= | \xe3\x80 | \xef\xbc )
       (?: [^\s"'\\] | \\(?![nr"']) | ["'](?=\w) )
     )*+"""
     % PLAINLY_NEXT
@@ -52,6 +54,7 @@ _HEADER = re.compile(rb"""(?>[^\r\n"'`\\=]|="[^"\s]*+"|=)*+""")
 _LINE = re.compile(rb"(?>[^\r\n ]| (?!#))*+")
 
 _NAME_OPENS_LINE = re.compile(rb"\n[ \t]*(?:- )?[\w.-]+\Z")
+_NAME_OF_ELEMENT = re.compile(rb'<(?:property|entry|param|setting|item) (?:name|key)="[\w.-]+\Z')
 _NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
 _NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
 
@@ -67,6 +70,8 @@ def read_value(text: bytes, name_end: int, start: int) -> Span | None:
     if name_end < 80:
         lead = b"\n" + lead
     if separator.endswith(b">") and not separator.endswith(b"=>"):
+        if separator.startswith(b'"') and not _NAME_OF_ELEMENT.search(lead):  # <label for="password">
+            return None
         element = _ELEMENT.match(text, start)
         return element and _unless_reference(text, *element.span(element.lastindex or 0))
     if separator == b":" and text.startswith(b":", start):  # `Token::new`

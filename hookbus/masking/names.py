@@ -10,7 +10,7 @@ from typing import Any
 from hookbus.masking.detector import EDGE, Check, Detector, Span, before, compile_bytes
 from hookbus.masking.evidence import is_real_literal, is_real_value, is_stand_in
 from hookbus.masking.kinds import SECRETS
-from hookbus.masking.look_alikes import RANDOM
+from hookbus.masking.look_alikes import RANDOM, is_harmless
 from hookbus.masking.named_values import BEFORE_A_LITERAL, SEPARATOR, read_argument, read_value
 from hookbus.masking.tags import TAG
 
@@ -19,13 +19,6 @@ _SUFFIX = (
     r"(?:[_-]?(?:\d{1,2}|confirm(?:ation)?|hash|value|string|base|new|old|prod|b64|base64|plain(?:text)?))?"
 )
 
-# Names that end like a secret's and are not one.
-_HARMLESS = re.compile(
-    rb"(?i)(?:(?:page|next|continuation|pagination|sync|cancel|cancellation|progress|eos|bos|pad|unk|per"
-    rb"|first|unexpected)[_ -]?token"
-    rb"|(?:public|publishable|primary|foreign|sort|partition|cache|idempotency|object|s3)_key"
-    rb"|publickeytoken|boarding_pass|--no-[\w-]+)\Z"
-)
 _FULL_NAME = re.compile(rb"(?i)passw(?:or)?d|secret|token|key")
 _FIRST_ARGUMENT = re.compile(rb"""\(["'][\w.-]+\Z""")
 _GLANCE = 100
@@ -50,7 +43,7 @@ class TellingName:
         return compile_bytes(self.pattern + "$")
 
     def tells(self, name: bytes) -> bool:
-        return self._whole_name.search(name) is not None and not _HARMLESS.search(name)
+        return self._whole_name.search(name) is not None and not is_harmless(name)
 
     def fits(self, value: bytes, needs_evidence: bool = False) -> bool:
         if needs_evidence and self.kind in SECRETS and not self._is_real(value):
@@ -77,7 +70,7 @@ class TellingName:
         """So much else stands near a name that even records need evidence here."""
         lead = before(text, start, 80)
         if not _FULL_NAME.search(lead[-16:]) or (
-            b"," in text[start:end] and not _FIRST_ARGUMENT.search(lead)
+            text.startswith(b",", start + 1) and not _FIRST_ARGUMENT.search(lead)
         ):
             return None
         span = self._option(text, start, end)
@@ -90,7 +83,7 @@ class TellingName:
         return self._read(lambda text, _, end: read_argument(text, end - 1), text, start, end)
 
     def _read(self, read: Check, text: bytes, start: int, end: int) -> Span | None:
-        if _HARMLESS.search(before(text, start, 24)):
+        if is_harmless(before(text, start, 32)):
             return None
         # Judge by the value's beginning: reading all of a long one only to reject it would be quadratic.
         skipped = max(0, start - _GLANCE)

@@ -36,6 +36,7 @@ def from_file(folder, content):
         ("falcon", "关于falcon的计划"),
         ("falcon", '{"text": "one\\nfalcon"}'),
         ("falcon", "\x1b[31mfalcon\x1b[0m"),
+        ("falcon", "\x1b[01;31m\x1b[Kfal\x1b[m\x1b[Kcon"),
         ("wire transfer", "https://example.com/?q=wire%20transfer"),
         ("straße", "STRASSE"),
         ("café", "CAFE\u0301"),

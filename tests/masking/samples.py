@@ -102,6 +102,7 @@ BY_CONTEXT = [
     ("secret", '{"Authorization": ["Bearer §"]}', "abcdef"),
     ("secret", "Cookie: §\nHost: example.com", "theme=dark; session=abcdef"),
     ("secret", "https://example.com/?access_token=§&page=2", "abcdef"),
+    ("secret", "access_token=§&scope=user", "abcdef"),
     ("secret", "https://example.com/file?sv=1&sig=§&se=2", _BODY),
     ("secret", "git clone https://§@example.com/shop.git", _BODY),
     ("secret", "export TOKEN=§;rm -rf build", "abcdef"),

@@ -11,7 +11,7 @@ from tests.support import wait_until
 
 POLICY = """
 version: 1
-records: {keep: [data.params.support]}
+records: {keep: [data.params.support], drop: [data.content]}
 hooks:
   - {name: log, event: "*", use: audit}
   - {name: clean, event: after_tool_call, use: redact}
@@ -32,9 +32,11 @@ def test_secrets_reach_the_tool_and_no_record_log_or_listing(tmp_path, start_wor
 
     call = producer.publish(Event("before_tool_call", {"params": params}, labels=LABELS))
     result = producer.publish(Event("after_tool_call", {"result": "a@example.com"}))
+    prompt = producer.publish(Event("message_received", {"content": "My salary is low."}))
     failure = producer.publish(Event("agent_stop", {"note": GITHUB_TOKEN}, labels=LABELS))
 
     assert call.data == {"params": params}
+    assert prompt.data == {"content": "My salary is low."}
     assert failure.status == "failed"
     listed = cli("results", "--json").stdout
     records = {record["id"]: record for record in map(json.loads, listed.splitlines())}
@@ -43,7 +45,9 @@ def test_secrets_reach_the_tool_and_no_record_log_or_listing(tmp_path, start_wor
     assert "401 for [api_key]" in shown(records[failure.id]["error"])
     for text in (listed, cli("dlq", "show", failure.id).stdout, worker.log_path.read_text()):
         assert "[api_key]" in shown(text)
-        assert not [secret for secret in (OPENAI_KEY, GITHUB_TOKEN, "a@example.com") if secret in text]
+        assert not [
+            secret for secret in (OPENAI_KEY, GITHUB_TOKEN, "a@example.com", "salary") if secret in text
+        ]
 
 
 @pytest.mark.parametrize(
