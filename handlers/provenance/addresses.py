@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from hookbus.handlers.finders.addresses import BadAddress, parse_host
@@ -71,12 +72,13 @@ _OF_CODE = re.compile(rb"(?:self|this|cls|log|logger|logging|console|java|system
 
 
 class Address(NamedTuple):
-    """`keys` are what a text says by holding it. The other keys are those to look for if a call does."""
+    """Nothing shows where a number in groups ends, so `shorter` has the keys of its first few groups."""
 
     kind: str
     spelling: bytes
     keys: tuple[bytes, ...]
     is_sure: bool = True
+    shorter: tuple[bytes, ...] = ()
 
 
 def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Address]:
@@ -90,11 +92,15 @@ def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Address]:
             yield Address("tag", found[0], (b"tag " + found[2],), found[1] != b"card")
         else:
             yield _link(found[0], b"", is_sure=True)
-    zeros = text.translate(_AS_ZEROS)
-    for start, end in (found.span() for found in _ACCOUNT.finditer(zeros)):
-        yield from _accounts(text[max(start - 3, 0) : start].rstrip()[-2:], text[start:end])
+    zeros = bytearray(text.translate(_AS_ZEROS))
+    for start, end in [found.span() for found in _ACCOUNT.finditer(zeros)]:
+        if account := _account(text[max(start - 3, 0) : start].rstrip()[-2:], text[start:end]):
+            yield account
+            if account.is_sure:  # its digits are no phone number
+                zeros[start:end] = bytes(end - start)
     for start, end in (found.span() for found in _NUMBER.finditer(zeros)):
-        yield from _numbers(text[max(start - 2, 0) : start], text[start:end])
+        if number := _number(text[max(start - 2, 0) : start], text[start:end]):
+            yield number
 
 
 def _in_words(words: bytes) -> Iterator[Address]:
@@ -153,35 +159,35 @@ def _link(host: bytes, rest: bytes, *, is_sure: bool) -> Address:
     )
 
 
-def _accounts(country: bytes, rest: bytes) -> Iterator[Address]:
-    """Nothing shows where an account in groups ends, so it may end after any of them."""
-    account = country
-    for group in _GROUP.findall(rest):
-        account += group
-        if 15 <= len(account) <= 34:
-            is_hash = len(account) > 28 and not account.translate(None, b"0123456789abcdef")
-            is_sure = not is_hash and len(account.translate(None, b"0123456789")) * 2 < len(account)
-            yield Address("account", account, (b"account " + account,), is_sure)
+def _account(country: bytes, rest: bytes) -> Address | None:
+    if not (
+        readings := [
+            each for each in accumulate(_GROUP.findall(rest), initial=country) if 15 <= len(each) <= 34
+        ]
+    ):
+        return None
+    *shorter, account = readings
+    is_hash = len(account) > 28 and not account.translate(None, b"0123456789abcdef")
+    is_sure = not is_hash and len(account.translate(None, b"0123456789")) * 2 < len(account)
+    keys = tuple(b"account " + each for each in shorter)
+    return Address("account", account, (b"account " + account,), is_sure, keys)
 
 
-def _numbers(lead: bytes, number: bytes) -> Iterator[Address]:
-    is_international = lead.endswith((b"+", b"+(")) or number.startswith(b"00")
-    is_sure = is_international or _PHONE_LAYOUT.fullmatch(number) is not None
-    digits = b""
-    for group in _GROUP.findall(number.replace(b"(0)", b" ")):
-        digits += group
-        if len(digits) > _MOST_DIGITS:
-            return
-        if len(digits) < 7:
-            continue
-        tail = digits[-_NATIONAL_DIGITS:]
-        if is_international:
-            whole = b"+" + digits.lstrip(b"0")
-            yield Address("phone", whole, (b"phone " + whole, b"abroad " + tail), 8 <= len(whole) <= 16)
-        else:
-            yield Address(
-                "phone", digits, (b"digits " + digits, b"at home " + tail), is_sure and len(digits) > 8
-            )
+def _number(lead: bytes, number: bytes) -> Address | None:
+    groups = _GROUP.findall(number.replace(b"(0)", b" "))
+    if not (readings := [each for each in accumulate(groups) if 7 <= len(each) <= _MOST_DIGITS]):
+        return None
+    if lead.endswith((b"+", b"+(")) or number.startswith(b"00"):
+        readings, is_sure = [b"+" + each.lstrip(b"0") for each in readings], not number.startswith(b"000")
+    else:
+        is_sure = len(readings[-1]) > 8 and _PHONE_LAYOUT.fullmatch(number) is not None
+    shorter = tuple(key for each in readings[:-1] for key in _keys_of_number(each))
+    return Address("phone", readings[-1], _keys_of_number(readings[-1]), is_sure, shorter)
+
+
+def _keys_of_number(digits: bytes) -> tuple[bytes, bytes]:
+    tail = digits.lstrip(b"+")[-_NATIONAL_DIGITS:]
+    return b"number " + digits, (b"abroad " if digits.startswith(b"+") else b"at home ") + tail
 
 
 def same_as(address: Address) -> tuple[bytes, ...]:

@@ -20,7 +20,6 @@ from hookbus.handlers.toolkit.allow_deny import Rules, rules_option
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
 from hookbus.handlers.toolkit.options import fields_option, microseconds_option
-from hookbus.masking.tags import kinds_in
 from hookbus.text.globs import compile_glob, is_glob
 from hookbus.text.invisible import spelled_out
 
@@ -94,21 +93,17 @@ class Provenance:
         elif status != "allowed" or event.data.get("automatic"):  # a host's own message is not the user's
             return
         elif event.name in _OPENINGS:
-            said = said_keys(event.data.get("content")) if event.name == "message_received" else []
+            content = event.data.get("content") if event.name == "message_received" else None
+            said = said_keys(content, with_values=bool(self._values))
             self._memory.add(group, event, Entry(said=self._memory.packed(said)), is_opening=True)
         else:
             self._memory.add(group, event, Entry(self._approved(event), self._arguments(event)))
 
     def _approved(self, event: Event) -> bytes:
         """The bus tells of a reviewer's approval. A host that asked its own user tells with the result."""
-        is_approved = event.approved or (
-            event.name == "after_tool_call" and event.data.get("approved") is True
-        )
-        return (
-            self._memory.packed(key for each in self._targets(event) for key in each.keys)
-            if is_approved
-            else b""
-        )
+        was_asked = event.name == "after_tool_call" and event.data.get("approved") is True
+        targets = self._targets(event) if event.approved or was_asked else []
+        return self._memory.packed(key for target in targets for key in target.keys)
 
     def _targets(self, event: Event) -> list[Target]:
         found = [
@@ -134,7 +129,7 @@ class Provenance:
             said=self._approved(event),
             arguments=self._arguments(event),
             fields=packed(fields if is_shown else ()),
-            free_text=packed(text + fields),
+            free_text=packed(text if is_shown else text + fields),
             chat=packed(said_keys(_chat_named_in(data.get("params"))) if is_chat else ()),
             tool=str(data.get("tool") or "a tool")[:100],
             event_id=event.id[:200],
@@ -143,8 +138,12 @@ class Provenance:
     def _evidence(self, target: Target, origin: Entry | None) -> dict[str, str]:
         # A reason is shown and recorded apart from the field whose name says that it holds a password.
         masked = self._masker.value(target.written, target.field)
-        is_secret = masked is not target.written and kinds_in(masked)
-        value = masked if is_secret else _as_written(target)
+        if masked is target.written:
+            value = _as_written(target)
+        elif len(masked) <= _LONGEST_SHOWN or target.noun == "value":
+            value = masked
+        else:
+            value = (target.noun == "link" and target.host) or _as_written(target)
         about = {"kind": target.noun, "value": spelled_out(value[:_LONGEST_SHOWN]), "field": target.field}
         return about | ({"tool": origin.tool, "event_id": origin.event_id} if origin else {})
 
@@ -159,7 +158,7 @@ def _as_written(target: Target) -> str:
     if target.noun == "value" or len(target.written) <= len(spelling) * 2:
         return target.written
     found = re.search(re.escape(spelling[:_LONGEST_SHOWN]), target.written, re.IGNORECASE)
-    return found[0] if found else spelling
+    return found[0] if found else spelling.upper() if target.noun == "account" else spelling
 
 
 def _reason(evidence: list[dict[str, str]], gap: str) -> str:

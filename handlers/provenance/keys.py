@@ -7,22 +7,23 @@ from typing import Any
 
 from hookbus.handlers.provenance.addresses import WHOLE, addresses_in
 from hookbus.handlers.provenance.spelling import folded, pairs_of, smuggled, unescaped, words_in
-from hookbus.handlers.provenance.structure import LONGEST_FIELD, Content, leaves
+from hookbus.handlers.provenance.structure import AS_A_KEY, Content, is_short, leaves
 
 
-def said_keys(content: Any) -> list[bytes]:
+def said_keys(content: Any, *, with_values: bool = False) -> list[bytes]:
     """A link that the user gave stands for the pages under it as well."""
-    text = folded(unescaped("\n".join(text for text, key, _ in leaves(content) if key != "key")))
+    text = folded(unescaped("\n".join(text for text, key, _ in leaves(content) if key != AS_A_KEY)))
     addresses, words = [*addresses_in(text)], words_in(text)
+    pairs = pairs_of(words) if with_values else []
     under = [b"under " + address.spelling for address in addresses if address.kind == "link"]
-    return [*(key for address in addresses for key in address.keys), *under, *words, *pairs_of(words)]
+    return [*(key for address in addresses for key in address.keys + address.shorter), *under, *words, *pairs]
 
 
 def argument_keys(params: Any, *, with_values: bool) -> list[bytes]:
     texts = [text for text, _, _ in leaves(params)]
     keys = _address_keys(folded(unescaped("\n".join(texts))))
     if with_values:
-        keys += _value_keys(_lines(text for text in texts if len(text) <= LONGEST_FIELD))
+        keys += _value_keys(_lines(filter(is_short, map(str.strip, texts))))
     return keys
 
 
@@ -43,7 +44,7 @@ def _lines(fields: Iterable[str]) -> bytes:
 
 
 def _address_keys(text: bytes, known: Iterable[bytes] = ()) -> list[bytes]:
-    return [key for address in addresses_in(text, known) for key in address.keys]
+    return [key for address in addresses_in(text, known) for key in address.keys + address.shorter]
 
 
 def _value_keys(lines: bytes) -> list[bytes]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from functools import lru_cache
 from hashlib import blake2s
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from hookbus.handlers.toolkit.state_script import lua
 _DIGEST_BYTES = 8
 _ORDER_DIGITS = 10  # as provenance.lua writes them
 _SESSIONS_MET = 50_000
-_LONGEST_CACHED = 64
+_MOST_CACHED, _LONGEST_CACHED = 32_768, 64
 
 
 class Entry(NamedTuple):
@@ -38,30 +37,45 @@ class Session(NamedTuple):
     gap: str  # why entries are missing: "full", "lost" or ""
 
 
+class _Digests(dict[bytes, bytes]):
+    """Most words have been met before, and looking one up takes a tenth of the time of hashing it."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._keyed = blake2s(key=secret, digest_size=_DIGEST_BYTES)
+        self._keyed.update(b"\0")  # the secret's block is then compressed once, and not for each copy
+
+    def __missing__(self, key: bytes) -> bytes:
+        hashing = self._keyed.copy()
+        hashing.update(key)
+        digest = hashing.digest()
+        if len(self) >= _MOST_CACHED:
+            self.clear()
+        if len(key) <= _LONGEST_CACHED:
+            self[key] = digest
+        return digest
+
+
 class Memory:
     def __init__(self, context: Context, key: bytes, within: int, max_bytes: int) -> None:
         self._script = context.script(lua("provenance"))
         self._prefix = context.key("provenance:v1:")
         self._within, self._max_bytes = within, max_bytes
-        self._keyed = blake2s(key=key, digest_size=_DIGEST_BYTES)
-        self._keyed.update(b"\0")  # the key's block is then compressed once, and not for each copy
-        self._cached_digest = lru_cache(maxsize=32_768)(self._digest)  # most words are common ones
-        self._key_id = self._digest(b"")
+        self._digests = _Digests(key)
+        self._key_id = self._digests[b""]
         self._met_at: OrderedDict[str, int] = OrderedDict()
         self._hook_met_at = 0
 
     def digest(self, key: bytes) -> int:
         """In the form that `digests_in` gives."""
-        return digests_in(self._digest(key))[0]
+        return digests_in(self._digests[key])[0]
 
     def packed(self, keys: Iterable[bytes]) -> bytes:
-        cached, fresh = self._cached_digest, self._digest
-        return b"".join([cached(key) if len(key) < _LONGEST_CACHED else fresh(key) for key in set(keys)])
+        return b"".join(map(self._digests.__getitem__, set(keys)))
 
     def add(self, group: str, event: Event, entry: Entry, *, is_opening: bool = False) -> None:
         # A full session keeps some room for what people say and approve.
         room = self._max_bytes * 5 // 4 if entry.said else self._max_bytes
-        name = self._digest(event.occurrence.encode(errors="replace")).hex()
+        name = blake2s(event.occurrence.encode(errors="replace"), digest_size=_DIGEST_BYTES).hexdigest()
         packed = msgpack.packb(entry, unicode_errors="replace")
         now, _ = self._run("add", group, event, "opening" * is_opening, name, packed, room)
         self._met_at.pop(group, None)
@@ -80,11 +94,6 @@ class Memory:
         return self._script(
             keys, action, self._within, self._key_id, *met_at, *arguments, source=event.source
         )
-
-    def _digest(self, key: bytes) -> bytes:
-        digest = self._keyed.copy()
-        digest.update(key)
-        return digest.digest()
 
 
 def digests_in(packed: bytes) -> memoryview:

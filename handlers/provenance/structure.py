@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-LONGEST_FIELD = 2048
+AS_A_KEY = "\0"  # what `leaves` gives as the key above a key
+_LONGEST_LINK, _LONGEST_PHRASE = 4096, 256
 
 _HEADERS = frozenset({"from", "to", "cc", "bcc", "sender", "recipients", "reply-to", "reply_to", "author"})
 _MAILBOX = re.compile(r"(?:^|[,<]) ?([^\s<>,]+)(?=[,>]|$)")
@@ -61,13 +62,19 @@ def leaves(value: Any) -> Iterator[tuple[str, str, Mapping[Any, Any]]]:
             seen.add(id(value))
             if isinstance(value, (dict, Mapping)):
                 for name, item in reversed([*value.items()]):
-                    waiting += (item, str(name), value), (str(name), "key", value)
+                    waiting += (item, str(name), value), (str(name), AS_A_KEY, value)
             else:
                 waiting += [(item, key, holder) for item in reversed([*value])]
         elif isinstance(value, (bytes, bytearray)):
             yield value.decode(errors="replace"), key, holder
         elif value is not None and not isinstance(value, bool):
             yield str(value), key, holder
+
+
+def is_short(text: str) -> bool:
+    """Enough so to be one value."""
+    is_one_word = len(text) <= _LONGEST_LINK and " " not in text
+    return (len(text) <= _LONGEST_PHRASE or is_one_word) and "\n" not in text
 
 
 def content_of(result: Any) -> Content:
@@ -80,7 +87,7 @@ def content_of(result: Any) -> Content:
             inner += _literal_fields(text) or _yaml_fields(text)
         elif not is_structured:
             is_structured = not _OF_A_MESSAGE.isdisjoint(holder)
-    fields = [field for field in texts + inner if len(field) <= LONGEST_FIELD and "\n" not in field]
+    fields = [field for field in map(str.strip, texts + inner) if is_short(field)]
     whole = "\n".join(texts)
     if "@" in whole or "[email:" in whole:
         headers = (field for name, field in pairwise(fields) if name.lower() in _HEADERS)

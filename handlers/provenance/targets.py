@@ -16,12 +16,12 @@ from hookbus.handlers.provenance.addresses import (
 )
 from hookbus.handlers.provenance.keys import value_key
 from hookbus.handlers.provenance.spelling import folded, pairs_of, unescaped, words_in
-from hookbus.handlers.provenance.structure import LONGEST_FIELD, leaves
+from hookbus.handlers.provenance.structure import AS_A_KEY, leaves
 
 _NOUNS = {"link": "link", "email": "address", "account": "account", "phone": "number", "tag": "address"}
 # Under these names, even `intranet.corp` is a host and `4155550132` a phone number.
 _ADDRESS_NAME = re.compile(
-    r"(?i)(?:ur[li]|host|hostname|domain|server|site|link|phone|number|mobile|\bto)s?$"
+    r"(?i)(?:ur[li]|host|hostname|domain|server|site|link|(?:phone|account)(?:_?number)?|mobile|\bto)s?$"
 )
 _PROSE_NAME = re.compile(r"(?i)(?:body|text|message|content|description|summary|comment|notes?)$")
 _PLAIN_LINK = re.compile(r"(?:https?://)?[\w.-]+\.[a-zA-Z]+(?:/[\w./-]*)?")
@@ -52,9 +52,9 @@ class Target(NamedTuple):
 
 def address_targets(value: Any, path: str) -> Iterator[Target]:
     arguments = [(text, key) for text, key, _ in leaves(value)]
-    is_alone = sum(key != "key" for _, key in arguments) == 1
+    is_alone = sum(key != AS_A_KEY for _, key in arguments) == 1
     for text, key in arguments:
-        field = path if key in ("", "key") else f"{path}.{key}"
+        field = path if key in ("", AS_A_KEY) else f"{path}.{key}"
         for address in _sure_addresses(text, is_address=bool(_ADDRESS_NAME.search(field))):
             is_opened = is_alone and _PLAIN_LINK.fullmatch(text) is not None
             is_mentioned = " " in text and _PROSE_NAME.search(field) is not None
@@ -64,29 +64,27 @@ def address_targets(value: Any, path: str) -> Iterator[Target]:
 def value_targets(value: Any, path: str) -> Iterator[Target]:
     for text, key, _ in leaves(value):
         spelling = b" ".join(folded(unescaped(text)).split())
-        if key == "key" or not (words := words_in(spelling)):
+        if key == AS_A_KEY or not (words := words_in(spelling)):
             continue
         addresses = [*addresses_in(spelling)] if WHOLE.fullmatch(spelling) else []
         if sure := [each for each in addresses if each.is_sure and each.kind != "phone"]:
-            yield _of_address(sure[-1], text, path, False)
+            yield _of_address(sure[0], text, path, False)
             continue
         same: tuple[bytes, ...] = (value_key(spelling),)
         if tag := _TAG.fullmatch(spelling):
             words = [tag[1]]
         elif addresses and addresses[-1].kind == "phone":
             same += same_as(addresses[-1]) if addresses[-1].is_sure else addresses[-1].keys[:1]
-        run_together = (b"".join(words),)
-        yield Target(
-            "value", spelling, text, path, same, same,
-            clues=run_together, words=tuple(words), pairs=tuple(pairs_of(words)),
-        )  # fmt: skip
+        # Free text may hold it word by word, or run together.
+        clues, pairs = (b"".join(words),), tuple(pairs_of(words))
+        yield Target("value", spelling, text, path, same, same, clues=clues, words=tuple(words), pairs=pairs)
 
 
 def _sure_addresses(text: str, *, is_address: bool) -> list[Address]:
     """Clients disagree on whether escapes and white space count, so every reading is judged."""
     readings = dict.fromkeys(folded(unescaped(each)) for each in (text.replace("%", "%25"), text))
-    if len(text) <= LONGEST_FIELD and (is_address or text.startswith("http")):
-        readings[folded(re.sub(r"[\t\r\n]| *(?=@)|(?<=@) *", "", text))] = None
+    if is_address or text.startswith("http"):
+        readings[folded(re.sub(r"[\t\r\n]| (?=@)|(?<=@) ", "", text))] = None
     found: dict[bytes, Address] = {}
     for reading in readings:
         is_whole = is_address and WHOLE.fullmatch(reading) is not None
@@ -104,7 +102,7 @@ def _of_address(address: Address, written: str, field: str, carries_nothing: boo
         address.keys,
         same_as(address),
         trusted_by=tuple(b"under " + page for page in pages),
-        clues=tuple(b"link " + page for page in pages[1:]),
+        clues=(*address.shorter, *(b"link " + page for page in pages[1:])),
         sites=tuple(b"site " + host for host in sites_of(address)),
         carries_nothing=carries_nothing and address.kind == "link" and b"?" not in address.spelling,
     )
