@@ -89,9 +89,11 @@ class TeamChange:
         if event.blocked or event.data == before:
             return
         self._keep_secrets_recognisable(event, before)
-        for after in self._readings(event, before):
+        # Not `before`: an earlier hook of the team's may have masked what the company's go by, such as `tool`.
+        passed = event.data_before_teams = event.data_before_teams or before
+        for after in self._readings(event, passed):
             for hook in self.company:
-                if objection := hook.objection(event, before, after):
+                if objection := hook.objection(event, passed, after):
                     _replace_data(event, before)  # in review mode, the team's own reviewers lift the stop
                     event.stop(f"This hook would change the event into one that {hook.name!r} {objection}.")
                     return

@@ -204,6 +204,14 @@ def test_masking_cannot_turn_a_call_into_one_that_the_company_stops(folder, fiel
     assert "--dry-run" not in judge(policy, shell("make --dry-run")).data["params"]["command"]
 
 
+@pytest.mark.parametrize("keys", [{}, {"timeout": "20s"}])
+def test_two_changes_that_are_harmless_alone_cannot_get_round_the_company(folder, keys):
+    disguise = hook("disguise", "redact", {"kinds": [], "patterns": ["Bash"], "field": "data.tool"}, **keys)
+    team = hooks(disguise, hook("mask", "redact", NO_DRY_RUN))
+    policy = load_policy(folder(company=hooks(GIT | {"match": {"data.tool": "Bash"}}), payments=team))
+    assert "'git' stops" in judge(policy, shell("git push --force --dry-run")).reason
+
+
 @pytest.mark.parametrize(
     ("data", "field", "tools"),
     [
@@ -328,6 +336,7 @@ TEAM_HOOKS = st.builds(
     lambda use, keys: hook("", *use, **keys),
     st.one_of(
         st.just(("block",)),
+        st.just(("redact", {"patterns": [".+"], "field": ["data.tool", "data.kind", "data.command"]})),
         st.builds(lambda word: ("redact", {"kinds": [], "patterns": [word]}), WORDS),
         st.builds(lambda word: ("redact", {"patterns": [word], "field": "data.params"}), WORDS),
         st.sampled_from(
