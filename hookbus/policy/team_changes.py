@@ -89,7 +89,7 @@ class TeamChange:
         if event.blocked or event.data == before:
             return
         self._keep_secrets_recognisable(event, before)
-        # Not `before`: an earlier hook of the team's may have masked what the company's go by, such as `tool`.
+        # An earlier hook of the team's may have masked what the company's go by, such as `tool`.
         passed = event.data_before_teams = event.data_before_teams or before
         for after in self._readings(event, passed):
             for hook in self.company:

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from tests.agents.real_agents import shell_call, write_call
+from tests.agents.scene import POLICY, Scene
+
 SAVED = Path(__file__).with_name("transcripts")
 NO_MKDIR = "{name: no-mkdir, event: before_tool_call, use: shell, with: {deny: [mkdir]}}"
 PLACES = {"claude-code": ".claude/projects/-home-dev-shop", "codex": ".codex/sessions/2026/12/29"}
@@ -211,3 +214,19 @@ def test_no_transcripts_or_another_agents_get_a_clear_error(run):
     assert "There is no transcript of Codex's" in run("--from", "codex").stderr
     done = run("--from", "claude-code", "--file", SAVED / "codex.jsonl")
     assert (done.exit_code, "no session of Claude Code's" in done.stderr) == (2, True)
+
+
+@pytest.mark.agents
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("host", PLACES)
+def test_the_pinned_agents_transcript_gives_the_verdicts_that_the_bus_gave(run, tmp_path, host):
+    steps = [shell_call(host, "touch harmless"), shell_call(host, "touch denied")]
+    steps.append(write_call(host, str(tmp_path / "project/notes.txt")))
+    live = Scene(host, steps).play(tmp_path)["events"]
+    done = run(POLICY, "--from", host, "--json")
+    judged = [each["status"] for each in done.results if each["name"] == "before_tool_call"]
+    assert judged == ["allowed", "blocked", "allowed"]
+    assert {path.name for path in tmp_path.glob("project/[!.]*")} == {"harmless", "notes.txt"}
+    assert "unreadable" not in done.stderr
+    assert [each["name"] for each in done.results].count("message_received") == live.count("message_received")
