@@ -20,10 +20,11 @@ from typing import NoReturn
 
 import structlog
 
-from hookbus.errors import HookbusError
+from hookbus.errors import HookbusError, UnavailableError
 from hookbus.logs import configure_logging
 from hookbus.threads import exit_now, start_thread
 from hookbus.worker.heartbeat import OtherHooksError
+from hookbus.worker.outages import Outages
 from hookbus.worker.settings import GRACE_SECONDS, TICK
 from hookbus.worker.worker import Worker
 
@@ -87,7 +88,7 @@ def main() -> NoReturn:
         )
         start_thread(supervisor.stop_when_gone, worker)
         _stop_on_signals(worker)
-        worker.prepare()
+        _prepare(worker)
     except OtherHooksError as error:
         supervisor.tell(Message.REFUSED, str(error))
         _exit(1)
@@ -97,6 +98,20 @@ def main() -> NoReturn:
     _serve(worker, supervisor)
     _drain(worker, supervisor)
     _exit(0)
+
+
+def _prepare(worker: Worker) -> None:
+    """Hooks may need Redis to be built, as masking does for its key. It often starts beside the workers."""
+    outages = Outages()
+    while True:
+        try:
+            return worker.prepare()
+        except UnavailableError as error:
+            if worker.bus.address.is_embedded:
+                raise
+            if worker.stopping.is_set():
+                _exit(0)
+            outages.pause_after(error)
 
 
 def _serve(worker: Worker, supervisor: _Supervisor) -> None:

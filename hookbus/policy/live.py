@@ -85,6 +85,7 @@ class LivePolicy:
             if self._seen != settled:  # it changed again just now, or names other word lists
                 self._load_at = self._clock() + SETTLE_SECONDS
                 return
+            _check_succession(self.current[1].info.files, policy)
             hooks = before if policy.digest == before.policy else policy.build(self._builder)
             policy.raise_errors()
         except Exception as error:
@@ -111,6 +112,20 @@ class LivePolicy:
             log.warning("%s", warning)
 
 
+def _check_succession(files_before: list[FileInfo], policy: Policy) -> None:
+    """Two slips leave a valid folder, and would hand it over to the teams."""
+    if not (company := [file["name"] for file in files_before if not file["scope"]]):
+        return
+    if not policy.company and policy.path.is_dir():
+        raise ConfigError(
+            f"{company[0]} is gone, or has a scope. Put it back, or restart the workers without it."
+        )
+    teams = {file["name"] for file in files_before if file["scope"]}
+    for file in (each for each in policy.company if each.path.name in teams):
+        fix = "Put it back, or rename the file to make it the company's."
+        file.report.error(1, f"This team's file has lost its `scope`. {fix}")
+
+
 def _log_change(before: HookManager, after: HookManager) -> None:
     old, new = ({handler.name for handler in each.handlers} for each in (before, after))
     about = {"policy": after.policy, "added": sorted(new - old), "removed": sorted(old - new)}
@@ -131,7 +146,8 @@ def _details_of(policy: Policy) -> PolicyDetails:
     ]
     warnings = [str(each._replace(file=Path(each.file).name)) for each in policy.problems[:_MOST_PROBLEMS]]
     info = PolicyInfo(policy.name, [*map(_described, policy.files)], exceptions, warnings)
-    texts = {path.name: _text_for_the_record(policy, path) for path in policy.yaml}
+    # The company's come first, so that it is a team's text which is cut if the act gets too long.
+    texts = {file.path.name: _text_for_the_record(policy, file.path) for file in policy.files}
     texts |= {
         str(hook.options["file"]): decode_text(policy.word_lists[hook.word_list], "")
         for hook in policy.hooks

@@ -1,11 +1,13 @@
 """What a worker and the bus tell each other, on a real Redis but with no worker process."""
 
 import json
+import threading
 from dataclasses import asdict
 
 import pytest
 from msgpack import packb
 
+from hookbus import HookManager
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import WorkerInfo, live_workers, policy_in_force
 from hookbus.bus.policies import policy_versions, read_version
@@ -15,7 +17,9 @@ from hookbus.policy.records import recorders_in_force
 from hookbus.policy.sources import hook_source
 from hookbus.worker import heartbeat as heartbeat_module
 from hookbus.worker.heartbeat import Heartbeat, OtherHooksError
+from hookbus.worker.policy import HookSource, PolicyLoader
 from hookbus.worker.tally import Tally
+from tests.support import wait_until
 
 KEY = "ghp_" + "a1B2c3" * 6
 
@@ -165,6 +169,30 @@ def test_each_version_is_recorded_once_with_its_text_masked(join, bus):
     [file] = read_version(bus, versions[1])["files"]
     assert "# kept for the record" in file["text"]
     assert KEY not in file["text"] and "private-path" not in file["text"]
+
+
+def test_a_teams_long_file_does_not_crowd_the_companys_text_out_of_the_record(join, bus, monkeypatch):
+    monkeypatch.setattr("hookbus.worker.policy._ACT_BYTES", 5000)
+    join(text := policy("a"), a_team=TEAM + "# word\n" * 1000)
+    version = read_version(bus, policy_versions(bus)[0])
+    assert (version["files"][0], version["truncated"]) == ({"name": "hooks.yaml", "text": text}, True)
+
+
+def test_a_reload_that_hangs_is_reported(bus, monkeypatch):
+    class Hanging(HookSource):
+        name = "hooks.yaml"
+
+        def reload(self):
+            threading.Event().wait()
+
+        def refresh(self, registered):
+            return HookManager()
+
+    monkeypatch.setattr("hookbus.worker.policy._SLOW_RELOAD_SECONDS", 0.01)
+    (loader := PolicyLoader(bus, Hanging())).follow({})
+    assert loader.problem is None
+    threading.Thread(target=loader.keep_reloading, daemon=True).start()
+    assert "may hang" in wait_until(lambda: loader.problem)
 
 
 def record_of(recorders, team, data):

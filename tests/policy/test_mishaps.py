@@ -98,6 +98,15 @@ def test_when_redis_restarts_empty_freezes_and_registered_hooks_come_back_first(
         worker.kill()
 
 
+def test_a_worker_whose_hooks_need_redis_to_be_built_waits_for_it(policy, tmp_path, start_worker):
+    server = RedisServer(tmp_path / "redis")
+    with Bus(server.url, "default") as bus:
+        worker = start_worker(policy("{name: mask, event: e, use: redact}"), bus=bus, wait=False)
+        wait_until(lambda: "trying again" in worker.log_path.read_text())
+        with server:
+            worker.wait_until_ready().kill()
+
+
 @pytest.mark.parametrize(
     "log", ["unread", *(pytest.param(each, marks=pytest.mark.long) for each in ("gone", "closed", "full"))]
 )

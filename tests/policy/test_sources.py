@@ -278,6 +278,14 @@ def test_a_folder_is_reloaded_as_a_whole(write, policy, tmp_path):
     assert names(watched.settled()) == ["c"]
 
 
+@pytest.mark.parametrize("slip", ["hooks.yaml is gone", "lost its `scope`"])
+def test_a_slip_does_not_hand_a_live_folder_over_to_a_team(write, policy, tmp_path, slip):
+    company, team = policy(A), write(f"version: 1\nscope: {{source: x}}\nhooks: [{B}]", "team.yaml")
+    watched = Watched(tmp_path)
+    company.unlink() if "gone" in slip else team.write_text(f"version: 1\nhooks: [{B}]")
+    assert (names(watched.settled()), slip in watched.live.problem) == (["a", "team/b"], True)
+
+
 def test_a_refusal_with_many_mistakes_stays_short(policy):
     watched = Watched(policy(A))
     policy(*["typo"] * 100)
