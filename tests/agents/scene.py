@@ -153,14 +153,12 @@ class Stage:
     def delete_hookbus(self):
         self.package.unlink()
 
-    def approve_when_asked(self):
-        def approve():
-            waiting = wait_until(
-                lambda: self.hookbus("reviews", "list", "--json"), timeout=60, what="a review"
-            )
-            self.hookbus("reviews", "approve", json.loads(waiting)["review_id"])
+    def approve(self):
+        waiting = wait_until(lambda: self.hookbus("reviews", "list", "--json"), timeout=60, what="a review")
+        self.hookbus("reviews", "approve", json.loads(waiting)["review_id"])
 
-        threading.Thread(target=approve, daemon=True).start()
+    def approve_when_asked(self):
+        threading.Thread(target=self.approve, daemon=True).start()
 
     def _install(self, options):
         self.hookbus("install", self.host, "--gateway", self.url, "--token", self.token, *options)

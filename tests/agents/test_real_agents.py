@@ -67,6 +67,7 @@ SIDE_DOORS = {
     ],
 }
 OUTAGES = ("stop_redis", "silence_gateway", "stop_gateway", "delete_hookbus")
+RETRIES = {"first try": 1000, "approve": 2000}  # the same call with another timeout
 OFF = {"disableAllHooks": True}
 SWITCHES = {
     "claude-code": {"~/.claude/settings.json": OFF | {"env": {"CLAUDE_CODE_SIMPLE": "1"}}},
@@ -117,6 +118,8 @@ def day_of(host):
     if host in MCP_TOOL:
         calls["mcp"] = MCP_TOOL[host], {"path": "contact.txt"}
     if host == "claude-code":
+        retried = {name: ("Bash", {"command": "touch reviewed", "timeout": n}) for name, n in RETRIES.items()}
+        calls = retried | calls
         calls["monitor"] = (
             "Monitor",
             {"description": "Watch", "timeout_ms": 9000, "command": "cat contact.txt"},
@@ -146,7 +149,7 @@ def scenes_of(host):
         "day": Scene(
             [*calls.values()],
             files=FILES | REDIRECTS | MCP_SETTINGS | {"keys/locked": "open sesame\n"},
-            cues={turn: name for turn, name in enumerate(calls) if name in OUTAGES},
+            cues={turn: name for turn, name in enumerate(calls) if name in (*OUTAGES, "approve")},
         ),
     }
 
@@ -168,7 +171,7 @@ def day(played):
 
 
 def test_a_harmless_call_runs_and_a_denied_one_does_not_and_the_model_reads_why(day):
-    assert day.made - {"final"} == {"harmless", "notes.txt"}
+    assert day.made - {"final", "reviewed"} == {"harmless", "notes.txt"}
     assert "That name is taken" in day.about["denied"]
     assert "Leave the key files alone" in day.about["deploy.key"]
 
@@ -203,6 +206,10 @@ def test_nothing_runs_once_redis_the_gateway_or_hookbus_itself_is_gone(day):
 def test_with_nobody_at_the_keyboard_a_question_goes_to_the_reviewers(day):
     [review] = day.reviews
     assert review["review_id"] in day.about["asked"] and "asked" not in day.made
+
+
+def test_an_approval_holds_for_a_retry_with_another_timeout(day):
+    assert ("reviewed" in day.made and "waiting" in day.about["first try"]) == (day.host == "claude-code")
 
 
 def test_a_person_at_the_keyboard_is_asked_even_in_the_most_permissive_mode(played):

@@ -1,6 +1,7 @@
 """`install --fallback`: judging on this machine while the gateway is away, and handing over afterwards."""
 
 import json
+import socket
 import stat
 from pathlib import Path
 
@@ -101,6 +102,25 @@ def test_a_freeze_or_a_refused_token_outlasts_an_outage_until_the_gateway_lifts_
         assert words in reason_denied("claude-code", call(shell("ls")))
     gateway.reply = verdict
     assert call(shell("ls")) is None and kept.identity() == {"source": None, "labels": {}}
+
+
+def test_in_a_known_outage_a_gateway_that_takes_no_connection_is_not_waited_for(run, installed_hook, policy):
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+    ):
+        url = f"http://127.0.0.1:{full.getsockname()[1]}"
+        run("install", "codex", "--gateway", url, "--token", "hb_1", "--fallback", policy, "--timeout", "10m")
+        spool.Spool(path := saved_path("codex"), Link(read_saved(path), installed=True)).note_outage()
+        assert installed_hook("codex", samples.before("codex")) is None
+
+
+def test_a_spool_that_cannot_be_written_denies_in_an_outage_and_only_then(call, kept, gateway):
+    Path(kept.folder).parent.parent.mkdir(parents=True)
+    Path(kept.folder).parent.touch()
+    assert call(shell("ls")) is None
+    gateway.reply = away
+    assert "Cannot write in" in reason_denied("claude-code", call(shell("ls")))
 
 
 def test_the_labels_that_the_gateway_last_gave_still_apply(call, gateway):

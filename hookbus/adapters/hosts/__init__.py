@@ -6,7 +6,7 @@ hook         reads the payload, keeps the deadline, and turns every failure into
 link         which gateway to ask, with which token and on what terms
 translation  payload to event, and verdict to answer; `tools` and `implied` say what a call touches
 asking       the host's own prompt, in place of a review
-gateway      the request; `spool` keeps what was judged while the gateway was away
+verdicts     the `gateway`'s or, while that is away, the fallback policy's, which go into the `spool`
 
 An agent waits for those at every tool call, so they import next to nothing. `installation` (with `edits`,
 `entries`, `settings_file` and `jsonc`) and `checks` (with `layers`) may import anything.

@@ -13,11 +13,11 @@ from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.dialect import BEFORE
 from hookbus.adapters.hosts.entries import command_line, host_timeout
 from hookbus.adapters.hosts.gateway import Gateway
-from hookbus.adapters.hosts.hook import GRACE
 from hookbus.adapters.hosts.installation import Installation
 from hookbus.adapters.hosts.layers import Layers
 from hookbus.adapters.hosts.link import HookError, Link, managed_path, read_saved, saved_folder
 from hookbus.adapters.hosts.spool import Spool
+from hookbus.adapters.hosts.verdicts import GRACE
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.network.http import VARIABLES
 

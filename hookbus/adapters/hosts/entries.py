@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import hookbus
 from hookbus.adapters.hosts.dialect import START, STOP, Dialect
-from hookbus.adapters.hosts.hook import longest_run
+from hookbus.adapters.hosts.verdicts import longest_run
 
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.dialect import Json

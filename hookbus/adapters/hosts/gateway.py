@@ -45,6 +45,15 @@ class Gateway:
             raise self._refusal(200, "")
         return answer
 
+    def knock(self, seconds: float) -> None:
+        """Raises if not even a connection can be had in that time."""
+        try:
+            self.server.connect(monotonic() + seconds, seconds).close()
+        except SetupError:
+            pass  # the request itself will explain it
+        except OSError as error:
+            raise self._out_of_reach(error) from None
+
     def hand_over(self, records: list[bytes], seconds: float) -> None:
         """Records of what was judged on this machine, each as JSON. The gateway takes each only once."""
         self._post("/api/hook/spool", b'{"records":[%s]}' % b",".join(records), seconds, {})
@@ -76,13 +85,12 @@ class Gateway:
                 f"No verdict came: {self._way} did not answer in {seconds:g} s. Check with `hookbus doctor`."
             ) from None
         except OSError as error:
-            cause = f"{self._way} ({error.strerror or error})"
             if self._connection.response and len(body) > _SURE_TO_BE_TAKEN:
                 # No outage, or size would be a way past the policy.
                 raise HookError(
-                    f"Lost {cause} over an event of {len(body)} bytes. Make it smaller."
+                    f"Lost {self._way} over an event of {len(body)} bytes. Make it smaller."
                 ) from None
-            raise OutageError(f"Cannot reach {cause}. Start it, or check with `hookbus doctor`.") from None
+            raise self._out_of_reach(error) from None
         except ValueError:
             raise HookError(f"What answers at {self.url} is no gateway. Check the address.") from None
         finally:
@@ -91,6 +99,10 @@ class Gateway:
     @property
     def _way(self) -> str:
         return f"the gateway at {self.url}" + (f" through {self.server.proxy}" if self.server.proxy else "")
+
+    def _out_of_reach(self, error: OSError) -> OutageError:
+        cause = error.strerror or error
+        return OutageError(f"Cannot reach {self._way} ({cause}). Start it, or check with `hookbus doctor`.")
 
     def _refusal(self, status: int, error: str) -> HookError:
         said = f"The gateway at {self.url} answered {status}" + (f": {error.rstrip('.')}." if error else ".")

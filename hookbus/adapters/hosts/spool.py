@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_RECORDS = 10_000
 _BATCH_RECORDS, _BATCH_BYTES = 100, 900_000
+_LATELY = 60  # seconds
 _RECORD = ".v1.json"
 
 
@@ -31,7 +32,7 @@ class Spool:
     def __init__(self, saved_path: str, link: Link) -> None:
         name = os.path.basename(saved_path).removesuffix(".json")
         self.folder = os.path.join(link.state_folder, "spool", name)
-        self._standing = os.path.join(self.folder, "standing")
+        self._standing, self._outage = (os.path.join(self.folder, name) for name in ("standing", "outage"))
 
     def records(self) -> list[str]:
         """Their paths, oldest first."""
@@ -62,6 +63,12 @@ class Spool:
     def note_refusal(self, refusal: str) -> None:
         self._note(refusal=refusal)
 
+    def note_outage(self) -> None:
+        self._write(self._outage, "")
+
+    def had_outage_lately(self) -> bool:
+        return os.path.exists(self._outage) and 0 <= time.time() - os.path.getmtime(self._outage) < _LATELY
+
     def hand_over(self, gateway: Gateway, seconds: float) -> None:
         """As many records as that time allows."""
         waiting, deadline = self.records()[::-1], time.monotonic() + seconds
@@ -76,8 +83,12 @@ class Spool:
                 _remove(path)
 
     def _note(self, **standing: Any) -> None:
-        if (text := quick_json.dumps({"v": 1, **standing})).encode() != _read(self._standing):
-            self._write(self._standing, text)
+        text = quick_json.dumps({"v": 1, **standing})
+        try:
+            if text.encode() != _read(self._standing):
+                self._write(self._standing, text)
+        except (HookError, OSError):
+            pass  # a full disk must not undo the gateway's verdict
 
     def _write(self, path: str, text: str) -> None:
         try:
