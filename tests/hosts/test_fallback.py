@@ -130,10 +130,11 @@ def test_the_labels_that_the_gateway_last_gave_still_apply(call, gateway):
     assert "interns" in reason_denied("claude-code", call(shell("deploy")))
 
 
-def test_the_user_can_still_be_asked_but_a_review_cannot_be_had(call, gateway):
+def test_the_user_can_still_be_asked_but_a_review_cannot_be_had(call, kept, gateway):
     gateway.reply = away
     assert call(shell("clean"))["hookSpecificOutput"]["permissionDecision"] == "ask"
     assert "must wait for the gateway" in reason_denied("claude-code", call(shell("refund")))
+    assert [json.loads(Path(path).read_text())["status"] for path in kept.records()] == ["pending", "blocked"]
 
 
 def test_hooks_that_need_the_bus_fail_as_their_on_error_says(policy):

@@ -124,18 +124,19 @@ def _overlaps(found: list[Json]) -> Iterator[Finding]:
     places = {(saved["host"], saved["project"]) for saved in found}
     managed = {saved["host"] for saved in found if saved.get("managed")}
     for saved in (each for each in found if not each.get("managed")):
-        host, project = saved["host"], saved["project"]
+        host, project, remedy = saved["host"], saved["project"], "Uninstall one."
         if host in managed:
             twice = "It is installed for the whole machine too"
+            remedy = "Uninstall this one." if project else f"Run `hookbus install {host}`."
         elif project and (host, None) in places:
             twice = "It is installed for the user too"
         elif project and host == "claude-code" and places & {("copilot", None), ("copilot", project)}:
             twice = "Copilot CLI runs this hook as well as its own"
         elif host == "claude-code" and places & {("cursor", None), ("cursor", project)}:
             twice = "Cursor can run this hook as well as its own"
+            remedy = "Keep third-party hooks turned off in Cursor's settings."
         else:
             continue
-        remedy = f"Run `hookbus install {host}`." if host in managed and not project else "Uninstall one."
         detail = f"{twice}, so a call counts twice and needs two approvals. {remedy}"
         yield Finding(_subject(saved), "settings", "warning", detail)
 

@@ -84,9 +84,9 @@ class Translation:
             return self.objection(verdict | {"reason": reason})
         if not _changed_field(data, verdict):
             return None
-        reason = f"It brings in {subject}, which a hook would change, and {self.dialect.title} cannot."
-        remedy = "Have the agent read or run it with a tool instead."
-        return self.objection({"status": "blocked", "reason": f"{reason} {remedy}"})
+        reason = f"It brings in {subject}, which a hook would mask or change, and here that cannot be done."
+        remedy = " Leave out the @, and the agent will read it with a tool." if data["kind"] == "read" else ""
+        return self.objection({"status": "blocked", "reason": reason + remedy * (self.moment == PROMPT)})
 
     def question(self, verdict: Json) -> Json | None:
         """The host's own prompt in place of a review, if its user is there and no hook changed the call."""

@@ -57,7 +57,7 @@ class Verdicts:
                 print(f"hookbus: {JUDGED_HERE} {outage}", file=sys.stderr)
                 if not is_known_outage:
                     self._spool.note_outage()
-        return self._from_fallback(event)
+        return self._from_fallback(event, can_ask)
 
     def after_review(self, event: Json, verdict: Json, *, was_for_user: bool = False) -> Json:
         """Waits for reviewers, and puts before them a call that the host's user could not be asked about.
@@ -67,8 +67,7 @@ class Verdicts:
         if verdict.get("status") != "pending":
             return verdict
         if self.is_gateway_away:
-            cannot = "It needs a person's review, which must wait for the gateway."
-            return verdict | {"status": "blocked", "reason": f"{verdict['reason']} {cannot}"}
+            return _without_reviewer(verdict)
         if not (wait := self._link.review_wait) and not was_for_user:
             return verdict
         try:
@@ -101,11 +100,17 @@ class Verdicts:
             self._is_gateway_back = True
         return verdict
 
-    def _from_fallback(self, event: Json) -> Json:
+    def _from_fallback(self, event: Json, can_ask: bool) -> Json:
         assert self._spool and self._link.fallback
         verdict, record = self._judge(self._link.fallback, event | self._spool.identity())
-        self._spool.add(record)
+        is_denied = verdict["status"] == "pending" and not (can_ask and verdict["ask"])
+        self._spool.add(_without_reviewer(record) if is_denied else record)
         if verdict["blocked"]:
             reason = str(verdict.get("reason") or verdict.get("error") or "No reason is given").rstrip(".")
             verdict["reason"] = f"{reason}. {JUDGED_HERE}"
         return verdict
+
+
+def _without_reviewer(pending: Json) -> Json:
+    cannot = "It needs a person's review, which must wait for the gateway."
+    return pending | {"status": "blocked", "reason": f"{pending['reason']} {cannot}"}
