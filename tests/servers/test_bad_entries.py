@@ -111,6 +111,7 @@ def test_the_server_can_be_set_to_turn_a_huge_entry_away(bus, producer):
     assert bus.redis.xlen(bus.shards[0].emitted) == 1
 
 
+@pytest.mark.long
 def test_an_entry_of_many_large_fields_costs_a_process_once_at_most(bus, producer, capped):
     worker, _ = capped
     assert "limit is 8 MiB" in refusal_of(bus, producer, dict.fromkeys(range(40), bytes(4 * MIB)))

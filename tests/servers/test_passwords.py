@@ -99,6 +99,7 @@ def test_a_server_that_repeats_a_command_it_does_not_know_gives_nothing_away(tmp
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_a_running_bus_shows_it_nowhere_even_in_an_outage(tmp_path, cli):
     with Node(tmp_path / "server", password=SECRET) as server, open(log := tmp_path / "up.log", "w") as out:
         url = f"redis://:{SECRET}@127.0.0.1:{server.port}"

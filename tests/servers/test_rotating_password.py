@@ -38,7 +38,7 @@ class Secret:
             node.call("CLIENT", "KILL", "USER", "app")
 
 
-@pytest.fixture(params=["single", "sentinel", "cluster"])
+@pytest.fixture(params=[pytest.param("single", marks=pytest.mark.long), "sentinel", "cluster"])
 def servers(request, tmp_path):
     kinds = {
         "single": lambda: Node(tmp_path / "redis", password="admin"),
