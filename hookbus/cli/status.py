@@ -15,6 +15,7 @@ from hookbus.cli.output import note, print_json, print_table, safe, some
 from hookbus.monitoring.status import RECENT_MINUTES
 from hookbus.operations.client import Client
 from hookbus.operations.status import show_status
+from hookbus.text.amounts import format_amount
 from hookbus.text.durations import format_duration
 
 _HANDLERS_SHOWN, _AGENTS_SHOWN = 50, 10
@@ -42,6 +43,7 @@ def status(url: str | None, namespace: str | None, as_json: bool) -> None:
     _print_workers(found)
     _print_handlers(found)
     _print_agents(found["agents"])
+    _print_spending(found["spending"])
     _print_warnings(found)
 
 
@@ -162,6 +164,23 @@ def _print_agents(agents: list[Fields]) -> None:
         for agent in agents
     ]
     _print_section(("agent", "workers' time", "waiting its turn", "holds"), rows, _AGENTS_SHOWN)
+
+
+def _print_spending(spending: list[Fields]) -> None:
+    def amount(row: Fields, key: str) -> str:
+        return format_amount(row[key], row["unit"])
+
+    rows = [
+        (
+            row["hook"],
+            row["source"] or None,
+            amount(row, "spent"),
+            amount(row, "left"),
+            f"{amount(row, 'limit')} per {row['per']}",
+        )
+        for row in spending
+    ]
+    _print_section(("budget", "agent", "spent", "left", "of"), rows, _HANDLERS_SHOWN)
 
 
 def _print_warnings(found: Fields) -> None:

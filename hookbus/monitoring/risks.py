@@ -44,7 +44,7 @@ def acknowledged_risks(status: Status) -> list[Risk]:
 
 
 def _all_risks(status: Status) -> Iterator[Risk]:
-    for find in (_of_workers, _of_policy, _of_load, _of_results, _for_people):
+    for find in (_of_workers, _of_policy, _of_load, _of_state, _of_results, _for_people):
         yield from find(status)
     for server in status.servers:
         yield from _of_server(server, len(status.servers) > 1)
@@ -95,6 +95,17 @@ def _of_load(status: Status) -> Iterator[Risk]:
         ]
         what = f"{each.source or 'An agent with no name'} {' and '.join(filter(None, signs))}"
         yield Risk("noisy_agent", f"{what}. Other agents go first. `hookbus freeze` stops an agent.")
+
+
+def _of_state(status: Status) -> Iterator[Risk]:
+    for hook, (held, source) in status.state_keys.items():
+        if (share := held / status.limits.state_keys) >= _NEARLY_FULL:
+            most = f", most of them for {source}" if source else ""
+            remedy = "Check its `by`, or raise state_keys with `hookbus limits`."
+            yield Risk("state_full", f"{hook} keeps {share:.0%} of the keys that it may{most}. {remedy}")
+    for row in (each for each in status.spending if each.unreadable):
+        what = f"{row.hook} could not charge the last {_counted(row.unreadable, 'call')} of {row.source}"
+        yield Risk("spending_unknown", f"{what}, which reported no usage. See that the agent sends it.")
 
 
 def _of_results(status: Status) -> Iterator[Risk]:

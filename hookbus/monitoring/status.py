@@ -22,6 +22,8 @@ from hookbus.bus.limits import Limits
 from hookbus.bus.reviews import count_waiting_reviews
 from hookbus.bus.scripts import Script
 from hookbus.bus.usage import Usage, read_usage
+from hookbus.handlers.budget import Spending, spending
+from hookbus.handlers.toolkit.state_script import HeldKeys, held_keys
 from hookbus.monitoring.acknowledgements import Acknowledgement, read_acknowledgements
 from hookbus.monitoring.alert_ledger import AlertState, read_alert_state
 from hookbus.monitoring.lag import Lags, read_lags
@@ -75,6 +77,8 @@ class Status:
     alerts: AlertState
     usage: Usage
     lags: Lags
+    spending: list[Spending]
+    state_keys: dict[str, HeldKeys]  # by hook
     refused_tokens: dict[Refused, int]
     tokens: list[Token]
     data_loss: DataLoss | None
@@ -121,18 +125,22 @@ class Status:
             "caps": [asdict(cap) for cap in self.usage.caps.values()],
             "agents": [asdict(each) | {"noisy": each.is_noisy} for each in self.usage.sources],
             "refused_tokens": self.refused_tokens,
+            "spending": [asdict(row) for row in self.spending],
             "lag": asdict(self.lags),
         }
 
 
 def read_status(bus: Bus) -> Status:
     bus.load()
-    now = bus.now()
+    now, workers = bus.now(), live_workers(bus)
+    stateful = sorted(
+        {each["name"] for worker in workers for each in worker.handlers if each.get("keeps_state")}
+    )
     return Status(
         address=str(bus.address),
         namespace=bus.namespace,
         now=now,
-        workers=live_workers(bus),
+        workers=workers,
         shards=[_read_shard(bus, shard) for shard in bus.shards],
         reviews=count_waiting_reviews(bus),
         freezes=freezes(bus),
@@ -142,6 +150,8 @@ def read_status(bus: Bus) -> Status:
         recent=read_recent(bus, RECENT_MINUTES),
         alerts=read_alert_state(bus),
         usage=read_usage(bus),
+        spending=[row for hook in stateful for row in spending(bus, hook)],
+        state_keys={hook: held_keys(bus, hook) for hook in stateful},
         lags=read_lags(bus, now),
         refused_tokens=refusal_counts(bus),
         tokens=list_tokens(bus),

@@ -148,3 +148,18 @@ def test_an_agent_that_fills_a_cap_is_named_in_the_warnings_and_the_metrics(bus,
     assert re.match(r"flooder holds 8\d% of backlog_entries", noisy) and "backlog_full" in dict(risks)
     assert b'hookbus_noisy_agent_cap_ratio{source="flooder"} 0.8' in metrics_text(bus)
     assert b"quiet" not in metrics_text(bus)
+
+
+def test_it_shows_what_each_agent_has_spent_and_has_left(bus, cli, producer, start_worker, tmp_path):
+    budget = {"name": "daily", "event": "before_model_call", "use": "budget"}
+    budget["with"] = {"limit": 5000, "per": "24h", "by": "source"}
+    (tmp_path / "hooks.yaml").write_text(json.dumps({"version": 1, "hooks": [budget]}))
+    start_worker(tmp_path / "hooks.yaml")
+    producer.publish(
+        Event("after_model_call", {"model": "m", "usage": {"input_tokens": 1000, "output_tokens": 200}})
+    )
+    assert re.search(
+        r"daily +test-agent +1,200 tokens +3,800 tokens +5,000 tokens per 24h", cli("status").stdout
+    )
+    producer.publish(Event("after_model_call", {"model": "m"}))
+    assert "last 1 call of test-agent" in risks_of(read_status(bus))["spending_unknown"]
