@@ -47,6 +47,8 @@ _LOG_LINES = {
     "failed": ("error", "Dead letter"),
 }
 
+_LOGGED = ("duration_ms", "reason", "retries", "review_id")
+_NO_HANDLERS = Chain([], [])
 _as_outcome = partial(tuple.__new__, Outcome)  # Outcome._make, without its call into Python
 
 log = structlog.get_logger()
@@ -83,7 +85,7 @@ class Attempt(Run):
 
     def __init__(self, lane: Lane, entry: Entry, policy: PolicySnapshot, services: Services) -> None:
         self.lane, self.entry, self.policy = lane, entry, policy
-        Run.__init__(self, policy.hooks.chain_for(entry.header["name"]), self._new_event(), lane.clock)
+        Run.__init__(self, _NO_HANDLERS, self._new_event(), lane.clock)
         self.state, self._services, self._started = RUNNING, services, 0.0
         self.outcome: Outcome | None = None
         self.next_calls = self.calls()
@@ -91,6 +93,7 @@ class Attempt(Run):
 
     def calls(self) -> Iterator[Call]:
         entry, self._started = self.entry, self.clock()
+        self.chain = self.policy.hooks.chain_for(self.event.name)
         try:
             self.event.data = entry.read_data(self.policy.limits)
         except InvalidEventError as error:
@@ -241,9 +244,8 @@ class Attempt(Run):
         """Leave the event with Redis for another attempt, if one is left and the caller has the time."""
         assert self.failure is not None
         settings, retries, culprit = self._services.settings, self.event.retries, self.failure[0].name
-        delay = min(settings.retry_delay * 2 ** min(retries, 30), LONGEST_BACKOFF) * random.uniform(
-            0.75, 1.25
-        )
+        backoff = min(settings.retry_delay * 2 ** min(retries, 30), LONGEST_BACKOFF)
+        delay = backoff * random.uniform(0.75, 1.25)
         time_needed = delay + max(self.clock() - self._started, _SHORTEST_ATTEMPT)
         if retries >= settings.retries or self.clock() + time_needed > self.deadline:
             return
@@ -284,7 +286,7 @@ class Attempt(Run):
 
     def _forget_handlers(self, why: str) -> None:
         self.entry.write_off()
-        self.chain, self.event, self.settlers, self.watchers = Chain([], []), self._new_event(), {}, []
+        self.chain, self.event, self.settlers, self.watchers = _NO_HANDLERS, self._new_event(), {}, []
         self.overruled, self.outcome = _failed(why), None
 
     def _note_failure(self, handler: str | None, error: str | None) -> None:
@@ -356,11 +358,9 @@ class Attempt(Run):
 
     def _report(self) -> None:
         assert self.outcome is not None
-        lane, verdict, status, now = self.lane, self.verdict, self.outcome.status, self.clock()
-        latency_ms = (
-            None if lane.is_emitted else max(lane.server_clock.to_server(now) - self.entry.time_ms, 0)
-        )
-        self._services.tally.attempts.append((status, self.steps, latency_ms))
+        lane, verdict, status = self.lane, self.verdict, self.outcome.status
+        latency_ms = max(lane.server_clock.to_server(self.clock()) - self.entry.time_ms, 0)
+        self._services.tally.attempts.append((status, self.steps, None if lane.is_emitted else latency_ms))
         lane.count(self.entry, self.outcome, verdict["duration_ms"])
         if self.spans:
             self.spans.end(status, verdict.get("blocked_by"))
@@ -368,9 +368,7 @@ class Attempt(Run):
             return
         level, message = _LOG_LINES[status]
         line = self.log_fields() | {"handler": verdict.get("blocked_by"), "blocked": status != "allowed"}
-        line |= {
-            key: verdict[key] for key in ("duration_ms", "reason", "retries", "review_id") if key in verdict
-        }
+        line |= {key: verdict[key] for key in _LOGGED if key in verdict}
         if self.failure and status == "failed":
             line["exc_info"] = self.failure[1]
         getattr(log, level)(message, **line)

@@ -27,7 +27,8 @@ from hookbus.worker.policy import PolicySnapshot
 from hookbus.worker.slots import Slots
 
 _FINISHED_AT_ONCE = 512  # Lua's `unpack` gives up near 8,000 values
-_MOST_STUCK_IN_SHADOW = 4
+MOST_STUCK_THREADS, _MOST_STUCK_IN_SHADOW = 8, 4
+_OVERRUN_SECONDS, _MOST_OVERRUNS = 3.0, 512
 
 _order_of, _source_of = attrgetter("order"), attrgetter("source")
 
@@ -141,9 +142,19 @@ class Executor:
                     if now - call.started > attempt.time_limit(call):
                         self._leave_behind(attempt, call)
 
-    def stuck_threads(self, for_seconds: float = 0) -> int:
-        now = self._clock()
-        return sum(now - since >= for_seconds for since in list(self._stuck.values()))
+    @property
+    def stuck_threads(self) -> int:
+        return len(self._stuck)
+
+    @property
+    def is_clogged(self) -> bool:
+        """An outage or a rush makes many handlers overrun at once, and those soon come back.
+
+        A hanging handler in shadow gathers no more threads, so a new process would not help.
+        """
+        long_ago, stuck = self._clock() - _OVERRUN_SECONDS, list(self._stuck.items())
+        lost = sum(since < long_ago and call.handler.mode != "shadow" for call, since in stuck)
+        return lost >= MOST_STUCK_THREADS or len(stuck) >= _MOST_OVERRUNS
 
     def _begin(self, lane: Lane, entries: list[Entry], policy: PolicySnapshot) -> list[Attempt]:
         attempts, own = [], self.in_hand[lane]

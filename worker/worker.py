@@ -31,8 +31,6 @@ from hookbus.worker.reviews import follow_up_reviews
 from hookbus.worker.settings import TICK, WorkerSettings
 from hookbus.worker.tally import Tally
 
-MOST_STUCK_THREADS = 8
-_OVERRUN_SECONDS, _MOST_OVERRUNS = 3.0, 512
 _QUARANTINE_IDLE_SECONDS = 2.0
 
 
@@ -40,20 +38,10 @@ class Worker:
     """A quarantine worker runs poison events one at a time, and ends when there are no more."""
 
     def __init__(
-        self,
-        source: HookSource,
-        settings: WorkerSettings,
-        consumer: str,
-        *,
-        is_spare: bool = False,
-        is_quarantine: bool = False,
+        self, source: HookSource, settings: WorkerSettings, consumer: str, *, is_quarantine: bool = False
     ) -> None:
-        self.source, self.settings, self.consumer, self.is_quarantine = (
-            source,
-            settings,
-            consumer,
-            is_spare or is_quarantine,
-        )
+        self.source, self.settings, self.consumer = source, settings, consumer
+        self.is_quarantine = is_quarantine
         self.bus = Bus(settings.url, settings.namespace)
         self.stopping = threading.Event()
         self._outages, tally = Outages(), Tally()
@@ -71,15 +59,11 @@ class Worker:
 
     @property
     def is_clogged(self) -> bool:
-        """An outage or a rush makes many handlers overrun at once, and those soon come back."""
-        stuck = self._executor.stuck_threads
-        return stuck(_OVERRUN_SECONDS) >= MOST_STUCK_THREADS or stuck() >= _MOST_OVERRUNS
+        return self._executor.is_clogged
 
     @property
     def sees_poison_events(self) -> bool:
         return not self.is_quarantine and any(leases.poison_events for leases in self._leases)
-
-    sees_suspects = sees_poison_events
 
     def prepare(self) -> None:
         """Load the hooks and join the bus, but take no event. Raises if this worker could never serve."""
@@ -175,7 +159,7 @@ class Worker:
             started_at=self._started_at,
             concurrency=self._slots.concurrency,
             in_hand=self._slots.in_hand,
-            stuck_threads=self._executor.stuck_threads(),
+            stuck_threads=self._executor.stuck_threads,
             memory_bytes=_memory_bytes(),
         )
 

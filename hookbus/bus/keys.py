@@ -1,4 +1,4 @@
-"""Every Redis key of a bus. The Lua scripts add the same names to a scope's prefix."""
+"""The Redis keys of a bus. The Lua scripts add the same names, and a few of their own, to a prefix."""
 
 from __future__ import annotations
 
@@ -112,17 +112,26 @@ class Shard(Scope):
         self.waiting = self.prefix + WAITING  # stream: events that a caller waits for
         self.emitted = self.prefix + EMITTED  # stream: events that nobody waits for
         self.results = self.prefix + "results"  # stream: one record for each event
-        self.result_marks = self.prefix + "result-marks"  # list: "ENTRY BYTES", to trim the results by size
+        self.result_marks = self.prefix + "result-marks"  # list: "ENTRY BYTES TIME", to trim the results by
         self.result_index = self.prefix + "result-index"  # stream: what each block of results holds
         self.indexer = self.prefix + "indexer"  # the name of the one that now adds to that index
         self.dead = self.prefix + "dead"  # stream: what is known of each dead letter
         self.dead_bodies = self.prefix + "dead-bodies"  # hash: entry in `dead` -> the event as published
         self.meter = self.prefix + "meter"  # hash: bytes in use, and this shard's share of the limits
         self.served = self.prefix + "served"  # exists while a worker serves the shard
-        self.tidied = self.prefix + "tidied"  # exists for a moment after a worker has tidied the shard
+        self.tidied = self.prefix + "tidied"  # exists for a moment after a worker has trimmed the shard
+        self.orders_held = self.prefix + "orders-held"  # set: the lists of `order` that have held entries
+
+    def shares(self, total: str) -> str:
+        """Sorted set: how much of one of the meter's totals, such as `dead_bytes`, each source holds."""
+        return f"{self.prefix}shares:{total}"
+
+    def order(self, source: str | None, order_key: str) -> str:
+        """List: the unfinished events with one order key, each as "LANE ENTRY"."""
+        return f"{self.prefix}order:{quoted(source)}:{order_key}"
 
     def progress(self, lane: str) -> str:
-        """Hash: an entry of the lane -> its failed attempts and its ending."""
+        """Hash: an entry of the lane -> its failed attempts and its outcome."""
         return f"{self.prefix}progress:{lane}"
 
     def retries(self, lane: str) -> str:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any
 
 from hookbus.chain.event import Event
-from hookbus.chain.fields import look_up
 from hookbus.errors import ConfigError, HandlerError
 from hookbus.text.globs import compile_glob, is_glob, literal_prefix
 from hookbus.text.printable import brief
@@ -125,6 +124,20 @@ class EventNamePatternMatcher(BaseMatcher):
 
     def given_name(self, name: str) -> bool:
         return bool(self._fits(name))
+
+
+def look_up(value: Any, path: str) -> Any:
+    """The value under the key `path` itself, else under its dotted parts. `None` when there is none."""
+    if isinstance(value, (dict, Mapping)):
+        if path in value:
+            return value[path]
+        head, dot, rest = path.partition(".")
+        return look_up(value.get(head), rest) if dot else None
+    if isinstance(value, (list, tuple)):
+        head, dot, rest = path.partition(".")
+        if head.isdecimal() and int(head) < len(value):
+            return look_up(value[int(head)], rest) if dot else value[int(head)]
+    return None
 
 
 class AttributeMatcher(BaseMatcher):

@@ -132,6 +132,6 @@ def leftovers(client):
         found[f"{lane} retries"] = client.zcard(SHARD.retries(lane))
         found[f"{lane} progress"] = client.hlen(f"{SHARD.prefix}progress:{lane}")
         found[f"{lane} bytes"] = int(client.hget(SHARD.meter, f"{lane}_bytes") or 0)
-        found[f"{lane} shares"] = client.zcard(f"{SHARD.prefix}shares:{lane}_entries")
+        found[f"{lane} shares"] = client.zcard(SHARD.shares(f"{lane}_entries"))
     found["order keys"] = len(set(client.scan_iter(f"{SHARD.prefix}order:*", count=100_000)))
     return {name: count for name, count in found.items() if count}

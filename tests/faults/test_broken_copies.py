@@ -78,7 +78,7 @@ BREAKS = {
         checker.nothing_is_left_pending,
     ),
     "the producer fails open": Break(
-        "producer/base.py",
+        "producer/producer.py",
         "if self.fail_open and result.status",
         "if result.status",
         [cut_off_the_agents],
@@ -93,8 +93,8 @@ BREAKS = {
     ),
     "a link is waited on past the deadline": Break(
         "bus/connection.py",
-        "timeout = min(deadline - monotonic(), READ_TIMEOUT)",
-        "timeout = READ_TIMEOUT",
+        "if (timeout := deadline - monotonic()) > READ_TIMEOUT:",
+        "if True:",
         [silence_the_agents] * 2,
         checker.no_caller_waits_past_its_timeout,
     ),

@@ -24,14 +24,14 @@ def hooks():
 
 @pytest.fixture
 def hang():
-    """`hang()` blocks its thread until the test ends or calls `hang.end()`. `hang.calls` counts them."""
+    """`hang()` blocks its thread until the test ends or calls `hang.end()`. `hang.calls` lists them."""
     ended = threading.Event()
 
     def hang(event=None):
-        hang.calls += 1
+        hang.calls.append(event)
         ended.wait()
 
-    hang.calls, hang.end = 0, ended.set
+    hang.calls, hang.end = [], ended.set
     yield hang
     ended.set()
 
@@ -72,10 +72,10 @@ def test_a_handler_with_no_timeout_gets_thirty_seconds(bus, producer, hooks, han
     worker.executor.start(worker.read())
     wait_until(lambda: hang.calls)
     time_passes(worker, 29.9)
-    assert worker.executor.stuck_threads() == 0
+    assert worker.executor.stuck_threads == 0
     time_passes(worker, 0.2)
     [result] = wait_until(lambda: recorded(bus))
-    assert (result.blocked_by, result.steps[0].outcome, worker.executor.stuck_threads()) == (
+    assert (result.blocked_by, result.steps[0].outcome, worker.executor.stuck_threads) == (
         "hung",
         "timeout",
         1,
@@ -105,7 +105,7 @@ def test_a_hanging_shadow_costs_neither_the_verdict_nor_the_callers_time(bus, ho
         verdict = call()
         worker.executor.start(worker.read())
         if number <= 4:  # after that it is left out, and costs nothing
-            wait_until(lambda number=number: hang.calls == number)
+            wait_until(lambda number=number: len(hang.calls) == number)
             time_passes(worker, 0.26)
         verdicts.append(verdict.result())
     assert {(each.blocked_by, *(step[:2] for step in each.steps)) for each in verdicts} == {
@@ -116,6 +116,31 @@ def test_a_hanging_shadow_costs_neither_the_verdict_nor_the_callers_time(bus, ho
     wait_until(
         lambda: [line["reason"] for line in logged if line.get("handler") == "trial"] == ["too late"] * 4
     )
+
+
+@pytest.mark.parametrize(("mode", "is_clogged"), [("enforce", True), ("shadow", False)])
+def test_only_hung_handlers_that_decide_cost_the_process(bus, producer, hooks, hang, mode, is_clogged):
+    hooks.on("*", name="hung", mode=mode, on_error="block")(hang)
+    for _ in range(8):
+        producer.emit(Event("call"))
+    worker = Parts(bus, hooks)
+    worker.executor.start(worker.read())
+    wait_until(lambda: len(hang.calls) == 8)
+    time_passes(worker, 31)
+    assert not worker.executor.is_clogged
+    worker.clock.advance(4)
+    assert worker.executor.is_clogged == is_clogged
+
+
+def test_a_matcher_that_fails_on_a_name_costs_only_that_event(bus, producer, hooks):
+    class Picky(EventNameMatcher):
+        def given_name(self, name):
+            return 1 / (name != "call") > 0
+
+    hooks.register(Handler("picky", Picky("call"), print))
+    producer.emit(Event("call"))
+    Parts(bus, hooks).drain()
+    assert [result.status for result in recorded(bus)] == ["failed"]
 
 
 def test_a_shadow_sees_the_event_as_it_was_at_its_place(bus, hooks, call):
@@ -136,7 +161,7 @@ def test_no_more_handlers_run_at_once_than_the_concurrency(bus, producer, hooks,
     worker.executor.start(attempts)
     wait_until(lambda: hang.calls)
     with pytest.raises(AssertionError):
-        wait_until(lambda: hang.calls == 2, timeout=0.2)
+        wait_until(lambda: len(hang.calls) == 2, timeout=0.2)
     hang.end()
     assert verdict.result().status == "allowed"
     worker.wait_until_idle()

@@ -73,3 +73,5 @@ def test_an_allowed_event_crosses_at_most_twenty_files(bus, aside, monkeypatch):
     crossed = in_agent | in_worker
     assert {"producer/producer.py", "worker/attempt.py", "hookbus/chain/run.py"} <= crossed
     assert len(crossed) <= MOST_FILES, " ".join(sorted(crossed))
+    walk = (ROOT / "docs/architecture.md").read_text().partition("## When that goes wrong")[0]
+    assert {name for name in crossed if f"`{name}`" not in walk} == set()
