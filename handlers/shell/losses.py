@@ -48,7 +48,7 @@ OUTPUT_IF_IGNORED = re.compile(
     r"|test-results|(?:build|dist|venv)[_.-][\w.-]+"
 )
 COMPILED = re.compile(
-    r"[^/]*\.(?:py[cod]|o|obj|class|tsbuildinfo|gcda|gcno|profraw|rlib|rmeta)|\.coverage(?:\.[^/]*|\*)?|\.DS_Store"
+    r"[^/]*\.(?:py[cod]|o|class|tsbuildinfo|gcda|gcno|profraw|rlib|rmeta)|\.coverage(?:\.[^/]*|\*)?|\.DS_Store"
     r"|cover(?:age)?\.(?:out|xml)|CMakeCache\.txt"
 )
 LEFTOVER = re.compile(
@@ -301,22 +301,17 @@ def loss_by(target: Target, command: Command, surroundings: Surroundings) -> str
     """What would be lost, as the end of a sentence that starts with "it"."""
     fact = None if command.elsewhere else surroundings.fact(target.act, target.key)
     verb, path = "discards" if target.act == "discard" else "deletes", shown(target.whole)
-    if fact is None:
-        if not _may_lose(target, surroundings.place):
-            return None
-        if has_unknown(target.whole.replace(TMPDIR, "")) and not _REMOTE.match(target.path):
-            return f"{verb} a path that is known only at run time"
-        if target.path == ":/":
-            return f"{verb} all uncommitted work in the checkout"
-        what = "the uncommitted changes in" if target.act == "discard" else "what may be somebody's work in"
-        return f"{verb} {what} {path}"
-    if (loses := fact.get("loses")) == "nothing":
-        return None
-    if loses == "everything":
-        return f"{verb} all uncommitted work in the checkout"
-    if isinstance(loses, str) and loses in _WHAT_IS_LOST:
+    loses = str(fact.get("loses")) if fact else None
+    if fact and loses in _WHAT_IS_LOST:
         return f"{verb} {_WHAT_IS_LOST[loses]}, such as {shown(str(fact.get('example')))}"
-    return f"{verb} what is in {path}, and there was no telling in time whose that is"
+    if loses == "nothing" or (loses != "everything" and not _may_lose(target, surroundings.place)):
+        return None
+    if loses == "everything" or target.path == ":/":
+        return f"{verb} all uncommitted work in the checkout"
+    if has_unknown(target.whole.replace(TMPDIR, "")) and not _REMOTE.match(target.path):
+        return f"{verb} a path that is known only at run time"
+    what = "the uncommitted changes in" if target.act == "discard" else "what may be somebody's work in"
+    return f"{verb} {what} {path}"
 
 
 def _may_lose(target: Target, place: Place) -> bool:

@@ -165,6 +165,9 @@ STOPS = """
     rm -rf target
     rm -rf repro notes
     mkdir -p notes && rm -rf notes
+    mkdir a && cd a && ls && cd .. && rm -rf notes
+    mkdir a && cd a && rm -rf ../notes/*
+    mkdir a && cd a && cd .. && git checkout src/dirty.py
     rm -rf link/
     rm notes/*
     rm src/*.py
@@ -260,11 +263,16 @@ def test_a_template_does_not_overwrite(session):
         "mkdir bin && mv notes bin && rm -rf bin",
         "mv notes dist/ && rm -rf dist",
         "mv notes ROOT/a; mv ROOT/a ROOT/b; rm -r ROOT/b",
+        "d=$(mktemp -d); mv notes $d; rm -rf $d",
         "ln -s notes n && rm -rf n/*",
     ],
 )
 def test_a_move_in_the_same_line_hides_nothing(session, line):
     assert "did not make" in session.reason(line)
+
+
+def test_a_folder_that_was_moved_out_again_is_not_lost(session):
+    assert session.reason("mkdir held && mv notes held && make; mv held/notes . && rm -rf held") is None
 
 
 @pytest.mark.parametrize("is_seen", [True, False])
@@ -321,9 +329,10 @@ def test_a_damaged_account_makes_everything_older(session):
     assert session.reason("rm -rf repro")
 
 
-def test_a_survey_that_runs_out_of_time_stops_the_call(session, monkeypatch):
+def test_a_survey_that_runs_out_of_time_leaves_the_verdict_to_the_text(session, monkeypatch):
     monkeypatch.setattr(survey, "SECONDS", -1)
-    assert "no telling" in session.reason("rm -rf docs")
+    assert "may be somebody's work" in session.reason("rm -rf docs")
+    assert session.reason("rm -rf node_modules") is None
 
 
 def test_an_ordinary_call_gets_no_facts(busy):

@@ -24,7 +24,9 @@ _SURVEYED = (
     "rimrafsync remove_tree rm_r rm_rf rm_f remove_dir remove_entry remove-item move-item rename-item"
 )
 _SURVEYED_WITH = {
-    "git": "checkout checkout-index clean restore reset switch worktree apply cat-file patch read-tree",
+    "git": "checkout checkout-index clean restore --hard --reset --discard-changes worktree --reverse",
+    "switch": "-f --force",
+    "-r": "apply patch",
     "cp": "example sample template dist",
     "copy-item": "example sample template dist",
     "cmd": "del erase rd ri rmdir move ren",
@@ -73,7 +75,7 @@ def _observe(event: dict[str, Any], cwd: str, stem: str) -> None:
 def _needs_facts(data: dict[str, Any]) -> bool:
     if not isinstance(line := data.get("command"), str):
         return data.get("kind") == "write" and any(".env" in path for path in data.get("paths", ()))
-    words = set(line.translate(_BETWEEN_WORDS).lower().split())
+    words = set(line.replace("checkout -b ", "").translate(_BETWEEN_WORDS).lower().split())
     if "powershell" in f"{data.get('shell')} {data.get('tool')}".lower():
         words.add("cmd")
     return (
@@ -83,6 +85,11 @@ def _needs_facts(data: dict[str, Any]) -> bool:
         )
         or "os.remove(" in line
         or "File.delete" in line
-        or ("git show" in line and ">" in line)
-        or (".env" in line.replace("process.env", "").replace(".environ", "") and "env" in words)
+        or (">" in line and ("git show" in line or "git cat-file" in line))
+        or ("env" in words and any(map(_may_write_an_env_file, line.splitlines())))
     )
+
+
+def _may_write_an_env_file(line: str) -> bool:
+    before, found, _ = line.rpartition(".env")
+    return bool(found) and any(sign in before for sign in (">", "tee ", "touch ", " File: "))

@@ -28,11 +28,14 @@ from hookbus.handlers.shell.words import MARKS, TEMPORARY, TMPDIR, has_unknown, 
 SECONDS = 2.0
 MOST_TARGETS = 200
 _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+_FRESH_FOLDER = "/tmp/tmp.XXXXXXXXXX"  # stands for whatever `mktemp` will make
+_UP_TO_DOTS = re.compile(r"[^*?]*/\.\.(?=/|$)")
 _MARKS_OF_OUTPUT = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt")
 _MARKS_OF_SOURCE = (".git", "CMakeLists.txt", "pyproject.toml", "setup.py")
 _PLACE_HOLDERS = (".gitignore", ".gitkeep", ".keep")
 _ENV_FILE = re.compile(r"\.env(?:\.[\w.]+)?$")
 _IN_SETTINGS = re.compile(r"[\\/]\.\w+[\\/][^\\/]*$")
+_BYTECODE = re.compile(r"__pycache__|\*\.py(?:[co]|\[co\])")
 _COMPILED_PROGRAM = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 
@@ -71,10 +74,12 @@ class Survey:
         given = filter(None, map(os.environ.get, ("TMPDIR", "TEMP")))
         self._temporary = {os.path.realpath(folder) for folder in (*_TEMPORARY_FOLDERS, *given)}
         self._earlier_names: set[str] = set()
+        self._new_folders: set[str | None] = {_FRESH_FOLDER}
         self._makes_a_checkout = False
         self._arriving: dict[str, Loss] = {}
         """Where this line moves or links older files to."""
         self._tracked = cache(lambda checkout: git.tracked(checkout, self._deadline))
+        self._source_folders = cache(self._folders_with_tracked_files)
         self._is_output = cache(self._is_output_folder)
 
     def facts(self, reading: Reading) -> Iterator[dict[str, str]]:
@@ -89,9 +94,8 @@ class Survey:
         for file in files:
             if not (file.only_written and _ENV_FILE.search(file.path)) or has_wildcard(file.path):
                 continue
-            if (path := self._located(file.path, file.folders)) and not _IN_SETTINGS.search(
-                path := _real(path)
-            ):
+            path = self._located(file.path, file.folders)
+            if path and not _IN_SETTINGS.search(path := _real(path)):
                 is_own = not (os.path.lexists(path) and self._account.is_older(path))
                 is_near = _is_within(path, self._account.project) or self._is_scratch(path)
                 loss = None if is_own and is_near else Loss("older", path)
@@ -106,6 +110,8 @@ class Survey:
             yield self._fact("overwrite", join_path(command.folders[0], made), loss)
         if command.name in ("mv", "ln") or (command.name == "git" and command.sorted.operands[:1] == ["mv"]):
             self._follow_move(command)
+        if command.name == "mkdir":
+            self._new_folders.update(self._located(word, command.folders) for word in command.sorted.operands)
         if command.name not in ("cd", "pushd", "rm", "ls", "echo"):
             words = (word.rstrip("/").removesuffix(".git") for word in command.arguments)
             self._earlier_names.update(name for word in words for name in word.split("/"))
@@ -131,17 +137,21 @@ class Survey:
 
     def _located(self, word: str, folders: tuple[str, ...]) -> str | None:
         """An absolute path or wildcard. None if that cannot be told before the line runs."""
-        word = word.replace(TMPDIR, os.environ.get("TMPDIR") or os.environ.get("TEMP", ""))
-        folder, _, name = word.rpartition("/")
-        if not has_unknown(name[:1]) and not word.startswith(TEMPORARY):  # `trial-$$` is some `trial-*`
+        word = _filled_in(word)
+        name = word.rpartition("/")[2]
+        if not has_unknown(name[:1]):  # `trial-$$` is some `trial-*`
             word = word.removesuffix(name) + MARKS.sub("*", name)
         folder = next((each for each in folders if self._can_be_entered(each)), folders[0])
-        whole = join_path(folder.replace(TMPDIR, os.environ.get("TMPDIR", "")), word)
+        whole = join_path(_filled_in(folder), word)
         return None if has_unknown(whole) else self._on_disk(whole)
 
     def _on_disk(self, path: str) -> str:
         path = self._place.absolute(path)
-        return path[1:] if path[2:3] == ":" else path  # `/C:/Users`
+        path = path[1:] if path[2:3] == ":" else path  # `/C:/Users`
+        # `new/../notes` is not there until the line has made `new`.
+        return (
+            os.path.realpath(found[0]) + path[found.end() :] if (found := _UP_TO_DOTS.match(path)) else path
+        )
 
     def _can_be_entered(self, folder: str) -> bool:
         """If it is not there, an earlier command that names it may have made it."""
@@ -169,10 +179,14 @@ class Survey:
             if not (pattern := self._located(word, folders)):
                 continue
             if loss := self._arriving.pop(_real(pattern), None):
-                self._arriving[_arrival(pattern, destination)] = loss
+                self._arriving[self._arrival(pattern, destination)] = loss
             with suppress(_OutOfTime, git.NoAnswer, OSError):
                 for source in map(_real, self._matches(pattern)):
-                    self._note_move(source, _arrival(source, destination), is_link=command.name == "ln")
+                    self._note_move(source, self._arrival(source, destination), is_link=command.name == "ln")
+
+    def _arrival(self, source: str, destination: str) -> str:
+        is_into = os.path.isdir(destination) or destination.endswith("/") or destination in self._new_folders
+        return _real(os.path.join(destination, os.path.basename(source)) if is_into else destination)
 
     def _note_move(self, source: str, arrival: str, *, is_link: bool) -> None:
         if loss := self._lost_with(source):
@@ -192,6 +206,8 @@ class Survey:
                     return loss
         if os.path.dirname(_real(path)) in self._temporary and os.path.basename(path) in ("*", ".*"):
             return Loss("older", os.path.dirname(path))  # all of a temporary folder is not one program's
+        if target.search and (names := target.search.names()) and all(map(_BYTECODE.fullmatch, names)):
+            return None  # not worth a walk through the whole project
         for file in self._picked(target, path):
             if os.path.isdir(file) and not os.path.islink(file):
                 lost = self._lost_with(file, target) if target.recursive else None
@@ -206,13 +222,13 @@ class Survey:
     def _picked(self, target: Target, path: str) -> Iterator[str]:
         """The real paths that the command is given, or finds."""
         filters = list(name_filters(target.listing))
-        start = len(path) - len(target.path)
         for match in self._matches(path):
+            written = target.path if match == path else match[max(len(path) - len(target.path), 0) :]
             if not target.search:
-                if all(passes(match[max(start, 0) :]) for passes in filters):
+                if all(passes(written) for passes in filters):
                     yield _real(match)
                 continue
-            waiting = [(_real(match), match[max(start, 0) :], 0)]
+            waiting = [(_real(match), written, 0)]
             while waiting:
                 self._check_time()
                 real, printed, depth = waiting.pop()
@@ -286,7 +302,8 @@ class Survey:
 
     def _is_only_copy(self, file: str) -> bool:
         """Whether deleting one file by its name loses what git cannot bring back."""
-        if losses.LEFTOVER.fullmatch(os.path.basename(file)) or os.path.islink(file) or _is_compiled(file):
+        is_leftover = losses.LEFTOVER.fullmatch(os.path.basename(file)) and not file.endswith(".bak")
+        if is_leftover or os.path.islink(file) or _is_compiled(file):
             return False
         if self._account.is_uncommitted(file):
             return self._account.is_older(file) and not self._lies_in_output(file)
@@ -334,14 +351,17 @@ class Survey:
             if os.path.dirname(folder) == self._home:
                 return bool(is_marked)
             return bool(is_sure or (is_usual and _is_within(folder, self._account.project)))
-        inside = folder + os.sep
-        if any(
-            each.startswith(inside) and not each.endswith(_PLACE_HOLDERS) for each in self._tracked(checkout)
-        ):
+        if folder in self._source_folders(checkout):
             return False
         if is_sure or (is_usual and not _holds(checkout, (".gitignore",))):
             return True
         return git.is_ignored(checkout, folder, self._deadline)
+
+    def _folders_with_tracked_files(self, checkout: str) -> set[str]:
+        folders = {
+            os.path.dirname(file) for file in self._tracked(checkout) if not file.endswith(_PLACE_HOLDERS)
+        }
+        return folders.union(*map(_parents, folders))
 
     def _older_checkout(self, path: str) -> str | None:
         checkout = git.checkout_of(path)
@@ -350,9 +370,9 @@ class Survey:
     # What git undoes
 
     def _undone(self, target: Target) -> Loss | None:
-        folder = os.path.realpath(self._located(".", target.folders) or "")
-        if not os.path.isdir(folder):  # the line makes it
-            return None if self._makes_a_checkout else Loss("unknown")
+        folder = self._located(".", target.folders)
+        if folder is None or not os.path.isdir(folder := os.path.realpath(folder)):  # the line makes it
+            return None if folder and self._makes_a_checkout else Loss("unknown")
         if not (checkout := git.checkout_of(folder)):
             return None
         if not self._account.is_older(checkout) and not self._older_checkout(checkout):
@@ -382,9 +402,9 @@ def _real(path: str) -> str:
     return os.path.realpath(path) if name in ("", ".", "..") else os.path.join(os.path.realpath(folder), name)
 
 
-def _arrival(source: str, destination: str) -> str:
-    is_into = os.path.isdir(destination) or destination.endswith("/")
-    return _real(os.path.join(destination, os.path.basename(source)) if is_into else destination)
+def _filled_in(word: str) -> str:
+    folder = os.environ.get("TMPDIR") or os.environ.get("TEMP", "")
+    return word.replace(TMPDIR, folder).replace(TEMPORARY, _FRESH_FOLDER)
 
 
 def _overlap(pattern: str, arrival: str, *, through: bool) -> bool:
