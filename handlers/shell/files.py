@@ -127,7 +127,7 @@ def _files_of(command: Command, reading: Reading) -> Iterator[NamedFile]:
         yield from _files_among_arguments(command)
     if command.name in ("cp", "install", "ln", "mv") and len(operands := command.sorted.operands) > 1:
         for source in operands[:-1]:  # if the last is a folder
-            yield NamedFile(f"{operands[-1]}/{posixpath.basename(source)}", command.folders, False)
+            yield NamedFile(posixpath.join(operands[-1], posixpath.basename(source)), command.folders, False)
 
 
 def local_path(text: str) -> str:

@@ -12,7 +12,7 @@ from itertools import islice, product, takewhile
 from typing import NamedTuple
 
 from hookbus.handlers.shell.reading import Launch, Script, Step
-from hookbus.handlers.shell.syntax import MAX_DEPTH
+from hookbus.handlers.shell.syntax import MAX_DEPTH, Budget
 from hookbus.handlers.shell.words import UNKNOWN, has_unknown, join_path, names
 
 # By language, what each call does. One with a dot counts only after that name.
@@ -52,12 +52,16 @@ _ACTS = {
 _WORTH_READING = re.compile(
     r"rm|remove|unlink|delete|empty|system|subprocess|open|exec|spawn|capture|read|[q%]x|`"
 )
-_STRING = r"""(?P<prefix>[rRbBfF]{0,2})(?P<text>(?P<quote>%s)(?>\\.|(?!(?P=quote))[^\\])*+(?P=quote))"""
+# A string that is not closed ends with the code or, if it is of the short kind, with its line.
+_STRING = (
+    r"""(?P<prefix>[rRbBfF]{0,2})(?P<quote>(?P<long>%s)|['"])"""
+    r"(?P<text>(?>\\.|(?!(?P=quote))(?(long)[^\\]|[^\\\n]))*+)(?P=quote)?"
+)
 _REST = r"|(?P<command>(?:qx|%x)(?:\([^()]*+\)|\{[^{}]*+\}|/[^/]*+/))"
 _REST += r"|(?P<name>[$@]?\w++)|(?P<mark>::|=>|[=!<>]=+|[^ \t\r])"
 _TOKENS = {
-    "python": re.compile(r"#[^\n]*+|" + _STRING % "'''|\"\"\"|['\"]" + _REST, re.DOTALL),
-    "node": re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|" + _STRING % "['\"`]" + _REST, re.DOTALL),
+    "python": re.compile(r"#[^\n]*+|" + _STRING % "'''|\"\"\"" + _REST, re.DOTALL),
+    "node": re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|" + _STRING % "`" + _REST, re.DOTALL),
     "perl": re.compile(r"(?<!\$)#[^\n]*+|" + _STRING % "['\"`]" + _REST, re.DOTALL),
     "ruby": re.compile(r"#[^\n]*+|" + _STRING % "['\"`]" + _REST, re.DOTALL),
 }
@@ -74,7 +78,6 @@ _JOINERS = names(
     "Path Pathname abspath expand_path expanduser glob iglob join joinpath new normpath realpath resolve str"
 )
 _MOST_VALUES = 50
-_MOST_STEPS = 200
 
 
 class _Token(NamedTuple):
@@ -90,7 +93,7 @@ _DOTS = (_Token("mark", "."), _Token("mark", "::"))
 
 def steps_in(code: str, language: str) -> Iterator[Step]:
     if language in _CALLS and _WORTH_READING.search(code):
-        yield from islice(_Code(language, "subprocess" in code).steps(_grouped(code, language)), _MOST_STEPS)
+        yield from _Code(language, "subprocess" in code).steps(_grouped(code, language))
 
 
 def _grouped(code: str, language: str) -> _Tokens:
@@ -98,7 +101,7 @@ def _grouped(code: str, language: str) -> _Tokens:
     groups: list[list[_Token]] = [[]]
     openers: list[str] = []
     for found in _TOKENS[language].finditer(code):
-        if found["text"]:
+        if found["quote"]:
             groups[-1].append(_string(found, language))
         elif found["command"]:
             groups[-1].append(_Token("command", found["command"][3:-1]))
@@ -117,7 +120,7 @@ def _grouped(code: str, language: str) -> _Tokens:
 
 def _string(found: re.Match[str], language: str) -> _Token:
     quote, prefix = found["quote"], found["prefix"].lower()
-    text = found["text"][len(quote) : -len(quote)]
+    text = found["text"]
     if "r" not in prefix:
         text = re.sub(r"""\\([\\'"n])""", lambda escape: escape[1].replace("n", "\n"), text)
     if {"python": "f" in prefix, "node": quote == "`"}.get(language, quote != "'"):
@@ -138,9 +141,8 @@ def _split(tokens: _Tokens, *marks: str) -> list[_Tokens]:
 def _up_to_the_end(tokens: _Tokens, start: int) -> _Tokens:
     """Of the statement."""
     ends = ("\n", ";", ":", "or", "if", "unless", "for", "and")
-    return tuple(
-        takewhile(lambda each: each.kind == "text" or each.text not in ends, tokens[start : start + 99])
-    )
+    following = (tokens[at] for at in range(start, min(start + 99, len(tokens))))
+    return tuple(takewhile(lambda each: each.kind == "text" or each.text not in ends, following))
 
 
 def _combined(choices: list[list[str]], between: str) -> list[str]:
@@ -154,6 +156,7 @@ class _Code:
         self._language, self._starts_processes = language, starts_processes
         self._variables: dict[str, list[str]] = {}
         self._folder = ""
+        self._budget = Budget()
 
     def steps(self, tokens: _Tokens) -> Iterator[Step]:
         acts = _ACTS[self._language]
@@ -215,6 +218,7 @@ class _Code:
 
     def _value(self, tokens: _Tokens) -> list[str]:
         """What an expression may be: several texts for a list, and marked where it is unknown."""
+        self._budget.spend(len(tokens) / 10)
         for mark, between in (("+", ""), ("." if self._language == "perl" else "+", ""), ("/", "/")):
             if len(pieces := _split(tokens, mark)) > 1:
                 return _combined([self._value(piece) for piece in pieces], between)

@@ -48,11 +48,11 @@ OUTPUT_IF_IGNORED = re.compile(
     r"|test-results|(?:build|dist|venv)[_.-][\w.-]+"
 )
 COMPILED = re.compile(
-    r"[^/]*\.(?:py[cod]|o|class|tsbuildinfo|gcda|gcno|profraw|rlib|rmeta)|\.coverage(?:\.[^/]*|\*)?|\.DS_Store"
-    r"|cover(?:age)?\.(?:out|xml)|CMakeCache\.txt"
+    r"[^/]*\.(?:py[cod]|o|so|dylib|class|tsbuildinfo|gcda|gcno|profraw|rlib|rmeta)|\.coverage(?:\.[^/]*|\*)?|\.DS_Store"
+    r"|cover(?:age)?\.(?:out|xml)|CMakeCache\.txt|\.\w+cache|\.phpunit\.result\.cache"
 )
 LEFTOVER = re.compile(
-    r"[^/]+(?:\.(?:log|tmp|bak|orig|rej|sw[op]|pid|sock|lock|so|dylib|out|test)|~)"
+    r"[^/]+(?:\.(?:log|tmp|bak|orig|rej|sw[op]|pid|sock|lock|out|test)|~)"
     r"|package-lock\.json|pnpm-lock\.yaml|bun\.lockb|go\.sum"
 )
 """Files that may go when they are named, though a folder of them may be somebody's work."""

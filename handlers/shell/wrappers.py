@@ -560,7 +560,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "bundle": Subcommands(("exec",), Wrapper()),
     "direnv": Subcommands(("exec",), Wrapper(operands=1)),
     "aws-vault": Subcommands(("exec",), Wrapper("-d", operands=1)),
-    "hookbus": Subcommands(("mcp",), Wrapper("--url --namespace")),
+    "hookbus": Subcommands(("mcp",), Wrapper("--url --namespace --remote --header --pin")),
     "docker docker-compose nerdctl podman": Subcommands(_IN_CONTAINER, _CONTAINER),
     "kubectl oc": Subcommands(("exec",), Wrapper("-c -n --container --context --namespace", operands=1)),
 }
