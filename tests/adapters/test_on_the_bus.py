@@ -149,30 +149,46 @@ def test_half_an_emoji_is_judged_with_a_replacement_character(served, connect):
     }
 
 
+def approve_the_waiting_call(bus):
+    [review] = wait_until(lambda: waiting_reviews(bus))
+    decide(bus, review.id, approve=True, by="on-call")
+
+
+# In both tests below, two later calls wait for approvals of their own. That is the time in which a wait that
+# had not ended would learn of its approval, and spend it.
+
+
 def test_a_call_that_is_cancelled_while_it_waits_leaves_its_approval_for_the_retry(served, connect):
-    @guard(connect(served, timeout=30), review_wait=60)
-    async def shell(command):
+    async def shell(command, number=0):
         return "ran"
 
-    async def cancel_then_retry():
-        waiting = asyncio.create_task(shell("deploy"))
-        [review] = await asyncio.to_thread(wait_until, lambda: waiting_reviews(served))
+    async def cancel_then_retry(producer):
+        patient = guard(producer, review_wait=60)(shell)
+        waiting = asyncio.create_task(patient("deploy"))
+        await asyncio.to_thread(wait_until, lambda: waiting_reviews(served))
         waiting.cancel()
         await asyncio.wait([waiting])
-        decide(served, review.id, approve=True, by="on-call")
-        return await asyncio.wait_for(shell("deploy"), 20)
+        approve_the_waiting_call(served)
+        for number in (1, 2):
+            await asyncio.gather(
+                patient("deploy", number), asyncio.to_thread(approve_the_waiting_call, served)
+            )
+        return await guard(producer)(shell)("deploy")
 
-    assert asyncio.run(cancel_then_retry()) == "ran"
+    assert asyncio.run(cancel_then_retry(connect(served, timeout=30))) == "ran"
 
 
 def test_an_mcp_call_that_is_cancelled_while_it_waits_leaves_its_approval_for_the_retry(served, tmp_path):
     where = ("--url", served.url, "--namespace", served.namespace, "--source", "cancels")
-    client = Client(tmp_path, *where, "--timeout", "30s", "--review-wait", "60s", hooks=())
-    client.send(call(1, command="deploy"))
-    [review] = wait_until(lambda: waiting_reviews(served))
-    client.send(cancel(1))
+    client = Client(tmp_path, *where, "--timeout", "30s", "--review-wait", "20s", hooks=())
+    client.send(call(0, command="deploy"))
+    wait_until(lambda: waiting_reviews(served))
+    client.send(cancel(0))
     client.ask({"id": "ping", "method": "ping"})
-    decide(served, review.id, approve=True, by="on-call")
-    assert client.ask(call(2, command="pwd"))["id"] == 2  # time enough for the first to spend it
+    approve_the_waiting_call(served)
+    for number in (1, 2):
+        client.send(call(number, command="deploy", number=number))
+        approve_the_waiting_call(served)
+        assert json.loads(client.process.stdout.readline())["id"] == number
     assert client.ask(call(3, command="deploy"))["result"]["content"][0]["text"] == "*** from deploy"
-    assert (client.finish()[0], client.ran()) == ([], ["pwd", "deploy"])
+    assert (client.finish()[0], client.ran()) == ([], ["deploy"] * 3)
