@@ -10,7 +10,7 @@ from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.schemas import Schema
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.chain.event import new_id
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 from hookbus.extras import needing_extra
 
 with needing_extra("fastmcp", "The guard for FastMCP"):

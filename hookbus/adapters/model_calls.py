@@ -17,7 +17,7 @@ from hookbus.adapters.checkpoint import Caller, Checkpoint, Session
 from hookbus.adapters.publisher import AnyBus, no_verdict
 from hookbus.bus.values import tool_value
 from hookbus.chain.event import Event
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 from hookbus.chain.result import Result
 from hookbus.errors import BlockedError, ConfigError, describe
 

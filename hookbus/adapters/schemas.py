@@ -12,7 +12,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 
 Schema = dict[str, Any]
 

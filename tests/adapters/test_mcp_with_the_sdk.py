@@ -110,8 +110,13 @@ async def all_is_guarded(client):
     return progress
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
-@pytest.mark.parametrize("where", ["local", "remote"])
+@pytest.mark.parametrize(
+    ("where", "mode"),
+    [
+        *(("remote", "legacy"), ("remote", "auto"), ("local", "legacy")),
+        pytest.param("local", "auto", marks=pytest.mark.long),
+    ],
+)
 def test_tools_resources_and_prompts_are_guarded(tmp_path, where, mode):
     from tests.adapters.sdk_server import make_server
 
@@ -141,7 +146,7 @@ def test_a_server_that_answers_in_json_and_keeps_no_session(tmp_path):
         talk(tmp_path, ["--hooks", "hooks.yaml", *remote], "legacy", conversation)
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
+@pytest.mark.parametrize("mode", [pytest.param("legacy", marks=pytest.mark.long), "auto"])
 def test_a_tool_that_changes_is_stopped_until_a_person_accepts_it(tmp_path, mode):
     from tests.adapters.sdk_server import make_server
 

@@ -16,7 +16,7 @@ from hookbus.adapters.mcp.protocol import CAPABILITIES, METHOD_NOT_FOUND, VERSIO
 from hookbus.adapters.schemas import Schema
 from hookbus.bus.versions import refuse_newer
 from hookbus.chain.event import new_id
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.text.files import read_text
 

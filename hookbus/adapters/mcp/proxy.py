@@ -31,7 +31,7 @@ from hookbus.adapters.mcp.stdio import LEAVING_SECONDS, Pipes
 from hookbus.adapters.schemas import Schema
 from hookbus.chain.drivers import in_thread
 from hookbus.chain.event import new_id
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 from hookbus.errors import HookbusError, describe
 from hookbus.text.printable import safe
 

@@ -24,7 +24,7 @@ from hookbus.adapters.mcp.protocol import (
     too_large,
 )
 from hookbus.adapters.schemas import Schema
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 from hookbus.errors import ConfigError, HookbusError, describe
 from hookbus.extras import needing_extra
 from hookbus.text.printable import safe
