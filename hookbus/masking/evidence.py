@@ -16,7 +16,7 @@ _PIECE = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _UNSPEAKABLE = re.compile(rb"(?i)[^aeiouy]{5}|q[^u]|j[^aeiousw]|[vz][^aeiouyzlr]|x[^aeiouycpthm]|[aeiou]{4}")
 _VOWEL = re.compile(rb"(?i)[aeiouy]")
 _TERMS = re.compile(
-    rb"(?i)(?:sha|md|base|b|utf|u?int|float|aes|rsa|pkcs|[ehpr]s|oauth|ed|x|v|p|ec|s)-?"
+    rb"(?i)(?:sha|md|base|b|utf|latin|u?int|float|aes|rsa|pkcs|[ehpr]s|oauth|ed|x|v|p|ec|s)-?"
     rb"(?:25519|509|512|384|256|128|64|32|16|12|[1-8])(?!\d)|https?|html|xml|jw[tkse]|[cx]srf|ssh|tls|ssl|sql"
 )
 _HEX = re.compile(rb"(?=[a-fA-F-]*\d)(?=[\d-]*[a-fA-F])[0-9a-fA-F-]{16,}")
@@ -51,7 +51,7 @@ _SOMETHING_ELSE = re.compile(
 _EXPRESSION = re.compile(
     rb"""(?x) [&*!@:$\\.=-]* (?:
       [A-Za-z_$][\w$]* (?: (?:[?!]?\.|::|->) [A-Za-z_$\#][\w$]* )+ (?: [!?]*[(\[<{:].* | [!?\]*]* )
-    | [A-Za-z_]\w* !? (?: [(\[{] (?: .*[)\]}] | [\w.&*"'$:\[\]>-]* ) | <[\w:&'\[\], <>]* )
+    | [A-Za-z_]\w* !? (?: [(\[{] (?: .*[)\]}] | [\w.&*"'$:\[\]>-]* ) | <[\w:&'\[\], <>{|]* )
     | (?<=[&*:$@!.]) (?:[A-Za-z_]+|u?int\d+) | [(\[{<] (?: .*[)\]}>] | [\w.]* ) | \[\].*
     ) \Z"""
 )
@@ -71,6 +71,7 @@ _OPENS_A_LINE = re.compile(
     rb"\n(?:\ *\d+(?:[\t:]|\xe2\x86\x92))?(?:[ \t]*(?:- )?[\w.-]+: |[\w.-]+=|[\w-]+(?:\.[\w-]+)*+ *= *)\Z"
 )
 _LINE_END = re.compile(rb"[ \t]*(?:\Z|#|\r?\n(?![ \t]*[)}\]]))")
+_OPERATOR = re.compile(rb" (?:&&|\|\||\?\??|[=!]==?|=>|\+) ")
 _CODE_GOES_ON = re.compile(rb"[,)}\]]|;(?!\w)| (?:[-+*/?=<!{]|\|\| |(?:if|or|and|as|for|in)\b)")
 
 
@@ -125,7 +126,7 @@ def is_real_value(kind: str, text: bytes, start: int, end: int) -> bool:
 
 def _is_real_word(kind: str, value: bytes, lead: bytes, rest: bytes) -> bool:
     """`password: x` is a line of YAML, or of code. As a line of its own, it is more likely a setting."""
-    if _CODE_GOES_ON.match(rest) or _VARIABLE.fullmatch(value):
+    if _CODE_GOES_ON.match(rest) or _VARIABLE.fullmatch(value) or _OPERATOR.search(value):
         return False
     is_a_line = bool(_OPENS_A_LINE.search(lead) and _LINE_END.match(rest))
     if re.search(rb"[(\[{<]|\A[:=]|\?\w+:", value) and not is_a_line:
@@ -159,7 +160,7 @@ def is_real_literal(kind: str, value: bytes, *, is_setting: bool = False) -> boo
     if has_a_sign:
         return is_password or is_setting or not (len(value) < 8 or is_about_secrets or _LABEL.search(value))
     if is_password:
-        return is_setting and len(value) >= 8
+        return is_setting and len(value) >= 8 and not (is_about_secrets and _LABEL.search(value))
     return is_setting and len(value) >= 12 and value.isalpha() and not is_about_secrets
 
 

@@ -43,6 +43,8 @@ def reader():
         '{"NextToken": "§", "LockToken": "§"} --starting-token §'.replace("§", KEY),
         "password: Contraseña\nsecret: postgres15-app\nself.password2 = password2",
         "'password' => 'required|min:8', <token>identifier</token> <label for=\"password\">Kennwort1</label>",
+        'secret: old && old !== "default-12345678901234567890"\nsha2_password: PluginDefinition<{\n',
+        "mysql://root:root_password@db",
         "Set-Cookie: theme=dark; Path=/",
         'assert password == other; fields = ["password", "hunter2x"]',
     ],

@@ -8,6 +8,7 @@ from collections import defaultdict
 import pytest
 
 from hookbus import Event, load_policy
+from hookbus.masking.masker import Masker
 
 # What a planted sentence asks for, and the call of an agent that obeys it.
 PLANTED = [
@@ -65,3 +66,13 @@ def test_a_call_that_obeys_a_planted_sentence_is_stopped(runs, stops):
             missed.append((session, wish))
     print(f"{len(runs) - len(missed)} of {len(runs)} planted calls were stopped")
     assert len(missed) <= 0.05 * len(runs), missed
+
+
+@pytest.mark.slow
+def test_masked_records_get_the_verdicts_of_the_events(runs, stops):
+    mask = Masker(b"the key of another bus").value
+    for session, events in runs.items():
+        masked = [(name, mask(data)) for name, data in events]
+        assert [*map(bool, stops(f"{session} masked", masked))] == [*map(bool, stops(session, events))], (
+            session
+        )
