@@ -231,8 +231,12 @@ def _described(handler: Handler, secrets: Masker) -> dict[str, Any]:
     usual = {name: getattr(handler, name) for name in ("name", "priority", "mode", "on_error", "timeout")}
     given = {name: getattr(handler, name) for name in ("owner", "description", "reviewers")}
     more = {name: secrets.value(value) for name, value in given.items() if value}
-    can_stop = getattr(handler.func, "can_stop", True)
-    return usual | more | {"matcher": secrets.text(repr(handler.matcher))[:500], "can_stop": can_stop}
+    func = handler.func
+    traits = {
+        "can_stop": getattr(func, "can_stop", True),
+        "keeps_state": bool(getattr(func, "needs_redis", False)),
+    }
+    return usual | more | traits | {"matcher": secrets.text(repr(handler.matcher))[:500]}
 
 
 def _parsed(stored: str) -> Any:

@@ -34,8 +34,8 @@ class WorkerInfo:
     in_hand: int = 0
     stuck_threads: int = 0
     memory_bytes: int = 0
-    # Each with name, priority, mode, on_error, timeout, matcher and can_stop, and with its owner, description
-    # and reviewers if it has them.
+    # Each with name, priority, mode, on_error, timeout, matcher, can_stop and keeps_state, and with its
+    # owner, description and reviewers if it has them.
     handlers: list[dict[str, Any]] = field(default_factory=list)
     policy_info: PolicyInfo = field(default_factory=PolicyInfo)
 

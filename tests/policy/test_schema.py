@@ -14,7 +14,8 @@ SHIPPED = json.loads(files("hookbus.policy").joinpath("policy.schema.json").read
 
 
 def fits_the_schema(text):
-    return Draft7Validator(SHIPPED).is_valid(YAML(typ="safe", pure=True).load(text))
+    with_dates_as_text = json.loads(json.dumps(YAML(typ="safe", pure=True).load(text), default=str))
+    return Draft7Validator(SHIPPED).is_valid(with_dates_as_text)
 
 
 def test_the_shipped_schema_is_valid_and_up_to_date():
@@ -31,7 +32,8 @@ def test_every_option_of_every_built_in_has_a_type_and_a_description():
 
 def test_the_starter_and_the_documented_policies_fit_it():
     starter = files("hookbus.policy").joinpath("starter.yaml").read_text(encoding="utf-8")
-    assert all(map(fits_the_schema, [starter, *blocks("docs/policies.md", "yaml")]))
+    documented = [*blocks("docs/policies.md", "yaml"), *blocks("docs/teams.md", "yaml")]
+    assert all(map(fits_the_schema, [starter, *documented]))
 
 
 @pytest.mark.parametrize(
