@@ -35,6 +35,8 @@ class Publisher:
             raise ConfigError(f"review_wait must be a number of seconds, 0 or more, not {review_wait!r}.")
         self._bus, self._review_wait = bus, review_wait
         self._is_async = inspect.iscoroutinefunction(bus.publish)
+        # A user's own wrapper around a producer need not take it.
+        self._takes_cancelled = "cancelled" in inspect.signature(bus.publish).parameters
 
     def publish(self, event: Event, cancelled: threading.Event | None = None) -> Result:
         try:
@@ -57,7 +59,7 @@ class Publisher:
     def _ask(self, event: Event, cancelled: threading.Event | None = None) -> Any:
         if isinstance(self._bus, HookManager):
             return self._bus.publish_batch([event])[0]  # this way in gives a Result, for an error too
-        options: dict[str, Any] = {"cancelled": cancelled} if cancelled and self._review_wait else {}
+        options: dict[str, Any] = {"cancelled": cancelled} if self._takes_cancelled else {}
         return self._bus.publish(event, review_wait=self._review_wait, **options)
 
     def _ask_in_thread(self, event: Event, cancelled: threading.Event) -> asyncio.Future[Any]:

@@ -146,3 +146,11 @@ def test_no_framework_is_imported_until_its_guard_is():
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "False False\n"
     assert done.stderr.endswith("pip install 'hookbus[fastmcp]'\n")
+
+
+def test_a_users_own_producer_needs_only_publish_and_review_wait(hooks, shell):
+    class Own:
+        def publish(self, event, *, review_wait=0):
+            return hooks.publish_batch([event])[0]
+
+    assert guard(Own(), review_wait=5)(shell)("pwd") == "*** from pwd"
