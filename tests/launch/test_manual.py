@@ -34,7 +34,7 @@ def test_the_readme_leads_to_a_block_a_guarded_agent_and_an_approved_call(projec
     (_, init, up), (publish, install) = (block.splitlines() for block in blocks("README.md", "sh"))
     run("sh", "-c", init)
     start_up(*up.partition("#")[0].split()[2:])
-    assert "destructive-commands" in run("sh", "-c", publish, status=1)
+    assert "forbidden-commands" in run("sh", "-c", publish, status=1)
     run("sh", "-c", install)
     run("hookbus", "doctor")
 
