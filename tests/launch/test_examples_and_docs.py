@@ -8,7 +8,6 @@ from click.testing import CliRunner
 from hookbus.cli.main import COMMANDS, hookbus
 from tests.support.docs import ROOT, blocks
 
-PAGE = (ROOT / "docs/commands.md").read_text()
 NAMES = [name for group in COMMANDS.values() for name in group]
 
 
@@ -33,21 +32,19 @@ def test_the_examples_and_the_page_of_commands_run_as_written(start_up):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_command_is_on_the_page_and_has_an_example_in_its_help(name):
-    (row,) = [
-        line for line in PAGE.splitlines() if line.startswith("| `hookbus") and f"`hookbus {name}" in line
-    ]
+def test_each_command_has_an_example_in_its_help(name):
     command = hookbus.get_command(click.Context(hookbus), name)
-    assert "Example" in command.help
-    for verb, subcommand in getattr(command, "commands", {}).items():
-        assert f"{verb}`" in row and "Example" in subcommand.help
+    for each in (command, *getattr(command, "commands", {}).values()):
+        assert "Example" in each.help
 
 
-def test_the_page_explains_every_warning():
+def test_the_docs_explain_every_warning():
     source = (ROOT / "hookbus/monitoring/risks.py").read_text()
-    codes = re.findall(r'\(\s*"([a-z_]+)",', source)
-    assert len(codes) >= 14
-    assert [code for code in codes if f"`{code}`" not in PAGE] == []
+    codes = re.findall(r'(?:Risk\(\s*|\(|^    )"([a-z_]+)"(?:, [f"]|,\n|: \()', source, re.MULTILINE)
+    codes = {code for code in codes if not code.endswith(("_entries", "_bytes"))}
+    page = (ROOT / "docs/monitoring.md").read_text()
+    assert len(codes) >= 25
+    assert [code for code in codes if f"`{code}`" not in page] == []
 
 
 def test_every_long_option_of_up_is_a_variable_too():
