@@ -29,7 +29,8 @@ from hookbus.handlers.toolkit.wording import as_written, try_again_in
 from hookbus.masking.masker import Masker
 from hookbus.text.globs import compile_glob, is_glob
 
-MODEL_CALL, MODEL_REPORT, TOOL_REPORT = "before_model_call", "after_model_call", "after_tool_call"
+MODEL_CALL, MODEL_REPORT = "before_model_call", "after_model_call"
+TOOL_CALL, TOOL_REPORT = "before_tool_call", "after_tool_call"
 
 _INPUT, _OUTPUT, _CACHED = (Field(f"data.usage.{kind}_tokens") for kind in ("input", "output", "cached"))
 _USAGE = Field("data.usage")
@@ -76,6 +77,11 @@ class Budget:
     ) -> None:
         if prices is not None and cost is not None:
             raise ConfigError("cost cannot stand beside prices. Give one, or neither to count tokens.")
+        charged = [MODEL_CALL] if cost is None else [MODEL_CALL, TOOL_CALL]
+        if context.matcher and all(context.matcher.given_name(name) is False for name in charged):
+            raise ConfigError(
+                f"This budget would never be charged. Put it on {MODEL_CALL}, or on {TOOL_CALL} with a cost."
+            )
         self._limit = amount_option("limit", limit)
         self._per = microseconds_option("per", per)
         # `redact` may mask an address in the report and not in the call, and both must find one budget.

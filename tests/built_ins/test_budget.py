@@ -187,6 +187,8 @@ def test_it_never_allows_early_and_is_at_most_a_hundredth_of_the_window_late(red
     ("options", "words"),
     [
         ({"limit": "5"}, "limit is text"),
+        ({"on": EventNameMatcher("after_model_call")}, "never be charged"),
+        ({"on": EventNameMatcher("before_tool_call")}, "never be charged"),
         ({"prices": {}}, "prices must name a model"),
         ({"prices": {"m": {"input": 1}}}, "needs input and output"),
         ({"prices": {"m": {"input": 1, "output": 1, "cache": 1}}}, "may have cached"),
