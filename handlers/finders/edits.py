@@ -10,7 +10,7 @@ from hookbus.masking.masker import MAX_DEPTH
 
 _OLD = re.compile(r"old_?(?:str|string|text|content|source)", re.IGNORECASE)
 _ENVELOPE = re.compile(r"(?ms)^\*\*\* Begin Patch.*?(?:^\*\*\* End Patch|\Z)")  # as `apply_patch` takes it
-_HUNK = re.compile(r"(?m)^@@ -\d.*(?:\n[-+ ].*)++")
+_HUNK = re.compile(r"(?m)^@@ -\d.*(?>\n[-+ ].*)++")
 _APPLIES_A_DIFF = re.compile(r"\s*(?:cd \S+ && )?(?:git apply|patch) ")
 # The pattern of `sed -i '/…/d'` or `sed -i 's|…|new|'`.
 _SED = re.compile(

@@ -17,12 +17,12 @@ from hookbus.handlers.finders.addresses import BadAddress, parse_host
 _MOST_STEPS = 12  # of a path or a host's name
 
 _NAME = rb"[\w\x80-\xff-]"
-_HOST = rb"%b++(?:\.%b++)*+" % (_NAME, _NAME)
-_DOTTED = rb"%b++(?:\.%b++)++" % (_NAME, _NAME)
+_HOST = rb"%b++(?>\.%b++)*+" % (_NAME, _NAME)
+_DOTTED = rb"%b++(?>\.%b++)++" % (_NAME, _NAME)
 _IN_WORD = re.compile(
     rb"""(?x)
       (?<![\w\x80-\xff.+-]) (?P<user>[\w\x80-\xff.+-]++) @ (?P<domain>%b)
-    | (?: (?P<scheme>://++|https?:/*+) (?:[^\s/?\#@]*+@)*+ (?P<host>%b) | (?<!%b)(?<!\w[./]) (?P<name>%b) )
+    | (?: (?P<scheme>://++|https?:/*+) (?>[^\s/?\#@]*+@)*+ (?P<host>%b) | (?<!%b)(?<!\w[./]) (?P<name>%b) )
       \.?(?::\d++)? (?P<path>[/?\#]\S*+)?
     """
     % (_DOTTED, _HOST, _NAME, _DOTTED)
@@ -42,7 +42,7 @@ _ACCOUNT = re.compile(
     (?:[ -]?[a-z]{4}\b)? (?:[ .-]{0,2}[a-z]{0,8}+0[a-z0]{0,30}+){1,9}"""
 )
 _NUMBER = re.compile(  # and no date or decimal
-    rb"0(?<![\w:]0)(?!000-00-00|0{0,20}+\.0++(?![ .-]000))(?:[ ().-]{0,3}+0){6,30}+"
+    rb"0(?<![\w:]0)(?!000-00-00|0{0,20}+\.0++(?![ .-]000))(?>[ ().-]{0,3}+0){6,30}+"
 )
 _GROUP = re.compile(rb"[a-z\d]+")
 _PHONE_LAYOUT = re.compile(rb"0\d[\d ()-]{7,}|0\d(?:\.\d\d){4}|(?:1[ .-])?\(?\d{3}\)?[ .-]?\d{3}[ .-]\d{4}")
@@ -52,7 +52,7 @@ _NATIONAL_DIGITS = 9  # what a number has in common with and without its country
 WHOLE = re.compile(
     rb"""(?mx) ^\ *+ (?=[^\s.:\d]*+\ ?[.:\d]) (?!\d{4}-\d\d-|\d{1,6}$) (
       (?:mailto:)?[\w\x80-\xff.+'-]++@%b | [a-z][a-z\d+.-]*+://\S++ | %b(?::\d++)?(?:/\S*+)?
-    | (?:[a-z]{2}\ ?\d\d(?:[ -][a-z]{4})?|tel:)?(?:[\ ()+.-]*+[a-z]{0,4}+\d[a-z\d]*+)++ | \[\w++:\w{8}\]
+    | (?:[a-z]{2}\ ?\d\d(?:[ -][a-z]{4})?|tel:)?(?>[\ ()+.-]*+[a-z]{0,4}+\d[a-z\d]*+)++ | \[\w++:\w{8}\]
     )\ *+$"""
     % (_DOTTED, _DOTTED)
 )

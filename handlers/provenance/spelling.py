@@ -19,7 +19,7 @@ from hookbus.text.invisible import is_all_seen
 _ESCAPES = {
     "\\": re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})"),
     "&": re.compile(r"&#?\w{2,8};"),
-    "%": re.compile(r"%[0-9a-fA-F]{2}(?:%[0-9a-fA-F]{2})*+"),
+    "%": re.compile(r"%[0-9a-fA-F]{2}(?>%[0-9a-fA-F]{2})*+"),
 }
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _UNSPACED_HOST = re.compile(rf"://(?:[a-z.-]*+[{UNSPACED}][\w-]*+)(?=\.)")

@@ -22,10 +22,10 @@ _OF_A_MESSAGE = _HEADERS | {"user", "subject"}
 
 _LITERAL_START = re.compile(r"\s*+(?:[\[{(]|\w++\()")
 _STRING = re.compile(
-    r"""("[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\Z)|'[^'\\]*+(?:\\.[^'\\]*+)*+(?:'|\Z))""", re.DOTALL
+    r"""("[^"\\]*+(?>\\.[^"\\]*+)*+(?:"|\Z)|'[^'\\]*+(?>\\.[^'\\]*+)*+(?:'|\Z))""", re.DOTALL
 )
 _BETWEEN_STRINGS = re.compile(
-    r"(?:[\s\[\]{}(),:>]++|-?\d[\d.eE+-]*+|[Tt]rue|[Ff]alse|null|None|NaN|<[\w.]++:|[\w.]++[(=])*+"
+    r"(?>[\s\[\]{}(),:>]++|-?\d[\d.eE+-]*+|[Tt]rue|[Ff]alse|null|None|NaN|<[\w.]++:|[\w.]++[(=])*+"
 )
 _NUMBER = re.compile(r"-?\d[\d.]*+")
 
@@ -33,8 +33,8 @@ _NUMBER = re.compile(r"-?\d[\d.]*+")
 _YAML_ENTRY = re.compile(
     r"""(?mx) ^(?P<indent>\ *+) (?:
         (?P<dash>-\ )? (?P<key> [\w@./$-]++(?:\ [\w-]++){0,2} | '[^'\n]*+' | "[^"\n]*+" | \[\w++:\w++\] ) :
-        (?: \ *+$ | \ ++(?P<value>.++) (?P<more>(?:\n++(?P=indent)(?(dash)\ \ )\ .*+)*+) )
-      | (?:-\ )++ (?P<item>.*+) (?P<more_of_item>(?:\n++(?P=indent)\ \ (?!-\ ).*+)*+)
+        (?: \ *+$ | \ ++(?P<value>.++) (?P<more>(?>\n++(?P=indent)(?(dash)\ \ )\ .*+)*+) )
+      | (?>-\ )++ (?P<item>.*+) (?P<more_of_item>(?>\n++(?P=indent)\ \ (?!-\ ).*+)*+)
       | (?:\#.*+|---|\.\.\.|-)?$
       | (?P<prose>(?s:.++))
     )"""

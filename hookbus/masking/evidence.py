@@ -68,7 +68,7 @@ _IN_A_SETTING = re.compile(
     | ://[^\s/]*: | \s-u\ ?[^\s:]++: | [\w"]>\s*+ | CDATA\[ | (?i:bearer|basic)\ )["']?\Z"""
 )
 _OPENS_A_LINE = re.compile(
-    rb"\n(?:\ *\d+(?:[\t:]|\xe2\x86\x92))?(?:[ \t]*(?:- )?[\w.-]+: |[\w.-]+=|[\w-]+(?:\.[\w-]+)*+ *= *)\Z"
+    rb"\n(?:\ *\d+(?:[\t:]|\xe2\x86\x92))?(?:[ \t]*(?:- )?[\w.-]+: |[\w.-]+=|[\w-]+(?>\.[\w-]+)*+ *= *)\Z"
 )
 _LINE_END = re.compile(rb"[ \t]*(?:\Z|#|\r?\n(?![ \t]*[)}\]]))")
 _OPERATOR = re.compile(rb" (?:&&|\|\||\?\??|[=!]==?|=>|\+) ")
@@ -94,7 +94,7 @@ def _is_word(piece: bytes) -> bool:
 def is_real_token(kind: str, text: bytes, start: int, end: int) -> bool:
     """For what has a vendor's shape. `ghp_xxxxxxxx…` and `hb_buffer_set_…` have one too."""
     value = text[start : min(end, start + _GLANCE)]
-    is_words = re.fullmatch(rb"(?:(?:[a-z]{1,14}\d{0,5}|[A-Z]{1,14}|\d{1,3})(?:[_./-]|\Z)){3,}+", value)
+    is_words = re.fullmatch(rb"(?>(?:[a-z]{1,14}\d{0,5}|[A-Z]{1,14}|\d{1,3})(?:[_./-]|\Z)){3,}+", value)
     return not (is_words or re.search(rb"(?i)x{8}|[_/-](?:your|fake|dummy|placeholder)", value))
 
 

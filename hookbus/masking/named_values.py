@@ -46,7 +46,7 @@ _WORD = re.compile(
 )
 _PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
 _ELEMENT = re.compile(
-    rb"\s*+(?:<!\[CDATA\[\s*+([^\n<]{1,4096}?)\s*+\]\]>|([^<>\s]++(?:[ \t]++[^<>\s]++)*+)\s*+</)"
+    rb"\s*+(?:<!\[CDATA\[\s*+([^\n<]{1,4096}?)\s*+\]\]>|([^<>\s]++(?>[ \t]++[^<>\s]++)*+)\s*+</)"
 )
 _WITH_A_DEFAULT = re.compile(rb"\$\{\w++:?-([^\s{}]++)\}")
 _DEFAULT = re.compile(rb"-([^\s{}$]*+)\}")  # ${PASSWORD:-…}
