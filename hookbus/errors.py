@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 TYPE_CHECKING = False  # the command hook has no time to import typing
 if TYPE_CHECKING:
     from hookbus.chain.result import Result
@@ -69,3 +71,14 @@ def describe(error: BaseException) -> str:
     if isinstance(error, HookbusError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def place_of(error: BaseException) -> str | None:
+    """The last line of users' code that led to an error, such as `flaky.py, line 6`."""
+    place, step = None, error.__traceback__
+    while step:
+        package = str(step.tb_frame.f_globals.get("__name__")).partition(".")[0]
+        if package != "hookbus" and package not in sys.stdlib_module_names:
+            place = f"{step.tb_frame.f_code.co_filename.rpartition('/')[2]}, line {step.tb_lineno}"
+        step = step.tb_next
+    return place

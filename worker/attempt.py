@@ -24,7 +24,7 @@ from hookbus.bus.verdicts import Edit, apply_changes
 from hookbus.chain.event import Event
 from hookbus.chain.result import Verdict
 from hookbus.chain.run import EXPIRED, Call, Chain, Run, Settlements, is_tracing, stopped
-from hookbus.errors import HandlerTimeoutError, InvalidEventError
+from hookbus.errors import HandlerTimeoutError, InvalidEventError, place_of
 from hookbus.worker.heartbeat import Heartbeat
 from hookbus.worker.lane import DONE, NOT_OURS, TOO_LATE, Entry, Lane, Outcome
 from hookbus.worker.policy import PolicySnapshot
@@ -233,6 +233,10 @@ class Attempt(Run):
         else:
             self.state = OVER
 
+    def close(self) -> None:
+        """An exception's traceback leads back here, so the event would stay until the next collection."""
+        self.failure = None
+
     def log_fields(self) -> dict[str, Any]:
         header, current = self.entry.header.get, self.current[:]
         fields = {"trace_id": header("trace_id"), "event_name": header("name"), "event_id": header("id")}
@@ -291,7 +295,9 @@ class Attempt(Run):
 
     def _note_failure(self, handler: str | None, error: str | None) -> None:
         masked = masked_words(error or "It failed.", self.policy.recorder_for(self.entry.header).masker)
-        self.entry.failures.append({"at": datetime.now(UTC).isoformat(), "handler": handler, "error": masked})
+        failure = {"at": datetime.now(UTC).isoformat(), "handler": handler, "error": masked}
+        known = {"place": self.failure and place_of(self.failure[1]), "rerun": b"rerun" in self.entry.fields}
+        self.entry.failures.append(failure | {name: value for name, value in known.items() if value})
 
     def _may_hold_approval(self) -> bool:
         if not self.entry.has_run_before:

@@ -128,6 +128,7 @@ class Executor:
         own = self.in_hand[lane]
         for attempt in attempts:
             del own[attempt.entry.id]
+            attempt.close()
         self.slots.free(lane.is_emitted, [attempt.entry.source for attempt in attempts])
         if with_deferred := [each for each in list(self.in_hand) if each.deferred]:
             random.shuffle(with_deferred)  # the shard that wakes first gets the slot
@@ -179,11 +180,11 @@ class Executor:
 
     def _make_calls(self, attempt: Attempt) -> bool:
         current, clock = attempt.current, self._clock
+        error: BaseException | None = None
         for call in attempt.next_calls:
             if self._stuck and self._is_hanging_in_shadow(call):
                 attempt.skip(call)
                 continue
-            error = None
             current.append(call)
             try:
                 if (returned := call.make()) is not None:
@@ -197,12 +198,14 @@ class Executor:
             except ValueError:  # the watchdog was first
                 self._stuck.pop(call, None)
                 attempt.returned_late(call)
+                del error
                 return False
             # The watchdog cannot act while a handler holds the interpreter, and a loop may cancel first.
             if (error or call.handler.timeout) and clock() - call.started >= attempt.time_limit(call):
                 attempt.time_out(call)
             else:
                 attempt.end_call(call, error)
+            error = None  # its traceback holds this frame
         return True
 
     def _leave_behind(self, attempt: Attempt, call: Call) -> None:

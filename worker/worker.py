@@ -72,7 +72,7 @@ class Worker:
         start_thread(self._keep_beating)
         start_exporting()
         gc.freeze()  # or each full collection would walk all that was imported, while verdicts wait
-        gc.set_threshold(20_000)
+        gc.set_threshold(5000)
 
     def start_serving(self) -> None:
         executor = self._executor

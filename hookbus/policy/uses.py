@@ -9,7 +9,6 @@ import inspect
 import os
 import pkgutil
 import sys
-import traceback
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import entry_points
@@ -19,7 +18,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from hookbus.chain.handler import OnError
-from hookbus.errors import ConfigError, describe
+from hookbus.errors import ConfigError, describe, place_of
 from hookbus.extras import MissingExtraError
 from hookbus.handlers import BUILT_INS
 from hookbus.policy.problems import nearest, suggest
@@ -120,11 +119,7 @@ def import_named(reference: str, folder: Path) -> tuple[Any, str | None]:
 
 def described_with_place(error: BaseException) -> str:
     """An error in users' code, with the line of theirs that led to it in place of a traceback."""
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package != "hookbus" and package not in sys.stdlib_module_names:
-            return f"{describe(error)} ({Path(frame.f_code.co_filename).name}, line {line})"
-    return describe(error)
+    return f"{describe(error)} ({place})" if (place := place_of(error)) else describe(error)
 
 
 def _put_first(folder: Path) -> None:

@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 import hookbus.handlers
 from hookbus import ConfigError, Context, Event, Handler, HandlerError
-from hookbus.chain.fields import look_up
+from hookbus.chain.matchers import look_up
 from hookbus.handlers import BUILT_INS, Audit, Block, Field, Permission, Set
 from tests.built_ins.calls import call, chain
 

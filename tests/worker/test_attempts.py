@@ -1,15 +1,17 @@
 """Attempts, leases and the executor, in one process and on a clock that the test sets."""
 
+import gc
 import threading
 
 import pytest
 
 from hookbus import AttributeMatcher, Event, EventNameMatcher, Handler, HookManager
+from hookbus.bus import dead_letters
 from hookbus.bus.fleet import WorkerInfo
 from hookbus.bus.freezes import freeze
 from hookbus.bus.keys import GROUP
 from hookbus.worker import heartbeat as heartbeats
-from hookbus.worker.attempt import State
+from hookbus.worker.attempt import Attempt, State
 from hookbus.worker.policy import HookSource
 from hookbus.worker.tally import Tally
 from tests.support import wait_until
@@ -63,6 +65,34 @@ def test_an_attempt_goes_through_its_states(bus, producer, hooks):
         step(attempt)
         states.append(attempt.state)
     assert (states, unfinished(bus)) == ([State.RUNNING, State.DECIDED, State.OVER], 0)
+
+
+def test_a_dead_letter_says_where_each_attempt_failed_and_whether_it_was_a_rerun(bus, producer, hooks):
+    hooks.on("*")(fail := lambda event: int("x"))
+    producer.emit(Event("call"))
+    worker, noted = Parts(bus, hooks, retries=0), []
+    for _ in range(2):
+        worker.drain()
+        [letter] = dead_letters.dead_letters(bus)
+        noted += [(each["place"], each.get("rerun")) for each in letter.attempts]
+        dead_letters.retry(bus, letter, by="on-call")
+    place = f"test_attempts.py, line {fail.__code__.co_firstlineno}"
+    assert noted == [(place, None), (place, True)]
+
+
+def test_a_failed_attempt_frees_its_event_at_once(bus, producer, hooks, logged):
+    hooks.on("*")(lambda event: 1 / 0)
+    producer.emit(Event("call"))
+    worker = Parts(bus, hooks, retries=0)
+    gc.disable()
+    try:
+        worker.run(worker.read())
+        logged.clear()
+        assert [
+            each for each in gc.get_objects() if type(each) is Attempt and each.lane in worker.lanes
+        ] == []
+    finally:
+        gc.enable()
 
 
 def test_a_handler_with_no_timeout_gets_thirty_seconds(bus, producer, hooks, hang):
