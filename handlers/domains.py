@@ -59,6 +59,7 @@ class Domains:
         self._allow = None if allow is None else rules_option("allow", allow, _patterns)
         self._field = field_option("field", field)
         self._reason = reason
+        self._listed_as = "guarded" if context.review else "denied"  # under review, a person may yet allow it
         self._after = None if after is None else _sequence(context, after, by, within)
         if self._after:
             self.watches, self.watch = self._after.watches, self._after.watch
@@ -85,7 +86,7 @@ class Domains:
     def _objection_to(self, host: Host) -> str | None:
         for pattern in self._deny:
             if pattern.matches(host):
-                return f"The host {shown(str(host))} is denied by `{pattern.written}`."
+                return f"The host {shown(str(host))} is {self._listed_as} by `{pattern.written}`."
         if self._allow is None or (host != NO_HOST and any(each.matches(host) for each in self._allow)):
             return None
         if host == NO_HOST:
