@@ -12,7 +12,9 @@ from hookbus.bus.keys import GROUP
 from hookbus.bus.usage import read_usage
 from hookbus.worker.leases import release
 from hookbus.worker.retention import Retention
-from tests.support import wait_until
+from tests.compatibility.dumps import restore
+from tests.support import RedisServer, wait_until
+from tests.support.docs import ROOT
 from tests.support.streams import SCRIPTED, recorded, unfinished
 from tests.worker.parts import Parts
 
@@ -193,3 +195,18 @@ def test_order_holds_across_processes_and_shards(redis_url, namespace, start_wor
     for key in "abcdefgh":
         sent = [each.id for each in events if each.order_key == key for _ in range(1 + each.data["failures"])]
         assert (tmp_path / key).read_text().split() == sent
+
+
+def test_the_stored_sample_of_ordered_events_and_shares_opens(tmp_path, hooks, ran):
+    sample = ROOT / "tests/compatibility/samples/0.2/order-and-shares.jsonl"
+    with RedisServer(tmp_path) as server, Bus(server.url) as bus:
+        restore(bus, sample.read_text(), age=10)
+        [source] = read_usage(bus).sources
+        assert (source.source, source.caps["emitted_entries"]) == ("billing agent", 2 / 50)
+        worker = Parts(bus, hooks)
+        first = worker.read()
+        assert ids(first) == ["1"]
+        worker.run(first)
+        worker.drain()
+        dead_letters.drop(bus, *dead_letters.dead_letters(bus), by="on-call")
+        assert (ran, list(read_usage(bus).sources[0].caps)) == (["1", "2", "3"], ["recent_bytes"])
