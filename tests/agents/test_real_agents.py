@@ -7,6 +7,7 @@ An agent takes seconds to start, so each plays a few long scenes, and the tests 
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -154,10 +155,23 @@ def scenes_of(host):
     }
 
 
+@pytest.fixture(scope="module")
+def playing(request, tmp_path_factory):
+    """The selected hosts, three at a time, since each spends half of its time waiting."""
+    selected = {
+        each.callspec.params["played"] for each in request.session.items if "played" in each.fixturenames
+    }
+    with ThreadPoolExecutor(3) as pool:
+        yield {
+            host: pool.submit(play, host, tmp_path_factory.mktemp(host), **scenes_of(host))
+            for host in PACKAGES
+            if host in selected
+        }
+
+
 @pytest.fixture(scope="module", params=PACKAGES)
-def played(request, tmp_path_factory):
-    host = request.param
-    return host, play(host, tmp_path_factory.mktemp(host), **scenes_of(host))
+def played(request, playing):
+    return request.param, playing[request.param].result()
 
 
 @pytest.fixture
