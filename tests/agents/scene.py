@@ -66,7 +66,9 @@ def play(host, folder, **scenes):
     """The scenes in order on one bus, and their outcomes by name. One that stops the bus must come last."""
     real_agents.fetch(host)
     (folder / "scenes.pickle").write_bytes(pickle.dumps((host, scenes, real_agents.node_folder())))
-    namespace.run_module("tests.agents.scene", folder, check=True)
+    with open(folder / "log", "wb") as log:
+        done = namespace.run_module("tests.agents.scene", folder, stdout=log, stderr=log)
+    assert done.returncode == 0, (folder / "log").read_text(errors="replace")[-6000:]
     shutil.rmtree(folder / "cache", ignore_errors=True)  # some agents unpack hundreds of megabytes
     outcomes = pickle.loads((folder / "outcomes.pickle").read_bytes())
     return {name: Outcome(**fields) for name, fields in outcomes.items()}
