@@ -34,7 +34,8 @@ from hookbus.worker.tally import Tally
 
 _LONGEST_MARGIN = 0.25  # of the caller's time, kept back so that it can be told which handler hung
 _SHORTEST_CALL, _SHORTEST_ATTEMPT = 0.02, 0.1
-_SHADOW_SECONDS, _EMITTED_SHADOW_SECONDS = 0.25, 5.0
+_SHADOW_SECONDS, _SHORTEST_SHADOW = 0.25, 0.1  # from the attempt's start, and for each handler in shadow
+_EMITTED_SHADOW_SECONDS = 5.0
 _REFUND_TRIES = 3
 _LONGEST_REASON = 16_384
 _CRASHED = f"The event's worker process was lost {CRASHES_TO_DEAD_LETTER} times, the last while it ran alone."
@@ -180,7 +181,8 @@ class Attempt(Run):
         if call.handler.mode == "shadow":
             if left == math.inf:
                 return timeout or _EMITTED_SHADOW_SECONDS
-            return min(timeout or math.inf, _SHADOW_SECONDS, left / 10 if left > 0 else math.inf)
+            allowance = max(self._started + _SHADOW_SECONDS - call.started, _SHORTEST_SHADOW)
+            return min(timeout or math.inf, allowance, left / 10 if left > 0 else math.inf)
         if left <= 0:  # state is settled, however late it is
             return timeout or HANDLER_SECONDS
         return min(timeout or HANDLER_SECONDS, max(left - min(left / 5, _LONGEST_MARGIN), _SHORTEST_CALL))

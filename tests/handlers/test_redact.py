@@ -9,6 +9,7 @@ from hookbus.handlers.redact import Redact
 from hookbus.handlers.toolkit.context import Context
 from hookbus.masking import effort
 from hookbus.masking.masker import Masker
+from hookbus.testing.fake_bus import FakeBus
 from tests.masking.samples import OPENAI_KEY, shown
 
 
@@ -81,7 +82,8 @@ def test_fields_kept_in_records_are_still_redacted():
     assert shown(event.data["to"]) == "[email]"
 
 
-def test_tags_agree_with_the_records_of_the_bus(bus):
+def test_tags_agree_with_the_records_of_the_bus():
+    bus = FakeBus()
     event = publish({"to": "a@example.com"}, Context("redact", bus=bus))
     assert event.data["to"] == Masker(bus.mask_key).text("a@example.com")
 

@@ -136,12 +136,12 @@ def test_a_hanging_shadow_costs_neither_the_verdict_nor_the_callers_time(bus, ho
         worker.executor.start(worker.read())
         if number <= 4:  # after that it is left out, and costs nothing
             wait_until(lambda number=number: len(hang.calls) == number)
-            time_passes(worker, 0.26)
+            time_passes(worker, 0.11)
         verdicts.append(verdict.result())
     assert {(each.blocked_by, *(step[:2] for step in each.steps)) for each in verdicts} == {
         ("guard", ("trial", "timeout"), ("guard", "blocked"))
     }
-    assert [round(each.duration_ms) for each in verdicts] == [560] * 4 + [300] * 2
+    assert [round(each.duration_ms) for each in verdicts] == [410] * 4 + [300] * 2
     hang.end()
     wait_until(
         lambda: [line["reason"] for line in logged if line.get("handler") == "trial"] == ["too late"] * 4
