@@ -39,7 +39,6 @@ class _Reply(NamedTuple):
 
     claim: bytes
     was_live: int
-    has_description: int
     mask_key: bytes
     epoch: bytes
     bus: list[bytes]
@@ -111,8 +110,10 @@ class Heartbeat:
         with self._lock:
             asked_at, loaded = monotonic(), self._loader.loaded
             self._swap(loaded)  # before the bus is told that it is in force
-            while (reply := self._send(stance, loaded)) == b"lost":
-                self._restore()
+            while (reply := self._send(stance, loaded)) in (b"lost", b"undescribed"):
+                self._described = None
+                if reply == b"lost":
+                    self._restore()
             if reply in (b"left", b"refused"):
                 self.is_replaced = reply == b"refused"
                 return
@@ -134,7 +135,7 @@ class Heartbeat:
 
     def _obey(self, reply: _Reply, loaded: LoadedPolicy, stance: Stance) -> None:
         self._was_away |= stance == "stay" and not reply.was_live
-        self._described = loaded if reply.has_description else None
+        self._described = loaded
         self._bus.mask_key, self._epoch = reply.mask_key, reply.epoch
         self._bus.adopt(as_dict(reply.bus))
         self._stored = {name: _texts(getattr(reply, name)) for name in ("bus", "frozen", "registered")}

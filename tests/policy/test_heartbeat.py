@@ -107,6 +107,17 @@ def test_a_worker_that_was_away_does_not_come_back_beside_another_policy(join, b
     assert (paused.is_replaced, newcomer.is_replaced) == (is_replaced, False)
 
 
+@pytest.mark.parametrize("forgotten", ["*", "worker*"], ids=["a flush", "a long outage"])
+def test_workers_that_come_back_together_do_not_take_each_other_for_another_policy(join, bus, forgotten):
+    workers = [join(policy("a")), join(policy("a"))]
+    for each in workers:
+        each.beat()
+    bus.redis.delete(*bus.redis.scan_iter(bus.keys.prefix + forgotten, count=10_000))
+    for each in workers * 2:
+        each.beat()
+        assert not each.is_replaced
+
+
 def test_broken_metrics_do_not_fail_the_heartbeat_that_verdicts_wait_for(join, bus):
     class Counting:
         def take(self):

@@ -29,6 +29,9 @@ if not epoch then
   call('SET', prefix .. 'epoch', epoch)
 end
 
+-- With no handlers to show, it would look like another policy's worker, and the others would stop for it.
+if handlers == '' and stance ~= 'leave' and call('HEXISTS', worker, 'handlers') == 0 then return 'undescribed' end
+
 call('ZREMRANGEBYSCORE', workers, 0, digits(now - LIVE_MS))
 call('ZREMRANGEBYSCORE', workers, digits(now + LIVE_MS), '+inf') -- the server's clock was set back
 if stance == 'leave' then call('ZREM', workers, consumer) end
@@ -64,7 +67,6 @@ call('SETNX', prefix .. 'secret', secret)
 return {
   ruling,
   was_live,
-  call('HEXISTS', worker, 'handlers'),
   call('GET', prefix .. 'secret'),
   epoch,
   call('HGETALL', prefix .. 'bus'),
