@@ -85,9 +85,11 @@ class GlobList:
         """The pattern that holds a normal, absolute path or, for a shell's `wildcard`, a file it may name."""
         path = folded(path) if self._denies else path
         # The second is part of the key so that a changed link in a pattern's own folders is soon seen.
-        placed = self._placed(place.cwd, place.home, place.is_home_given, int(time.monotonic()))
-        if not wildcard and not (placed := [each for each in placed if each.clue in path]):
-            return None
+        placed, has_a_clue = self._placed(place.cwd, place.home, place.is_home_given, int(time.monotonic()))
+        if not wildcard:
+            if not has_a_clue(path):
+                return None
+            placed = [each for each in placed if each.clue in path]
         names = [name for name in path.split("/") if name]
         wild = {name for name in names if "*" in name or "?" in name or "[" in name} if wildcard else set()
         found = [
@@ -97,7 +99,9 @@ class GlobList:
         ]
         return found[0] if found and not any(glob.is_exception for glob in found) else None
 
-    def _place(self, cwd: str, home: str, is_home_given: bool, second: int) -> list[PlacedGlob]:
+    def _place(
+        self, cwd: str, home: str, is_home_given: bool, second: int
+    ) -> tuple[list[PlacedGlob], Callable[[str], object]]:
         place = Place(cwd, home)
         placed = []
         for glob in self._globs if is_home_given else self._globs + self._in_any_home:
@@ -105,7 +109,8 @@ class GlobList:
                 start = folded(start) if self._denies else start
                 segments = [_Segment(name) for name in start.split("/") if name] + glob.segments
                 placed.append(PlacedGlob(max(glob.needle, start, key=len), segments, glob))
-        return placed
+        clues = {each.clue for each in placed if not each.glob.is_exception}
+        return placed, re.compile("|".join(map(re.escape, sorted(clues)))).search
 
 
 def globs_for(pattern: str, *, denies: bool) -> Iterator[Glob]:

@@ -87,12 +87,13 @@ class Paths:
             place, targets, unreadable = targets_of(event, given)
         except BadPaths as bad:
             return str(bad)
-        objections = (self._objection_to(target, place, event) for target in targets)
-        objection = next(filter(None, objections), None)
-        return objection or (cannot_read(unreadable) if unreadable and self._blocks_unreadable else None)
+        for target in targets:
+            if objection := self._objection_to(target, place, event):
+                return objection
+        return cannot_read(unreadable) if unreadable and self._blocks_unreadable else None
 
     def _objection_to(self, target: Target, place: Place, event: Event) -> str | None:
-        glob = _match(self._deny, target, place)
+        glob = self._deny and _match(self._deny, target, place)
         if glob and not self._is_made_anew(target, place, event, by_name=True):
             return f"{_subject(target)} is denied by `{glob.written}`."
         glob = None if target.file.unseen else _match(self._credentials, target, place)
@@ -157,6 +158,8 @@ def _subject(target: Target) -> str:
 def _match(globs: GlobList | None, target: Target, place: Place) -> Glob | None:
     if globs is None:
         return None
+    if type(target.written) is str and not target.others and UNKNOWN not in target.path:
+        return globs.find(target.path, place)
     paths = [target.path]
     if unknown := _UNKNOWN_START.match(target.path):  # `$DIR/.ssh/id_rsa` may well start at home
         paths += [normal(start + target.path[unknown.end() :]) for start in (place.home, place.cwd, "")]

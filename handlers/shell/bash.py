@@ -52,6 +52,10 @@ _ESCAPE = re.compile(r"\\\n|(\\.)")
 
 _PLAIN_WORD = re.compile(r"""[^ \t\n;&|<>()'"\\$`*?\[{]++(?=[ \t\n;&|)]|\Z)""")
 _PLAIN_WORDS = re.compile(rf"(?: (?!#){_PLAIN_WORD.pattern}){{1,100}}")
+_PLAIN_LINE = re.compile(r"[\w./][\w./-]*+(?: [\w./:,=+-]++){0,100}", re.ASCII)
+_KEYWORD_FIRST = re.compile(
+    "|".join([_OPENER.pattern, _CLOSER.pattern, _PREFIX.pattern, *(rf"{each}\b" for each in DECLARATIONS)])
+)
 _UNQUOTED = re.compile(r"""[^ \t\n;&|<>()'"\\$`]+""")
 _IN_DOUBLE_QUOTES = re.compile(r"""(?>[^"\\$`]++|\\[^"\\$`\n])++""")
 _IN_HEREDOC = re.compile(r"(?>[^\\$`]++|\\[^\\$`\n])++")
@@ -85,6 +89,10 @@ class Parser:
 
     def script(self, into: list[Node] | None = None) -> list[Node]:
         """The whole text. `into` keeps the commands that come before a mistake, which bash would run."""
+        if _PLAIN_LINE.fullmatch(self.text) and not _KEYWORD_FIRST.match(self.text):  # as half of all are
+            nodes = [] if into is None else into
+            nodes.append(Simple([], list(self.text.split(" ")), []))
+            return nodes
         try:
             nodes = self._statements(into)
             if self.at < len(self.text):
@@ -161,6 +169,8 @@ class Parser:
         return Pipeline(stages) if len(stages) > 1 else stages[0]
 
     def _command(self) -> Node:
+        if self.peek().isalpha() and not _KEYWORD_FIRST.match(self.text, self.at):
+            return self._simple()
         while self.peek() and self.match(_PREFIX):
             self.budget.spend()
         if arithmetic := self.arithmetic():
@@ -342,6 +352,10 @@ class Parser:
     def _heredoc_body(self, heredoc: _Heredoc) -> str:
         lines: list[str] = []
         delimiter = heredoc.delimiter
+        is_usual = heredoc.quoted and heredoc.redirect.operator == "<<" and not self.in_substitution
+        if is_usual and (end := self.text.find(f"\n{delimiter}", self.at - 1)) >= self.at:
+            # Up to the first line that may end it, there is nothing to look at.
+            lines, self.at = [self.text[self.at : end + 1]], end + 1
         while self.at < len(self.text) and (
             found := self.match(_LINE if heredoc.quoted else _CONTINUED_LINE)
         ):

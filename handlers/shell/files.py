@@ -86,14 +86,14 @@ def named_files(reading: Reading) -> Iterator[NamedFile]:
             yield NamedFile(command.program, command.folders, False)
         if command.implied or command.name in _NAME_NO_FILES or not (command.arguments or command.stdin):
             continue
-        unseen = _unseen_test(command, reading)
         keeps_names = command.output == "variables" or (redirects_are_known and command not in handing_on)
+        unseen = _unseen_test(command, reading) if keeps_names else None
         is_reading = names_stay and only_reads(command)
         for file in _files_of(command, reading):
-            is_unseen = keeps_names and unseen(file.path)
+            is_unseen = unseen is not None and unseen(file.path)
             if is_reading or is_unseen or command.guessed:
                 certain = file.certain and not command.guessed
-                file = file._replace(certain=certain, only_read=is_reading, unseen=is_unseen)
+                file = NamedFile(*file[:2], certain, is_reading, file.copy, is_unseen, file.only_written)
             yield file
 
 
@@ -217,7 +217,7 @@ def copy_by(command: Command) -> Copy | None:
     return Copy(operands[0], bool(options & {"-n", "--no-clobber"}) and "-i" not in options)
 
 
-def _unseen_test(command: Command, reading: Reading) -> Callable[[str], bool]:
+def _unseen_test(command: Command, reading: Reading) -> Callable[[str], bool] | None:
     """Which of its files the command uses or tests, and neither shows, copies nor changes."""
     name, words = command.name, command.arguments
     if command.output == "variables" and name in _FILTERS and "-i" not in words:
@@ -229,8 +229,10 @@ def _unseen_test(command: Command, reading: Reading) -> Callable[[str], bool]:
     if (pattern := _ONLY_LOOK_WITH.get(name)) and pattern.match(" ".join(words)):
         return lambda path: True
     if reading.shows_variables or (name.startswith("docker") and {"config", "convert"} & set(words)):
-        return lambda path: False
+        return None
     own = _USING_OPTIONS.get(name, ())
+    if not own and "--" not in (text := "".join(words)) and "=" not in text:
+        return None
     used = [
         word.partition("=")[2] or following
         for word, following in zip(words, [*words[1:], ""], strict=False)

@@ -68,9 +68,9 @@ class Shell:
         if (line := self._field.get(event)) is None:
             objection = missing_field(event, self._field, ("shell",))
         else:
-            surroundings = Surroundings(event.data)
-            readings = read_field(line, is_powershell(event.data))
-            objection = next(filter(None, (self._objection(each, surroundings) for each in readings)), None)
+            for reading in read_field(line, is_powershell(event.data)):
+                if objection := self._objection(reading, Surroundings(event.data)):
+                    break
         if objection:
             event.stop(self._reason or objection)
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from itertools import islice
+import time
+from functools import lru_cache
+from itertools import accumulate, islice, takewhile
 
 from hookbus.handlers.shell.words import ITEM, UNKNOWN, expands_to
 
@@ -51,6 +53,8 @@ class Place:
         self.cwd = normal(cwd) if cwd.startswith("/") else UNKNOWN_FOLDER
         self._on_windows = self.cwd[2:3] == ":" or self.home[2:3] == ":"
         self._real_folders = {"": ""}
+        self._absent: tuple[str, ...] | None = None
+        """The folder on the way to `cwd` that is not on this machine, if there is one."""
         self._entries_left = _MOST_ENTRIES
 
     def absolute(self, path: str) -> str:
@@ -72,6 +76,11 @@ class Place:
     def destinations(self, path: str) -> list[str]:
         """An absolute path as it reads, then each path that its links lead to."""
         found = [normal(path)]
+        if self._absent is None:
+            folders, self._absent = _way_to(self.cwd, int(time.monotonic()))
+            self._real_folders.update(folders)
+        if path == found[0] and path.startswith(self._absent):
+            return found
         for step in (path, found[0]) if ".." in path else found[:1]:  # some tools resolve `..` first
             for _ in range(_MOST_LINKS):
                 folder, _, name = step.rstrip("/").rpartition("/")
@@ -130,6 +139,19 @@ class Place:
             return []
         self._entries_left -= len(names)
         return names
+
+
+@lru_cache(maxsize=256)
+def _way_to(cwd: str, second: int) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Each folder down to the working one with its real path, and the first that is not there.
+
+    Nearly every path goes this way, so it is looked up only once a second.
+    """
+    steps = list(accumulate(f"/{name}" for name in cwd.split("/")[1:65]))
+    there = list(takewhile(_exists, steps))
+    folders = {step: os.path.realpath(step).rstrip("/") for step in there}
+    is_absent = len(there) < len(steps) and all(step == real for step, real in folders.items())
+    return folders, (f"{steps[len(there)]}/",) if is_absent else ()
 
 
 def _exists(path: str) -> bool:

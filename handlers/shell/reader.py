@@ -311,7 +311,7 @@ class Walker:
         stdin = self._redirect(command.redirects, scope, stdin)
         if not words:
             return UNKNOWN
-        written = [file.path for file in files[first_file:] if not file.only_read]
+        last_file = len(files)
         if words[0] in _SHOW_THEIR_WORDS and _has_unset_variable(command.words, scope):
             self.reading.shows_variables = True
         start, outer = len(commands), self._context
@@ -332,8 +332,10 @@ class Walker:
             commands.append(cmdlet)
         printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin, cmdlet)
         self._context = outer
-        if not (outputs := [each for each in command.redirects if each.operator[0] != "<"]):
+        outputs = command.redirects and [each for each in command.redirects if each.operator[0] != "<"]
+        if not outputs:
             return printed
+        written = [file.path for file in files[first_file:last_file] if not file.only_read]
         if any(each.descriptor in ("", "1") and each.operator in (">", ">|", "&>") for each in outputs):
             for each in commands[start:]:
                 each.writes_to = written
@@ -382,13 +384,14 @@ class Walker:
 
     def _follow(self, step: Step, wrapper: Command, scope: Scope) -> None:
         self.budget.spend_on_text(sum(map(len, step.words)) + len(wrapper.handed_on))
-        guessed = step.guessed or wrapper.guessed
-        with self._within(guessed=guessed, elsewhere=wrapper.elsewhere or wrapper.name in REMOTE_WRAPPERS):
-            if isinstance(step, Script):
-                wrapper.handed_on |= set(() if step.guessed else step.words)
-                self._follow_script(step, wrapper, scope)
-            elif step.words:
-                self._follow_launch(step, wrapper, scope)
+        outer, elsewhere = self._context, wrapper.elsewhere or wrapper.name in REMOTE_WRAPPERS
+        self._context = _Context(step.guessed or wrapper.guessed, elsewhere, outer.sources, outer.is_set_up)
+        if isinstance(step, Script):
+            wrapper.handed_on |= set(() if step.guessed else step.words)
+            self._follow_script(step, wrapper, scope)
+        elif step.words:
+            self._follow_launch(step, wrapper, scope)
+        self._context = outer
 
     def _follow_launch(self, launch: Launch, wrapper: Command, scope: Scope) -> None:
         if wrapper.name not in ("builtin", "command"):

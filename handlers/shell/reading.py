@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hookbus.handlers.shell.arguments import Arguments
 
 Output = Literal["shown", "variables", "login", "dropped"]
+
+
+_remembered = lru_cache(maxsize=1024)(Arguments)  # agents repeat their short commands
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +54,8 @@ class Command:
     def sorted(self) -> Arguments:
         """The arguments as options and operands. Worked out on first use, as most commands meet no rule."""
         if self._sorted is None:
-            self._sorted = Arguments(self.name, self.arguments)
+            is_short = sum(map(len, self.arguments)) < 100
+            self._sorted = (_remembered if is_short else Arguments)(self.name, tuple(self.arguments))
         return self._sorted
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -198,27 +198,36 @@ def _tidy(word: str) -> str:
 class RuleBook:
     """Rules by the name of their program, so that most commands cost one look-up."""
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    def __init__(self, rules: list[Rule]) -> None:
         self._by_name: dict[str, list[Rule]] = {}
         self._with_globs: list[Rule] = []
-        self._named = lru_cache(maxsize=1024)(self._find)
         for rule in rules:
             (self._with_globs if is_glob(rule.name) else self._by_name.setdefault(rule.name, [])).append(rule)
+        self._subcommands = frozenset(rule.subcommand for rule in rules if rule.subcommand)
+        self._about = lru_cache(maxsize=1024)(self._find)
+        self._among = lru_cache(maxsize=1024)(self._find_among)
 
     def about(self, command: Command) -> list[Rule]:
-        if versioned := _VERSIONED.fullmatch(command.name):  # a rule about `pip` is about `pip3.12` too
-            names = dict.fromkeys([command.name, *versioned.groups()])
-            return [rule for name in names for rule in self._named(name)]
-        return self._named(command.name)
+        return self._about(command.name)
 
     def that_may_deny(self, command: Command) -> list[Rule]:
         """Leaves out, at little cost, the rules about other subcommands."""
-        if not (rules := self.about(command)):
+        if not (rules := self._about(command.name)):
             return rules
         operands = command.sorted.operands
-        if any(isinstance(word, Wildcard) or has_unknown(word) for word in operands):
+        if has_unknown("".join(operands)) or Wildcard in map(type, operands):
             return rules
-        return [rule for rule in rules if rule.subcommand is None or rule.subcommand in operands]
+        return self._among(command.name, self._subcommands.intersection(operands))
+
+    def _find_among(self, name: str, subcommands: frozenset[str]) -> list[Rule]:
+        return [
+            rule for rule in self._about(name) if rule.subcommand is None or rule.subcommand in subcommands
+        ]
 
     def _find(self, name: str) -> list[Rule]:
-        return self._by_name.get(name, []) + [rule for rule in self._with_globs if rule.names(name)]
+        versioned = _VERSIONED.fullmatch(name)  # a rule about `pip` is about `pip3.12` too
+        return [
+            rule
+            for each in dict.fromkeys([name, *(versioned.groups() if versioned else ())])
+            for rule in self._by_name.get(each, []) + [rule for rule in self._with_globs if rule.names(each)]
+        ]

@@ -70,9 +70,9 @@ def _why(
     command: Command,
     surroundings: Surroundings,
 ) -> str | None:
-    if hazards.is_rehearsal(command.sorted) or command.sorted.has(*entry.get("unless", ())):
-        return None
     if not (found := condition(command, surroundings) if condition else True):
+        return None
+    if hazards.is_rehearsal(command.sorted) or command.sorted.has(*entry.get("unless", ())):
         return None
     return f"{opening}: {entry['why'].replace('{}', str(found))}. {entry['next']}"
 
