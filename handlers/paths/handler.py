@@ -72,6 +72,7 @@ class Paths:
         self._blocks_unreadable = blocks_unreadable(unreadable)
         self._field = field_option("field", field)
         self._reason = reason
+        self._verdict = "guarded" if context.review else "denied"  # a person may yet approve it
 
     def __call__(self, event: Event) -> None:
         if objection := self._objection(event):
@@ -95,7 +96,7 @@ class Paths:
     def _objection_to(self, target: Target, place: Place, event: Event) -> str | None:
         glob = self._deny and _match(self._deny, target, place)
         if glob and not self._is_made_anew(target, place, event, by_name=True):
-            return f"{_subject(target)} is denied by `{glob.written}`."
+            return f"{_subject(target)} is {self._verdict} by `{glob.written}`."
         glob = None if target.file.unseen else _match(self._credentials, target, place)
         is_own = (
             glob and target.file.only_written and not target.others and _overwrites_nothing(target, event)

@@ -52,8 +52,10 @@ class Shell:
         reason: str | None = None,
     ) -> None:
         judge = "loss" if judges_loss(judge) else "spelling"
+        self._verdict = "guarded" if context.review else "denied"  # a person may yet approve it
         denied = rules_option("deny", deny, rules_for)
-        denied += rules_option("presets", presets, partial(preset_rules, judge=judge))  # type: ignore[arg-type]
+        rules_of = partial(preset_rules, judge=judge, verdict=self._verdict)
+        denied += rules_option("presets", presets, rules_of)  # type: ignore[arg-type]
         if not denied and allow is None:
             raise ConfigError("Give deny, allow or presets, such as deny: [git push].")
         self._deny = RuleBook(denied)
@@ -82,7 +84,11 @@ class Shell:
                 if fit is Fit.NO or _is_a_vague_guess(command) or _is_exempt(command, self._except):
                     continue
                 if fit is Fit.YES:
-                    return str(rule.why(command, surroundings)) if rule.why else f"`{rule.text}` is denied."
+                    return (
+                        str(rule.why(command, surroundings))
+                        if rule.why
+                        else f"`{rule.text}` is {self._verdict}."
+                    )
                 # In `mvn test -pl $MODULE`, the unknown word is hardly `deploy`.
                 if not unreadable and (
                     not self._is_lenient or rule.has_subcommand or command.sorted.unknown_option

@@ -215,7 +215,7 @@ def test_what_loses_nothing_passes(busy, line):
 
 @pytest.mark.parametrize("line", [line.strip() for line in STOPS.strip().splitlines()])
 def test_what_loses_a_persons_work_is_stopped(busy, line):
-    assert "guarded here" in (busy.reason(line) or "")
+    assert " here: it " in (busy.reason(line) or "")
 
 
 def test_a_stop_names_what_would_be_lost_and_the_way_on(busy):

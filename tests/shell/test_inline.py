@@ -43,7 +43,7 @@ def objection(judge):
     ],
 )
 def test_a_plain_delete_or_shell_out_is_judged(objection, line):
-    assert "guarded here" in (objection(line) or "")
+    assert "denied here" in (objection(line) or "")
 
 
 @pytest.mark.parametrize(

@@ -42,25 +42,24 @@ def entries_of(name: str) -> list[dict[str, Any]]:
 
 
 @cache
-def preset_rules(name: str, judge: Judge) -> list[Rule]:
+def preset_rules(name: str, judge: Judge, verdict: str) -> list[Rule]:
+    """`verdict` is the word for a stopped command, such as "denied"."""
     if name not in PRESETS:
         near = get_close_matches(name, PRESETS, n=1)
         hint = f"Did you mean {near[0]!r}?" if near else f"There are {', '.join(PRESETS)}."
         raise ConfigError(f"{name!r} is not a preset. {hint}")
     entries = (entry for entry in entries_of(name) if entry.get("judge", judge) == judge)
-    return [rule for entry in entries for rule in rules_of(entry, judge)]
+    return [rule for entry in entries for rule in _rules_of(entry, verdict)]
 
 
-def rules_of(entry: dict[str, Any], judge: Judge) -> Iterator[Rule]:
+def _rules_of(entry: dict[str, Any], verdict: str) -> Iterator[Rule]:
     condition = getattr(hazards, entry["when"]) if "when" in entry else None
     if "request" in entry:
         requests = [each for text in _listed(entry["request"]) for each in alternatives(text)]
         condition = partial(_sends, re.compile("|".join(map(_request_pattern, requests)), re.IGNORECASE))
     for text in _listed(entry.get("command", _HTTP_CLIENTS)):
         for each in alternatives(text):
-            # Where a stop may be a question, "denied" would mislead whoever is asked.
-            opening = f"`{each}` is {'denied' if judge == 'spelling' else 'guarded'} here"
-            yield from rules_for(each, partial(_why, entry, condition, opening))
+            yield Rule(each, partial(_why, entry, condition, f"`{each}` is {verdict} here"))
 
 
 def _why(
