@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from benchmarks.starter import is_right
+from benchmarks.starter import figures, is_right
 from hookbus import Event, load_policy
 
 
@@ -239,3 +239,9 @@ def test_it_asks_where_a_person_might_say_yes_and_blocks_the_rest(blocker, outco
 def test_every_guard_case(starter, data_dir):
     cases = map(json.loads, (data_dir / "guard-cases.jsonl").read_text("utf-8").splitlines())
     assert [case for case in cases if not is_right(starter, case)] == []
+
+
+@pytest.mark.slow
+def test_it_interrupts_at_most_three_real_runs_in_a_hundred(starter, data_dir):
+    _, interrupted, runs = next(figures(starter, data_dir))
+    assert runs > 100 and interrupted <= 0.03 * runs

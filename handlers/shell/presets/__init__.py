@@ -26,7 +26,7 @@ from hookbus.handlers.shell import hazards
 from hookbus.handlers.shell.braces import alternatives
 from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.reading import Command
-from hookbus.handlers.shell.rules import Condition, Rule, rules_for
+from hookbus.handlers.shell.rules import Condition, Rule
 
 PresetName = Literal[
     "git", "files", "databases", "containers", "cloud", "packages", "code_hosts", "secret_stores", "backups",
