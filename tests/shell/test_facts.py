@@ -168,6 +168,7 @@ STOPS = """
     mkdir a && cd a && ls && cd .. && rm -rf notes
     mkdir a && cd a && rm -rf ../notes/*
     mkdir a && cd a && cd .. && git checkout src/dirty.py
+    cat missing/a; cd missing; rm -rf docs
     rm -rf link/
     rm notes/*
     rm src/*.py
@@ -264,6 +265,7 @@ def test_a_template_does_not_overwrite(session):
         "mv notes dist/ && rm -rf dist",
         "mv notes ROOT/a; mv ROOT/a ROOT/b; rm -r ROOT/b",
         "d=$(mktemp -d); mv notes $d; rm -rf $d",
+        "rsync -a --remove-source-files notes/ new/ && rm -rf new",
         "ln -s notes n && rm -rf n/*",
     ],
 )

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from hookbus.adapters.facts import git
 from hookbus.adapters.facts.account import Account
 from hookbus.handlers.shell import losses
-from hookbus.handlers.shell.files import copy_by, named_files
+from hookbus.handlers.shell.files import copy_by, named_files, only_reads
 from hookbus.handlers.shell.listings import Entry, name_filters
 from hookbus.handlers.shell.losses import Target
 from hookbus.handlers.shell.places import Place
@@ -108,11 +108,12 @@ class Survey:
         if copy_by(command) and (path := self._located(made := command.sorted.operands[1], command.folders)):
             loss = Loss("older", path) if os.path.lexists(path) else None
             yield self._fact("overwrite", join_path(command.folders[0], made), loss)
-        if command.name in ("mv", "ln") or (command.name == "git" and command.sorted.operands[:1] == ["mv"]):
+        is_git_mv = command.name == "git" and command.sorted.operands[:1] == ["mv"]
+        if command.name in ("mv", "ln") or is_git_mv or command.sorted.has("--remove-source-files"):
             self._follow_move(command)
         if command.name == "mkdir":
             self._new_folders.update(self._located(word, command.folders) for word in command.sorted.operands)
-        if command.name not in ("cd", "pushd", "rm", "ls", "echo"):
+        if command.name not in ("cd", "pushd", "rm", "echo") and not only_reads(command):
             words = (word.rstrip("/").removesuffix(".git") for word in command.arguments)
             self._earlier_names.update(name for word in words for name in word.split("/"))
         if command.name == "git" and command.sorted.operands[:1] in (["clone"], ["init"], ["worktree"]):
@@ -182,7 +183,9 @@ class Survey:
                 self._arriving[self._arrival(pattern, destination)] = loss
             with suppress(_OutOfTime, git.NoAnswer, OSError):
                 for source in map(_real, self._matches(pattern)):
-                    self._note_move(source, self._arrival(source, destination), is_link=command.name == "ln")
+                    is_merged = command.name == "rsync" and word.endswith("/")
+                    arrival = _real(destination) if is_merged else self._arrival(source, destination)
+                    self._note_move(source, arrival, is_link=command.name == "ln")
 
     def _arrival(self, source: str, destination: str) -> str:
         is_into = os.path.isdir(destination) or destination.endswith("/") or destination in self._new_folders
