@@ -28,13 +28,18 @@ class DeadLetter:
     """What people may see of one: all of it is masked. The event itself never leaves Redis."""
 
     result: Result
-    attempts: list[dict[str, Any]]  # each has `at`, `handler` and `error`
+    attempts: list[dict[str, Any]]  # each has `at`, `handler` and `error`, and may have `place` and `rerun`
     shard: Shard
     entry_id: bytes
 
     @property
     def failed_at(self) -> float:
         return entry_time(self.entry_id)
+
+    @property
+    def is_rerun(self) -> bool:
+        """It was a dead letter before, and somebody retried it."""
+        return any(attempt.get("rerun") for attempt in self.attempts)
 
     def to_dict(self) -> dict[str, Any]:
         return self.result.to_dict() | {"attempts": self.attempts, "failed_at": self.failed_at}

@@ -43,6 +43,8 @@ _DECIDE = Script(__file__, "decide_reviews", uses=["acts", "reviews"])
 _TO_RECORD = Script(__file__, "reviews_to_record", uses=["reviews"])
 _KEYBOARD = Script(__file__, "keyboard_review", uses=["reviews"])
 
+Place = tuple[float, str]  # among the reviews that wait: when one lapses, and its id
+
 
 class ReviewError(HookbusError):
     """A review does not exist, or can no longer be decided."""
@@ -149,6 +151,11 @@ def ended_reviews(bus: Bus, ids: Sequence[str], deadline: float | None = None) -
     return {review.id: review for review in _read(bus, ids, "ended", deadline)}
 
 
+def reviews_by_id(bus: Bus, ids: Sequence[str]) -> Iterator[Review]:
+    """Those of these that are still kept, without their calls."""
+    return _read(bus, ids, "all")
+
+
 def find_review(bus: Bus, review_id: str, *, whole: bool = True) -> Review | None:
     """A review with its call: whole while it waits, else cut short and marked `truncated`."""
     return (review := review_state(bus, review_id)) and with_call(bus, review, whole=whole)
@@ -173,11 +180,12 @@ def with_call(bus: Bus, review: Review, *, whole: bool = False, masked: bool = F
     return review
 
 
-def waiting(bus: Bus) -> Iterator[Review]:
+def waiting(bus: Bus, after: Place = (0, ""), skip: int = 0) -> Iterator[Review]:
     """The reviews that wait, with their sources but not their calls. Those that lapse first come first."""
-    ids = bus.call(bus.keys, "ZRANGEBYSCORE", bus.keys.reviews, f"({int(bus.now() * 1000)}", "+inf")
+    first_ms = max(int(bus.now() * 1000) + 1, round(after[0] * 1000))
+    ids = bus.call(bus.keys, "ZRANGEBYSCORE", bus.keys.reviews, first_ms, "+inf", "LIMIT", skip, -1)
     for review in _read(bus, [each.decode() for each in ids], "all"):
-        if review.state == "pending":
+        if review.state == "pending" and (review.lapses_at, review.id) > after:
             yield review if review.source else with_call(bus, review)  # 0.1 kept the source only there
 
 

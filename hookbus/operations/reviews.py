@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from hookbus.access.roles import ROLES_FOR
 from hookbus.bus import reviews
 from hookbus.bus.bus import Bus
-from hookbus.bus.reviews import LONGEST_APPROVAL, LONGEST_NOTE, Review
+from hookbus.bus.reviews import LONGEST_APPROVAL, LONGEST_NOTE, Place, Review
 from hookbus.errors import ConfigError
 from hookbus.handlers.conditions.reviewers import describe_reviewers, hooks_naming
 from hookbus.operations.operation import (
@@ -88,9 +88,10 @@ def search(
     hook: str | None = None,
     mine: bool = False,
     decided: bool = False,
+    after: Place = (0, ""),
 ) -> Iterator[Review]:
     """Pass each to `as_seen_by` before it is shown."""
-    for review in reviews.decided(bus) if decided else reviews.waiting(bus):
+    for review in reviews.decided(bus) if decided else reviews.waiting(bus, after):
         is_wanted = source in (None, review.source) and not (mine and why_not(actor, review))
         if is_wanted and (hook is None or hook in reviews.with_call(bus, review).asking):
             yield review
@@ -112,8 +113,11 @@ def list_reviews(
 
     Those that lapse first come first. A large call is cut here and says `truncated`.
     """
-    matching = search(bus, actor, source=source, hook=hook, mine=mine, decided=decided)
-    found = [*islice(matching, offset, offset + limit + 1)]
+    if source or hook or mine or decided:
+        matching = search(bus, actor, source=source, hook=hook, mine=mine, decided=decided)
+        found = [*islice(matching, offset, offset + limit + 1)]
+    else:  # the server skips far quicker
+        found = [*islice(reviews.waiting(bus, skip=offset), limit + 1)]
     listed = [_shown(bus, actor, review) for review in found[:limit]]
     waiting = reviews.count_waiting_reviews(bus)
     return {"count": waiting, "reviews": listed, "more": len(found) > limit, "now": bus.now()}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 from urllib.parse import quote, unquote
 
-from msgpack import unpackb
+from msgpack import packb, unpackb
 
 from hookbus.bus.result_index import ID_FIELDS, ID_START, Wish, fact, is_made_id, rough_text, word_clues
-from hookbus.chain.result import Result, Status
+from hookbus.chain.result import Outcome, Result, Status
 from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
 from hookbus.text.globs import compile_glob, is_glob
@@ -19,14 +19,15 @@ from hookbus.text.globs import compile_glob, is_glob
 _INDEXED = ("source", "session", "trace_id", "batch_id", "blocked_by")
 _EXACT = (*_INDEXED, "review_id", "policy")
 _TIMES = ("since", "until")
-_PLAIN = ("id", "name", "tool", *_EXACT, "decided_by", "shadowed_by", "text", *_TIMES)
+_PLAIN = ("id", "name", "tool", *_EXACT, "decided_by", "shadowed_by", "hook", "text", *_TIMES)
+_CHOICES = {"status": get_args(Status), "outcome": get_args(Outcome)}
 _SECONDS = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _END_OF_TIME = 1e12
 _BETWEEN_WORDS = re.compile(r"""(?:[\s"'{},]|:(?=\s))+""")  # as in `{"amount": 150}`
 
 TERMS = (
-    f"Each is FIELD=VALUE, with status, labels.KEY, {', '.join(_PLAIN)} as the field, or shadowed=true. "
-    "Times are in seconds since 1970."
+    f"Each is FIELD=VALUE, with status, outcome, labels.KEY, {', '.join(_PLAIN)} as the field, "
+    "or shadowed=true. Times are in seconds since 1970."
 )
 
 
@@ -49,6 +50,8 @@ class Filters:
     policy: str | None = None  # its digest
     shadowed: bool = False  # a hook in shadow would have stopped it
     shadowed_by: str | None = None  # this one would have
+    hook: str | None = None  # it ran
+    outcome: tuple[str, ...] = ()  # any of these was how a step ended: that of `hook`, if it is set
     since: float | None = None  # when it was recorded, in seconds on the server's clock
     until: float | None = None
     text: str | None = None  # each of its words is somewhere in the result, in any case
@@ -57,18 +60,19 @@ class Filters:
         """As `FIELD=VALUE` texts, which a URL's query can hold."""
         terms = [f"labels.{quote(key)}={value}" for key, value in self.labels.items()]
         terms += (f"status={status}" for status in self.status)
+        terms += (f"outcome={outcome}" for outcome in self.outcome)
         terms += ["shadowed=true"] * self.shadowed
         return terms + [f"{name}={value}" for name in _PLAIN if (value := getattr(self, name)) is not None]
 
     @classmethod
     def from_terms(cls, terms: Iterable[str] | None) -> Filters:
-        given: dict[str, Any] = {"labels": {}, "status": ()}
+        given: dict[str, Any] = {"labels": {}, "status": (), "outcome": ()}
         for term in terms or ():
             name, equals, value = term.partition("=")
             if equals and name.startswith("labels."):
                 given["labels"][unquote(name.removeprefix("labels."))] = value
-            elif name == "status" and value in get_args(Status):
-                given["status"] += (value,)
+            elif value in _CHOICES.get(name, ()):
+                given[name] += (value,)
             elif term == "shadowed=true":
                 given["shadowed"] = True
             elif name in _TIMES and _SECONDS.fullmatch(value):
@@ -103,6 +107,8 @@ class Matcher:
         self._name = None if filters.name is None else compile_glob(filters.name)
         self._tool = None if filters.tool is None else compile_glob(filters.tool)
         self._statuses = {status.encode() for status in filters.status}
+        hook = b"" if filters.hook is None else packb(filters.hook, unicode_errors="surrogatepass")
+        self._steps = [hook + packb(outcome) for outcome in filters.outcome]  # as they stand in a record
 
         self.needles = [text.encode(errors="surrogatepass") for text in self._needles() if text]
         self.first_entry = _milliseconds(filters.since or 0) << 64
@@ -117,6 +123,8 @@ class Matcher:
         for needle in self.needles:
             if needle not in packed:
                 return False
+        if self._steps and not any(step in packed for step in self._steps):
+            return False
         if not self._texts or (self._id_start and self._id_start.encode() in packed):
             return True
         rough = rough_text(unpackb(packed)).casefold()
@@ -135,7 +143,14 @@ class Matcher:
             and (self._tool is None or bool((tool := tool_of(result)) and self._tool(tool)))
             and (bool(result.shadowed) or not filters.shadowed)
             and (filters.shadowed_by is None or filters.shadowed_by in result.shadowed)
+            and ((filters.hook is None and not filters.outcome) or self._has_step(result))
             and (not self._texts or self._holds_text(result))
+        )
+
+    def _has_step(self, result: Result) -> bool:
+        hook, outcomes = self.filters.hook, self.filters.outcome
+        return any(
+            hook in (None, name) and outcome in (outcomes or (outcome,)) for name, outcome, _ in result.steps
         )
 
     def _forms(self, value: str, place: str) -> set[str]:
@@ -150,7 +165,13 @@ class Matcher:
         for forms in (*self._exact.values(), *(each for label in self._labels for each in label)):
             yield from forms if len(forms) == 1 else ()
         yield from re.split(r"[*?]", f"{filters.name or ''}*{filters.tool or ''}")
-        yield from (filters.id, filters.decided_by, filters.shadowed_by, "shadowed" * filters.shadowed)
+        yield from (
+            filters.id,
+            filters.hook,
+            filters.decided_by,
+            filters.shadowed_by,
+            "shadowed" * filters.shadowed,
+        )
 
     def _wishes(self) -> Iterator[Wish]:
         filters = self.filters
@@ -170,6 +191,9 @@ class Matcher:
             yield [[fact("shadowed", True)]]
         if filters.shadowed_by is not None:
             yield [[fact("shadowed_by", filters.shadowed_by)]]
+        if filters.hook and filters.outcome and "passed" not in filters.outcome:
+            # Such a hook is in `blocked_by` or the notes, unless the worker overruled the chain.
+            yield [word_clues(filters.hook), [fact("status", "expired")], [fact("status", "failed")]]
         if self._texts:
             as_id = [[fact("start", self._id_start[:ID_START])]] if self._id_start else []
             yield [*(word_clues(" ".join(words)) for words in self._texts), *as_id]
@@ -214,7 +238,8 @@ def _is_id_of(text: str, result: Result) -> bool:
 
 
 def _is_by(who: str, actor: str) -> bool:
-    return actor == who or actor.startswith(f"{who} on ")
+    """A review that several teams approved names them all."""
+    return any(each == who or each.startswith(f"{who} on ") for each in (actor, *actor.split(", ")))
 
 
 def _texts_in(value: Any) -> Iterator[str]:

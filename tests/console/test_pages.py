@@ -27,7 +27,7 @@ def text_of(page):
 
 
 def rows(page):
-    return re.findall(r'class="row result" href="[./]*console/([^"]+)"', page)
+    return re.findall(r'class="row result" href="([^"]+)"', page)
 
 
 def test_hostile_text_is_markup_on_no_page(site, admin):
@@ -90,7 +90,7 @@ def test_filters_search_and_timelines_pick_their_results(site, agent, source, re
 def test_older_results_follow_page_by_page(agent, source, reviewer):
     batch = agent.publish_batch([Event("tick") for _ in range(60)])
     first = reviewer.read("results", source=source)
-    second = reviewer.read(html.unescape(re.search(r'rel="next" href="[./]*console/([^"]+)"', first)[1]))
+    second = reviewer.read(html.unescape(re.search(r'rel="next" href="([^"]+)"', first)[1]))
     in_order = rows(reviewer.read("timeline", batch_id=batch[0].batch_id))
     assert len(in_order) == 60 and rows(first) + rows(second) == in_order[::-1]
 
@@ -104,7 +104,7 @@ def test_a_poll_with_no_news_skips_the_search(site, agent, source, reviewer):
 
 def test_hooks_show_their_hits_and_would_be_blocks(agent, reviewer):
     agent.publish(Event("fetch"))
-    wait_until(lambda: re.search(r"trial shadow fetch (\d+) 0 0 \1 0", text_of(reviewer.read("hooks"))))
+    wait_until(lambda: re.search(r"trial shadow fetch (\d+) 0 0 – \1 0", text_of(reviewer.read("hooks"))))
     for window in ("1h", "6h", "24h"):
         assert reviewer.read("", window=window).count('<figure class="card chart">') == 3
 

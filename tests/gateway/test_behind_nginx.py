@@ -54,8 +54,9 @@ def test_every_link_form_and_cookie_of_the_console_stays_under_the_prefix(url, g
         )
 
         for page in (overview, browser.get(f"{url}/console/reviews/{held['review_id']}")):
-            for kind, link in set(re.findall(r'(href|src|action)="([^"#]+)"', page.text)):
-                target = page.url.join(html.unescape(link))
+            base = page.url.join(re.search(r'<base href="([^"]+)"', page.text)[1])
+            for kind, link in set(re.findall(r'(?<!<base )(href|src|action)="([^"#]+)', page.text)):
+                target = base.join(html.unescape(link))
                 assert str(target).startswith(f"{url}/console/")
                 assert kind == "action" or browser.get(target).status_code == 200
 

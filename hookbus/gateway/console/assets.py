@@ -24,7 +24,7 @@ def _files() -> dict[str, bytes]:
 
 @cache
 def asset_url(name: str) -> str:
-    return f"/console/static/{name}?v={sha256(_files()[name]).hexdigest()[:10]}"
+    return f"static/{name}?v={sha256(_files()[name]).hexdigest()[:10]}"
 
 
 @routes.add("GET", "/console/static/{name}", "nobody")

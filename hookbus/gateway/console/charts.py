@@ -49,13 +49,14 @@ def rate_chart(periods: list[Period]) -> Chart:
                 bars.append(f"M{left:.1f} {_y(floor, top)}V{_y(floor + count, top)}h{width * _BAR_SHARE:.1f}")
                 bars.append(f"V{_y(floor, top)}z")
         shapes.append(Shape(status, "bars", "".join(bars)))
-    readings = [
-        ", ".join(f"{count:,} {status}" for status, count in each.counts.statuses.items() if count)
-        or "no events"
-        for each in periods
-    ]
+    readings = [_rates(each.counts.statuses, minutes) for each in periods]
     starts = [each.start for each in periods]
     return Chart("Events a minute", starts, [*STATUSES], shapes, _ticks(top, formats.number), readings)
+
+
+def _rates(statuses: Mapping[str, int], minutes: float) -> str:
+    rates = [f"{formats.number(count / minutes)} {status}" for status, count in statuses.items() if count]
+    return f"{', '.join(rates)} a minute" if rates else "no events"
 
 
 def block_rate_chart(periods: list[Period]) -> Chart:
@@ -66,7 +67,7 @@ def block_rate_chart(periods: list[Period]) -> Chart:
 def latency_chart(periods: list[Period]) -> Chart:
     quantiles = {"p99": 0.99, "median": 0.5}
     series = {name: [each.counts.latency_ms(at) for each in periods] for name, at in quantiles.items()}
-    return _lines("Verdict latency", periods, series, formats.milliseconds)
+    return _lines("Latency, with queueing", periods, series, formats.milliseconds)
 
 
 def _lines(title: str, periods: list[Period], series: Series, say: Callable[[float | None], str]) -> Chart:

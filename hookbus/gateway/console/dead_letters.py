@@ -2,34 +2,50 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import islice
 
 from starlette.responses import Response
 
 from hookbus.bus import dead_letters
+from hookbus.chain.result import Result
 from hookbus.gateway.answers import Refusal
-from hookbus.gateway.console.rendering import redirect, url
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.search.results import Position
+from hookbus.operations import dead_letters as operations
+from hookbus.search.results import Filters, Position, find
 
 pages = Pages()
 
 _LIST, _ONE = "/console/dead-letters", "/console/dead-letters/{entry}/{shard}"
-_ROWS = 50
+_ROWS, _SEARCH_SECONDS = 50, 0.3
 
 
 @pages.add("GET", _LIST)
 def listing(visit: Visit) -> Response:
-    asked = visit.query.get("skip", "")
+    asked, source = visit.query.get("skip", ""), visit.query.get("source")
     skip = int(asked) if asked.isdecimal() and len(asked) < 10 else 0
-    letters = [*islice(dead_letters.dead_letters(visit.bus), skip, skip + _ROWS)]
-    return visit.page("dead_letters.html", letters=letters, skip=skip)
+    wanted = (each for each in dead_letters.dead_letters(visit.bus) if source in (None, each.result.source))
+    letters = [*islice(wanted, skip, skip + _ROWS + 1)]
+    return visit.page(
+        "dead_letters.html",
+        letters=letters[:_ROWS],
+        has_more=len(letters) > _ROWS,
+        skip=skip,
+        rerun=_rerun(visit),
+    )
 
 
 @pages.add("POST", f"{_LIST}/retry", "admin")
 def retry_all(visit: Visit) -> Response:
-    dead_letters.retry(visit.bus, *dead_letters.dead_letters(visit.bus), by=visit.actor)
-    return redirect(url(_LIST, done="retry-all"))
+    since, source = visit.now, visit.query.get("source")
+    operations.retry_dead_letters(visit.bus, visit.visitor, all=True, source=source)
+    return visit.redirect("dead-letters", done="retry-all", source=source, since=since)
+
+
+@pages.add("POST", f"{_LIST}/drop", "admin")
+def drop_all(visit: Visit) -> Response:
+    operations.drop_dead_letters(visit.bus, visit.visitor, all=True, source=visit.query.get("source"))
+    return visit.redirect("dead-letters", done="drop-all")
 
 
 @pages.add("GET", _ONE)
@@ -39,16 +55,26 @@ def one_letter(visit: Visit, entry: str, shard: str) -> Response:
 
 @pages.add("POST", f"{_ONE}/retry", "admin")
 def retry(visit: Visit, entry: str, shard: str) -> Response:
-    if not dead_letters.retry(visit.bus, _find(visit, entry, shard), by=visit.actor):
+    since, letter = visit.now, _find(visit, entry, shard)
+    if not dead_letters.retry(visit.bus, letter, by=visit.actor):
         raise _gone()
-    return redirect(url(_LIST, done="retry"))
+    call = letter.result
+    return visit.redirect("dead-letters", done="retry", id=call.id, of=call.source, since=since)
 
 
 @pages.add("POST", f"{_ONE}/drop", "admin")
 def drop(visit: Visit, entry: str, shard: str) -> Response:
     if not dead_letters.drop(visit.bus, _find(visit, entry, shard), by=visit.actor):
         raise _gone()
-    return redirect(url(_LIST, done="drop"))
+    return visit.redirect("dead-letters", done="drop")
+
+
+def _rerun(visit: Visit) -> Result | None:
+    """How the dead letter that the visitor has just retried ended, once it has."""
+    if not {"id", "since"} <= (query := visit.query).keys():
+        return None
+    filters = replace(Filters.from_terms([f"since={query['since']}"]), id=query["id"], source=query.get("of"))
+    return next(iter(find(visit.bus, filters, 1, _SEARCH_SECONDS).results), None)
 
 
 def _find(visit: Visit, entry: str, shard: str) -> dead_letters.DeadLetter:

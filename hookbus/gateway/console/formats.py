@@ -10,6 +10,13 @@ from markupsafe import Markup
 
 NOTHING = "–"
 
+_TIME_STYLES = {
+    "full": "%Y-%m-%d %H:%M:%S UTC",
+    "date": "%Y-%m-%d %H:%M UTC",
+    "clock": "%H:%M:%S",
+    "minute": "%H:%M",
+}
+
 
 def number(value: float | None) -> str:
     if value is None:
@@ -49,7 +56,7 @@ def moment(seconds: float | str, style: str = "full") -> Markup:
     time = (
         datetime.fromisoformat(seconds) if isinstance(seconds, str) else datetime.fromtimestamp(seconds, UTC)
     )
-    text = time.strftime({"full": "%Y-%m-%d %H:%M:%S UTC", "clock": "%H:%M:%S", "minute": "%H:%M"}[style])
+    text = time.strftime(_TIME_STYLES[style])
     exact = time.isoformat(timespec="milliseconds")
     return Markup('<time datetime="{}" data-style="{}">{}</time>').format(exact, style, text)
 

@@ -6,29 +6,31 @@ from starlette.responses import Response
 
 from hookbus.bus import freezes
 from hookbus.gateway.answers import Refusal
-from hookbus.gateway.console.rendering import redirect, url
+from hookbus.gateway.console.agent_names import is_known, known_agents, names_like
 from hookbus.gateway.console.visits import Pages, Visit
-from hookbus.search.results import Filters, latest
 
 pages = Pages()
 
 _PAGE = "/console/freeze"
-_RESULTS_FOR_NAMES = 200
 
 
 @pages.add("GET", _PAGE)
 def freeze_page(visit: Visit) -> Response:
-    recent = [] if "hookbus-seen" in visit.call.headers else latest(visit.bus, Filters(), _RESULTS_FOR_NAMES)
-    return visit.page("freeze.html", sources=sorted({result.source for result in recent if result.source}))
+    """A freeze of a name that no agent has holds, as that agent may yet come. The page warns of it."""
+    name = visit.query.get("frozen")
+    is_stranger = name is not None and not is_known(visit.bus, name)
+    agents = known_agents(visit.bus) if is_stranger or not visit.is_poll else []
+    similar = names_like(name, agents) if name and is_stranger else []
+    return visit.page("freeze.html", agents=agents, is_stranger=is_stranger, similar=similar)
 
 
 @pages.add("POST", _PAGE, "admin")
 def freeze(visit: Visit) -> Response:
-    source = visit.form.get("source", "").strip() or None
+    source = visit.query.get("source") or visit.form.get("source", "").strip() or None
     if (source is None) != ("all" in visit.form):  # a name that was left out must not stop everybody
         raise Refusal(400, "Name the agent to freeze.")
     freezes.freeze(visit.bus, source, by=visit.actor, reason=visit.form.get("reason", "").strip() or None)
-    return redirect(url(_PAGE, done="freeze"))
+    return visit.redirect("freeze", done="freeze", frozen=source)
 
 
 @pages.add("POST", "/console/unfreeze", "admin")
@@ -36,4 +38,4 @@ def unfreeze(visit: Visit) -> Response:
     """The source is in the query, where a browser changes none of its characters."""
     if not freezes.unfreeze(visit.bus, visit.query.get("source"), by=visit.actor):
         raise Refusal(409, "That freeze was lifted already.")
-    return redirect(url(_PAGE, done="unfreeze"))
+    return visit.redirect("freeze", done="unfreeze", lifted=visit.query.get("source"))

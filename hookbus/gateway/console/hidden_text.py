@@ -12,9 +12,10 @@ from markupsafe import Markup, escape
 from hookbus.text.invisible import is_all_seen
 
 _LOOKALIKES = "\u0370-\u03ff\u0400-\u052f"  # Greek and Cyrillic
-_SUSPECTS = re.compile(r"[^\t\n -~]+")
+_SUSPECTS = re.compile(r"\r(?=\n)|(?:(?!\r\n)[^\t\n -~])+")
 _LOOKALIKE_RUN = re.compile(f"[{_LOOKALIKES}]+").fullmatch
 _TAGS = range(0xE0020, 0xE007F)  # an invisible copy of ASCII, which models read
+_CARRIAGE_RETURN = '<i class="cr"></i>'  # of a Windows line end: shown faintly, and no cause for alarm
 _MOST_MARKS = 500  # in one text. Past that they are written out plainly, to keep the page small.
 
 
@@ -36,6 +37,9 @@ def reveal(text: str) -> Revealed:
     for found in _SUSPECTS.finditer(text):
         start, done_before, done = found.start(), done, found.end()
         parts.append(escape(text[done_before:start]))
+        if text.startswith("\r\n", start):
+            parts.append(_CARRIAGE_RETURN)
+            continue
         beside = text[max(start - 1, 0) : start] + text[done : done + 1]
         if _LOOKALIKE_RUN(found[0]) and any(map(str.isalpha, beside)):
             pieces = [(f"{found[0]} {_codes(found[0])}", "lookalike")]

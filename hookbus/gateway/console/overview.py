@@ -8,10 +8,12 @@ from starlette.responses import Response
 
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console import charts
-from hookbus.gateway.console.rendering import redirect
-from hookbus.gateway.console.reviews import waiting_for
+from hookbus.gateway.console.fleet import warnings
+from hookbus.gateway.console.review_states import review_states
+from hookbus.gateway.console.reviews import listed
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import read_recent, read_series
+from hookbus.monitoring.status import read_status
 from hookbus.search.results import Filters, find
 
 pages = Pages()
@@ -36,22 +38,25 @@ def window_of(visit: Visit) -> Window:
 def overview(visit: Visit) -> Response:
     bus, window = visit.bus, window_of(visit)
     periods = read_series(bus, window.minutes, step=window.step)
-    stopped = Filters(status=("blocked", "failed", "expired"), since=visit.now - window.minutes * 60)
+    stops = Filters(status=("blocked", "failed", "expired"), since=visit.now - window.minutes * 60)
+    stopped = find(bus, stops, _ROWS, _SEARCH_SECONDS)
     return visit.page(
         "overview.html",
         windows=WINDOWS,
         window=window,
         counts=read_recent(bus, window.minutes).counts,
         charts=[draw(periods) for draw in (charts.rate_chart, charts.block_rate_chart, charts.latency_chart)],
-        reviews=waiting_for(visit, _ROWS),
-        stopped=find(bus, stopped, _ROWS, _SEARCH_SECONDS),
+        reviews=listed(visit, _ROWS),
+        stopped=stopped,
+        states=review_states(bus, stopped.results),
+        risks=warnings(read_status(bus)),
     )
 
 
 @pages.add("GET", "/", "nobody")
 @pages.add("GET", "/console", "nobody")
 def front_door(visit: Visit) -> Response:
-    return redirect("/console/")
+    return visit.redirect("")
 
 
 @pages.add("GET", "/console/{name}")

@@ -1,8 +1,10 @@
-"""Templates to responses. Every value is escaped, and the browser is told to run no script but ours."""
+"""Templates to responses. Every value is escaped, and the browser is told to run no script but ours.
+
+Links are relative to the console's root, which each page names as its <base>, so a proxy may add any prefix.
+"""
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -11,16 +13,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import Response
 
 from hookbus.bus.limits import format_bytes
+from hookbus.bus.policies import TOOLS_HANDLER
 from hookbus.bus.records import entry_time
-from hookbus.gateway.console import formats, values
+from hookbus.bus.reviews import is_decision
+from hookbus.gateway.console import diffs, formats, values
 from hookbus.gateway.console.assets import asset_url
 from hookbus.gateway.console.hidden_text import shown
+from hookbus.text.amounts import format_amount
 
-_OWN_LINK = re.compile(rb'((?:href|src|action)=")/(?=console)')  # in users' text, a quote is escaped
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
+        "form-action 'self'; base-uri 'self'; frame-ancestors 'none'; "
         "require-trusted-types-for 'script'; trusted-types 'none'"
     ),
     "cache-control": "no-store",
@@ -41,16 +45,6 @@ def redirect(location: str) -> Response:
     return Response(None, 303, _HEADERS | {"location": location})
 
 
-def with_relative_links(response: Response, path: str) -> Response:
-    """Pages link to /console/…. Made relative to `path`, that works under any prefix that a proxy adds."""
-    root = "../" * (path.count("/") - 1)
-    if location := response.headers.get("location"):
-        response.headers["location"] = root + location.removeprefix("/")
-    response.body = _OWN_LINK.sub(rb"\1" + root.encode(), response.body)
-    response.headers["content-length"] = str(len(response.body))
-    return response
-
-
 def url(path: str, /, **fields: object) -> str:
     """Empty fields are left out."""
     query = urlencode({name: value for name, value in fields.items() if value}, quote_via=quote)
@@ -68,9 +62,17 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        url=url, asset=asset_url, changes=values.changes, most_changes=values.MOST_CHANGES
+        url=url,
+        tools_handler=TOOLS_HANDLER,
+        asset=asset_url,
+        diff=diffs.diff,
+        changes=values.changes,
+        most_changes=values.MOST_CHANGES,
     )
+    environment.tests.update(decision=is_decision)
     environment.filters.update(
+        amount=format_amount,
+        files=values.files,
         shown=shown,
         tree=values.tree,
         gist=values.gist,

@@ -11,7 +11,6 @@ from hookbus.access.sign_in import SECONDS, SIGN_IN_PATH, end_session, issue_pas
 from hookbus.access.tokens import find_token
 from hookbus.gateway.access import TokenRefusal, usable
 from hookbus.gateway.console import forgery
-from hookbus.gateway.console.rendering import redirect, render
 from hookbus.gateway.console.visits import Pages, Visit
 
 pages = Pages()
@@ -26,7 +25,7 @@ log = structlog.get_logger()
 
 @pages.add("GET", SIGN_IN_PATH, "nobody")
 def sign_in_form(visit: Visit) -> Response:
-    return _form(visit.query.get("next"), _ENDED if "ended" in visit.query else None)
+    return _form(visit, visit.query.get("next"), _ENDED if "ended" in visit.query else None)
 
 
 @pages.add("POST", SIGN_IN_PATH, "nobody")
@@ -35,21 +34,21 @@ def sign_in(visit: Visit) -> Response:
     if link:
         token = token_of_pass(visit.bus, "link", link)
         if token is None and visit.token:  # opened a second time, in the browser that it signed in
-            return redirect(_page_of_ours(wanted))
+            return visit.redirect(_page_of_ours(wanted).removeprefix(_HOME))
     else:
         try:
             token = usable(find_token(visit.bus, visit.form.get("token", "").strip()))
         except TokenRefusal as refusal:
             visit.refused_token = refusal
-            return _form(wanted, str(refusal), 403)
+            return _form(visit, wanted, str(refusal), 403)
     if token is None or token.role == "agent":
-        return _form(wanted, _AGENT if token else _BAD_LINK, 403)
+        return _form(visit, wanted, _AGENT if token else _BAD_LINK, 403)
 
     if visit.token:
         end_session(visit.bus, visit.session)
     log.info("Signed in to the console", name=token.name, role=token.role)
     origin = visit.call.headers.get("origin", "")  # behind a proxy, only the browser knows about TLS
-    response = redirect(_page_of_ours(wanted))
+    response = visit.redirect(_page_of_ours(wanted).removeprefix(_HOME))
     response.set_cookie(
         visit.cookie_name,
         issue_pass(visit.bus, "session", token, forgery.seal(visit.form)),
@@ -65,13 +64,13 @@ def sign_in(visit: Visit) -> Response:
 @pages.add("POST", "/console/sign-out")
 def sign_out(visit: Visit) -> Response:
     end_session(visit.bus, visit.session)
-    response = redirect(SIGN_IN_PATH)
+    response = visit.redirect("sign-in")
     response.delete_cookie(visit.cookie_name, path=None)  # type: ignore[arg-type]
     return response
 
 
-def _form(wanted: str | None, problem: str | None, code: int = 200) -> Response:
-    return render("sign_in.html", code, next=_page_of_ours(wanted), problem=problem, visitor=None)
+def _form(visit: Visit, wanted: str | None, problem: str | None, code: int = 200) -> Response:
+    return visit.bare_page("sign_in.html", code, next=_page_of_ours(wanted), problem=problem)
 
 
 def _page_of_ours(wanted: str | None) -> str:

@@ -16,23 +16,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote
 
 from starlette.responses import Response
 
 from hookbus.access.roles import ROLES_FOR, Need
-from hookbus.access.sign_in import SIGN_IN_PATH, end_session, token_of_pass
+from hookbus.access.sign_in import end_session, token_of_pass
 from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
 from hookbus.bus.dead_letters import count_dead_letters
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.freezes import freezes
-from hookbus.bus.reviews import count_waiting_reviews
 from hookbus.gateway.access import TokenRefusal
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery
-from hookbus.gateway.console.rendering import redirect, render, url, with_relative_links
+from hookbus.gateway.console.rendering import redirect, render, url
+from hookbus.gateway.console.review_counts import count_for
 from hookbus.gateway.routing import Call, Function, Route, Routes
 from hookbus.operations.operation import Actor
 
@@ -79,6 +79,29 @@ class Visit:
     def now(self) -> float:
         return self.bus.now()
 
+    @property
+    def is_poll(self) -> bool:
+        """The script asks for a page again, and wants only its live parts."""
+        return "hookbus-seen" in self.call.headers
+
+    @property
+    def root(self) -> str:
+        """The console's root, relative to this page."""
+        depth: int = self.call.request.scope["path"].count("/")
+        return "console/" if depth == 1 else "../" * (depth - 2) or "./"
+
+    @property
+    def path(self) -> str:
+        """This page, relative to the console's root."""
+        return "./" + quote(self.call.request.scope["path"].partition("/console/")[2])
+
+    def redirect(self, page: str, /, **fields: object) -> Response:
+        return redirect(self.root + url(page, **fields))
+
+    def bare_page(self, template: str, code: int = 200, **context: Any) -> Response:
+        """For somebody who is not signed in, or a bus that does not answer."""
+        return render(template, code, root=self.root, visitor=None, **context)
+
     def page(self, template: str, code: int = 200, **context: Any) -> Response:
         """A page within the frame that all have: the menu, its counts, and what everybody must know."""
         frame = {
@@ -86,10 +109,11 @@ class Visit:
             "is_admin": self.token and self.token.role == "admin",
             "form_key": forgery.form_key(self.session),
             "namespace": self.bus.namespace,
-            "path": self.call.request.scope["path"],
+            "root": self.root,
+            "path": self.path,
             "query": self.query,
             "now": self.now,
-            "review_count": count_waiting_reviews(self.bus),
+            "review_count": count_for(self.bus, self.visitor),
             "dead_count": count_dead_letters(self.bus),
             "freezes": freezes(self.bus),
             "workers": live_workers(self.bus),
@@ -109,7 +133,7 @@ class Pages:
                 response = await loop.run_in_executor(_THREADS, _serve, visit, need, function, parts)
                 if visit.refused_token:
                     call.gateway.gatekeeper.count(visit.refused_token, call.request)
-                return with_relative_links(response, call.request.scope["path"])
+                return response
 
             self._routes.add(method, path, "nobody")(serve)
             return function
@@ -149,9 +173,9 @@ def _serve(visit: Visit, need: Need, function: Callable[..., Response], parts: d
 
 def _to_sign_in(visit: Visit, is_form: bool) -> Response:
     if is_form:
-        return redirect(url(SIGN_IN_PATH, ended=1))
+        return visit.redirect("sign-in", ended=1, next=visit.form.get("next"))
     wanted = url(visit.call.request.scope["path"], **visit.query)
-    return redirect(url(SIGN_IN_PATH, next=wanted != "/console/" and wanted))
+    return visit.redirect("sign-in", next=wanted != "/console/" and wanted)
 
 
 def _error_page(visit: Visit, error: Exception) -> Response:
@@ -163,4 +187,4 @@ def _error_page(visit: Visit, error: Exception) -> Response:
             refusal = visit.call.gateway.refusal_for(second_error)
     is_for_them = visit.token or isinstance(error, Refusal)  # strangers are not told where Redis is
     text = str(refusal) if is_for_them else "The gateway cannot read its Redis. Check that Redis runs."
-    return render("error.html", refusal.code, status=refusal.code, error=text, visitor=None)
+    return visit.bare_page("error.html", refusal.code, status=refusal.code, error=text)

@@ -69,6 +69,8 @@ class Attempt(BaseModel):
     at: str = Field(description="ISO 8601.")
     handler: str | None = None
     error: str
+    place: str | None = Field(None, description="The file and line of the error, in the handler's code.")
+    rerun: bool = Field(False, description="It was made after an operator had retried the dead letter.")
 
 
 class DeadLetter(Result):

@@ -15,15 +15,16 @@ const SHORTCUTS = {
   k: () => moveBy(-1),
   u: () => find(".up")?.click(),
   n: () => find("#note")?.focus(),
+  s: () => find("#skip-review")?.click(),
   p: () => find("#pause")?.click(),
-  "/": () => (find("#search") ? find("#search").select() : location.assign(`${find(".brand").href}results#search`)),
+  "/": () => (find("#search") ? find("#search").select() : location.assign("results#search")),
   "?": () => find("#keys").togglePopover(),
 };
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (target.matches("input, textarea, select")) {
+  if (target.matches("input:not([type=checkbox]), textarea, select")) {
     if (key === "Escape" && !target.closest("[popover]")) target.blur();
     return;
   }

@@ -1,6 +1,8 @@
-// Keeps a page fresh: asks for it again, and swaps the parts marked data-live that have changed.
+// Keeps a page fresh: asks for it again, and brings the parts marked data-live up to date.
 "use strict";
 
+const AIMING_MS = 1500;
+const READERS_OWN = ["open", "data-sent-at"]; // attributes that the server knows nothing of
 const pauseButton = document.getElementById("pause");
 const refreshSeconds = Number(document.body.dataset.refresh);
 let seen = document.body.dataset.seen; // the server's time of what is on the page
@@ -19,27 +21,41 @@ function fetchPage() {
   });
 }
 
-// Nothing may move from under a pointer that aims at it, a selection or a chart's reading.
-function isInUse(part) {
-  const selection = getSelection();
-  return (
-    (part.matches(":hover") && Date.now() - pointedAt < 3000) ||
-    (!selection.isCollapsed && part.contains(selection.anchorNode)) ||
-    part.querySelector(".read") !== null
-  );
+// A link or a button must not move from under a pointer that is aiming at it.
+function isAimedAt(part) {
+  return Date.now() - pointedAt < AIMING_MS && part.querySelector(":is(a, button, label):hover") !== null;
+}
+
+const isSameThing = (one, other) => one.nodeName === other.nodeName && one.id === other.id;
+
+// Changes only what differs, so that the focus, a selection, a ticked box and an open dialog all stay.
+function patch(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) return void (node.nodeValue = fresh.nodeValue);
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (READERS_OWN.includes(name) || value === node.getAttribute(name)) continue;
+    if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+  }
+  const rest = [...node.childNodes];
+  for (const child of [...fresh.childNodes]) {
+    const index = (child.id ? rest : rest.slice(0, 1)).findIndex((each) => isSameThing(each, child));
+    if (index < 0) {
+      node.insertBefore(child, rest[0] ?? null);
+      continue;
+    }
+    for (const gone of rest.splice(0, index)) gone.remove();
+    patch(rest.shift(), child);
+  }
+  for (const gone of rest) gone.remove();
 }
 
 // False if the part was left as it is, for now.
 function swap(part, fresh) {
-  if (part.innerHTML === fresh.innerHTML) return true;
-  if (isInUse(part) || (part.id === "results" && pauseButton.ariaPressed === "true")) return false;
-  const focused = part.contains(document.activeElement) ? document.activeElement : null;
-  const nameOf = (element) => element.id || element.getAttribute("href") || element.form?.getAttribute("action");
-  part.replaceChildren(...fresh.childNodes);
-  if (focused) {
-    const same = [...part.querySelectorAll("a, button, [tabindex]")].find((each) => nameOf(each) === nameOf(focused));
-    same?.focus({ preventScroll: true });
-  }
+  if (part.isEqualNode(fresh)) return true;
+  if (isAimedAt(part) || (part.id === "results" && pauseButton.ariaPressed === "true")) return false;
+  patch(part, fresh);
   return true;
 }
 
@@ -54,6 +70,7 @@ async function refresh() {
     const fresh = page.getElementById(part.id); // left out if there is no news
     return !fresh || swap(part, fresh);
   });
+  showReading();
   if (swapped.every(Boolean)) seen = page.body.dataset.seen;
 }
 

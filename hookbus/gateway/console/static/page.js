@@ -1,11 +1,12 @@
-// What every page does: the sign-in link, local times, and reading a chart.
+// What every page does: the sign-in link, local times, reading a chart, and keeping what a reader typed.
 "use strict";
 
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const TIME_STYLES = {
   minute: new Intl.DateTimeFormat(undefined, CLOCK),
   clock: new Intl.DateTimeFormat(undefined, { ...CLOCK, second: "2-digit" }),
-  day: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" }),
+  day: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", ...CLOCK }),
+  date: new Intl.DateTimeFormat(undefined, { year: "numeric", month: "short", day: "numeric", ...CLOCK }),
   full: new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", ...CLOCK, second: "2-digit" }),
 };
 
@@ -34,12 +35,22 @@ function useSignInLink() {
   form.elements.link.value = "";
 }
 
+let reading = null; // which chart is being read, and the start of the period
+
+function showReading() {
+  for (const chart of document.querySelectorAll(".chart")) {
+    const period = chart === reading?.chart && chart.querySelector(`[data-start="${reading.start}"]`);
+    chart.querySelector(".read")?.classList.remove("read");
+    if (period) period.classList.add("read");
+    chart.querySelector("output").textContent = period
+      ? `${TIME_STYLES.minute.format(period.dataset.start * 1000)} · ${period.dataset.reading}`
+      : "";
+  }
+}
+
 function readChart(chart, period) {
-  chart.querySelector(".read")?.classList.remove("read");
-  period?.classList.add("read");
-  chart.querySelector("output").textContent = period
-    ? `${TIME_STYLES.minute.format(period.dataset.start * 1000)} · ${period.dataset.reading}`
-    : "";
+  reading = period && { chart, start: period.dataset.start };
+  showReading();
 }
 
 for (const type of ["pointerover", "pointerout", "focusout"]) {
@@ -58,9 +69,33 @@ document.addEventListener("keydown", ({ key, target }) => {
   readChart(chart, periods.at(current < 0 ? -1 : (current + step) % periods.length));
 });
 
-document.addEventListener("change", ({ target }) => {
-  if (target.matches(".search > select")) target.form.requestSubmit();
-});
+// A choice by pointer searches at once. Arrow keys pass over other choices, so there Enter does.
+for (const select of document.querySelectorAll(".search > select")) {
+  let isByKeys = false;
+  select.addEventListener("pointerdown", () => (isByKeys = false));
+  select.addEventListener("change", () => isByKeys || select.form.requestSubmit());
+  select.addEventListener("keydown", (event) => {
+    isByKeys = true;
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    select.form.requestSubmit();
+  });
+}
+
+// The link up from an event leads to the list as this tab last searched it.
+function keepSearch() {
+  const up = document.querySelector(".up");
+  if (up) up.search = sessionStorage[`search ${up.pathname}`] ?? up.search;
+  else if (document.querySelector("form.search")) sessionStorage[`search ${location.pathname}`] = location.search;
+}
+
+// A review's note outlasts a reload and a new sign-in, until the review is decided.
+function keepNote() {
+  const note = document.getElementById("note"), key = `note ${location.pathname}`;
+  if (!note) return sessionStorage.removeItem(key);
+  note.value ||= sessionStorage[key] ?? "";
+  note.addEventListener("input", () => (sessionStorage[key] = note.value));
+}
 
 // A second tap would be told that it came too late, by the first.
 document.addEventListener("submit", (event) => {
@@ -72,3 +107,5 @@ document.addEventListener("submit", (event) => {
 addEventListener("hashchange", useSignInLink);
 useSignInLink();
 localiseTimes(document);
+keepSearch();
+keepNote();
