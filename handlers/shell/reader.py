@@ -56,6 +56,7 @@ from hookbus.handlers.shell.words import (
 from hookbus.handlers.shell.wrappers import REMOTE_WRAPPERS, unwrapper_for
 
 _MOST_ROUNDS = 64
+_UNKNOWN_PROGRAM = "the name of a program is known only at run time; write the name out"
 _PRINTERS = names("cat command echo mktemp printf pwd which")
 _UNCLEAR_NAME = re.compile(rf"[{UNKNOWN}{ITEM}*?=]|\[[^\[\]]++\]")
 _BLANKS = re.compile(f"[ \t\n{SPLIT}]+")
@@ -293,38 +294,16 @@ class Walker:
         commands, files = self.reading.commands, self.reading.files
         start = len(commands)
         words = self.arguments(command.words, scope, stdin)
-        sources = substituted = commands[start:]
-        if self._filled_by and not sources:
-            sources = [
-                each for name in _variables_in(command.words) for each in self._filled_by.get(name, ())
-            ]
-        lasting = not words or words[0] in DECLARATIONS
-        inside = scope if lasting or not command.assignments else scope.copy()
-        for name, word in command.assignments:
-            start = len(commands)
-            inside.assign(name, value := self.text(word, inside, stdin))
-            self._filled_by[name] = commands[start:]
-            _send_output(commands[start:], "variables")
-            if not lasting:
-                files.append(NamedFile(value, scope.folders, False, unseen=True))
-        first_file = len(files)
+        substituted = commands[start:]
+        inside = self._assign(command, words, scope, stdin) if command.assignments else scope
+        start = len(files)
         stdin = self._redirect(command.redirects, scope, stdin)
+        written = [file.path for file in files[start:] if not file.only_read] if command.redirects else []
         if not words:
             return UNKNOWN
-        last_file = len(files)
-        if words[0] in _SHOW_THEIR_WORDS and _has_unset_variable(command.words, scope):
-            self.reading.shows_variables = True
         start, outer = len(commands), self._context
-        if sources:
-            self._context = outer._replace(sources=sources, is_set_up=_is_set_up(command, words, sources))
-            _send_output(substituted, _use_of_substitutions(words))
-        if words[0] == UNKNOWN and _TOOL_VARIABLE.fullmatch(
-            tool := "".join(_variables_in(command.words[:1]))
-        ):
-            self.cannot_read(
-                "the name of a program is known only at run time; write the name out", harmless=True
-            )
-            words[0] = "python" if tool.upper().startswith("PY") else tool.lower()
+        if UNKNOWN in "".join(words) or substituted:
+            self._follow_unknown_words(command, words, substituted, scope)
         cmdlet = None
         if (command.in_powershell or "-" in words[0]) and (both := respelled(words, stdin is not None)):
             (name, *arguments), words = both
@@ -335,13 +314,47 @@ class Walker:
         outputs = command.redirects and [each for each in command.redirects if each.operator[0] != "<"]
         if not outputs:
             return printed
-        written = [file.path for file in files[first_file:last_file] if not file.only_read]
         if any(each.descriptor in ("", "1") and each.operator in (">", ">|", "&>") for each in outputs):
             for each in commands[start:]:
                 each.writes_to = written
             if all(path == "/dev/null" for path in written):
                 _send_output(commands[start:], "dropped")
         return UNKNOWN
+
+    def _assign(self, command: Simple, words: list[str], scope: Scope, stdin: str | None) -> Scope:
+        """Returns the scope that the command runs in."""
+        lasting = not words or words[0] in DECLARATIONS
+        inside = scope if lasting else scope.copy()
+        for name, word in command.assignments:
+            start = len(self.reading.commands)
+            inside.assign(name, value := self.text(word, inside, stdin))
+            self._filled_by[name] = self.reading.commands[start:]
+            _send_output(self._filled_by[name], "variables")
+            if not lasting:
+                self.reading.files.append(NamedFile(value, scope.folders, False, unseen=True))
+        return inside
+
+    def _follow_unknown_words(
+        self, command: Simple, words: list[str], substituted: list[Command], scope: Scope
+    ) -> None:
+        """Note where they come from and go. Where custom tells what the program is, put that in `words`."""
+        if words[0] in _SHOW_THEIR_WORDS and _has_unset_variable(command.words, scope):
+            self.reading.shows_variables = True
+        _send_output(substituted, _use_of_substitutions(words))
+        variables = _variables_in(command.words)
+        if sources := substituted or [each for name in variables for each in self._filled_by.get(name, ())]:
+            self._context = self._context._replace(
+                sources=sources, is_set_up=_is_set_up(command, words, sources)
+            )
+        tool = "".join(_variables_in(command.words[:1]))
+        if words[0] == UNKNOWN and _TOOL_VARIABLE.fullmatch(tool):
+            self.cannot_read(_UNKNOWN_PROGRAM, harmless=True)
+            words[0] = "python" if tool.upper().startswith("PY") else tool.lower()
+        elif words[:2] == ["env", UNKNOWN] and any(
+            ".env" in word for each in sources for word in each.arguments
+        ):
+            self.cannot_read(_UNKNOWN_PROGRAM, harmless=True)  # `env $(cat .env) npm start`
+            del words[1]
 
     def _run(
         self,
@@ -359,7 +372,7 @@ class Walker:
         name = program_name(program)
         if _UNCLEAR_NAME.search(name):
             if not self._context.guessed:
-                self.cannot_read("the name of a program is known only at run time; write the name out")
+                self.cannot_read(_UNKNOWN_PROGRAM)
             return UNKNOWN
         command = Command(program, name, arguments, stdin, scope.folders, via, implied)
         command.guessed, command.elsewhere, command.sources, _ = self._context
