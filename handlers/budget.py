@@ -22,7 +22,7 @@ from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, cost_in
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.handlers.toolkit.groups import Groups
-from hookbus.handlers.toolkit.options import field_option, microseconds_option
+from hookbus.handlers.toolkit.options import OptionError, field_option, microseconds_option
 from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import as_written, try_again_in
@@ -76,7 +76,9 @@ class Budget:
         reason: str | None = None,
     ) -> None:
         if prices is not None and cost is not None:
-            raise ConfigError("cost cannot stand beside prices. Give one, or neither to count tokens.")
+            raise OptionError(
+                "cost cannot stand beside prices. Give one, or neither to count tokens.", "cost"
+            )
         charged = [MODEL_CALL] if cost is None else [MODEL_CALL, TOOL_CALL]
         if context.matcher and all(context.matcher.given_name(name) is False for name in charged):
             raise ConfigError(
@@ -187,13 +189,20 @@ def _priced(tokens: tuple[int, int, int], price: Price) -> int:
 def _read_prices(prices: object) -> list[tuple[Any, Price]]:
     """A model's own name wins over a glob, and a longer glob over a shorter."""
     if not isinstance(prices, Mapping) or not prices:
-        raise ConfigError("prices must name a model, such as {my-model: {input: 3, output: 15}}.")
+        raise OptionError("prices must name a model, such as {my-model: {input: 3, output: 15}}.", "prices")
     read = {}
     for model, price in prices.items():
         given = set(price) if isinstance(price, Mapping) else set()
         if not {"input", "output"} <= given <= set(Price._fields):
-            raise ConfigError(f"prices: {model!r} needs input and output, may have cached, and has no more.")
-        amounts = {name: amount_option(f"prices: {name} of {model!r}", price[name]) for name in price}
+            raise OptionError(
+                f"prices: {model!r} needs input and output, may have cached, and has no more.",
+                "prices",
+                model,
+            )
+        amounts = {
+            name: amount_option(f"prices: {name} of {model!r}", price[name], "prices", model, name)
+            for name in price
+        }
         read[str(model)] = Price(**{"cached": amounts["input"]} | amounts)
     in_order = sorted(read, key=lambda model: (is_glob(model), -len(model.replace("*", ""))))
     return [(compile_glob(model), read[model]) for model in in_order]

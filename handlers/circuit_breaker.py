@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, CallableMatcher, EventNameMatcher
-from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
-from hookbus.handlers.toolkit.options import microseconds_option
+from hookbus.handlers.toolkit.options import OptionError, microseconds_option
 from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import try_again_in
@@ -39,7 +38,9 @@ class CircuitBreaker:
         reason: str | None = None,
     ) -> None:
         if isinstance(failures, bool) or not isinstance(failures, int) or not 1 <= failures <= 1_000_000:
-            raise ConfigError(f"failures must be a whole number from 1 to 1000000, not {failures!r}.")
+            raise OptionError(
+                f"failures must be a whole number from 1 to 1000000, not {failures!r}.", "failures"
+            )
         self._rule = (failures, microseconds_option("per", per), microseconds_option("cooldown", cooldown))
         self._groups = Groups(by)
         self._reason = reason

@@ -12,7 +12,7 @@ from hookbus.chain.event import Event
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError
 from hookbus.handlers.finders.addresses import NO_HOST, BadAddress, Host, ascii_name, hosts_in, parse_host
-from hookbus.handlers.sequence import Earlier, Sequence
+from hookbus.handlers.sequence import Earlier, Sequence, earlier_option
 from hookbus.handlers.shell.braces import alternatives
 from hookbus.handlers.shell.words import shown
 from hookbus.handlers.toolkit.allow_deny import Rules, missing_field, rules_option
@@ -97,10 +97,8 @@ class Domains:
 def _sequence(
     context: Context, after: Earlier | BaseMatcher, by: str | list[str], within: str | float
 ) -> Sequence:
-    try:
-        return Sequence(context, forbid=after, by=by, within=within)
-    except ConfigError as error:
-        raise ConfigError(re.sub("^forbid", "after", str(error))) from None
+    earlier_option("after", after)  # so that a mistake names this option, and not `forbid`
+    return Sequence(context, forbid=after, by=by, within=within)
 
 
 def _texts(value: object) -> Iterator[str]:

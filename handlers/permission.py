@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from hookbus.chain.event import Event
-from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import field_option, fields_option
+from hookbus.handlers.toolkit.options import OptionError, field_option, fields_option
 from hookbus.text.globs import compile_glob, is_glob
 
 Test = Callable[[str], object]
@@ -32,13 +31,15 @@ class Permission:
         reason: str | None = None,
     ) -> None:
         if not isinstance(allow, Mapping):
-            raise ConfigError(f"allow must map names to globs, such as {{support: [get_*]}}, not {allow!r}.")
+            raise OptionError(
+                f"allow must map names to globs, such as {{support: [get_*]}}, not {allow!r}.", "allow"
+            )
         rights = {str(who): _rights(who, globs) for who, globs in allow.items()}
         self._by_name = {who: tests for who, tests in rights.items() if not is_glob(who)}
         self._by_glob = [(compile_glob(who), tests) for who, tests in rights.items() if is_glob(who)]
         self._by = fields_option("by", by)
         if not self._by:
-            raise ConfigError("by must name a field that says who is asking, such as source.")
+            raise OptionError("by must name a field that says who is asking, such as source.", "by")
         self._field = field_option("field", field)
         self._reason = reason
 
@@ -66,7 +67,9 @@ class Permission:
 def _rights(who: object, globs: object) -> list[Test]:
     listed = [globs] if isinstance(globs, str) else globs
     if not isinstance(listed, (list, tuple)) or not all(isinstance(glob, str) for glob in listed):
-        raise ConfigError(f"allow: {who!r} needs a list of globs, such as [get_*] or [], not {globs!r}.")
+        raise OptionError(
+            f"allow: {who!r} needs a list of globs, such as [get_*] or [], not {globs!r}.", "allow", str(who)
+        )
     return [compile_glob(glob) for glob in listed]
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from hookbus.chain.event import Event
-from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, cost_in
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
-from hookbus.handlers.toolkit.options import field_option, microseconds_option
+from hookbus.handlers.toolkit.options import OptionError, field_option, microseconds_option
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import as_written, try_again_in
 
@@ -39,7 +38,9 @@ class RateLimit:
     ) -> None:
         self._limit = divmod(amount_option("limit", limit), TRILLION)
         if cost is None and limit != int(limit):
-            raise ConfigError(f"limit is {limit}, but events are counted whole. For a budget, add a cost.")
+            raise OptionError(
+                f"limit is {limit}, but events are counted whole. For a budget, add a cost.", "limit"
+            )
         self._per = microseconds_option("per", per)
         self._groups = Groups(by)
         self._cost = None if cost is None else field_option("cost", cost)

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from hookbus.chain.event import Event
-from hookbus.errors import ConfigError
 from hookbus.handlers.finders.edits import without_removals
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.fields import Field
+from hookbus.handlers.toolkit.options import OptionError, fields_option, in_option, listed
 from hookbus.masking.effort import bounded
 from hookbus.masking.kinds import CUSTOM, expand
+from hookbus.masking.patterns import OwnPattern
 from hookbus.masking.tags import kinds_in, tags_in
 
 _HOW_TO_EDIT = (
@@ -46,26 +46,35 @@ class Redact:
         removals: Literal["block", "allow"] = "block",
         reason: str | None = None,
     ) -> None:
-        self._fields = [Field(path) for path in _listed(field)]
+        self._fields = fields_option("field", field)
         if not self._fields:
-            raise ConfigError("field is an empty list. Name a field, or leave it out to mean all of data.")
+            raise OptionError(
+                "field is an empty list. Name a field, or leave it out to mean all of data.", "field"
+            )
         if not block and (fixed := [each for each in self._fields if each.root != "data"]):
-            raise ConfigError(f"field {fixed[0].path!r} cannot be changed. Name data, or add `block: true`.")
+            raise OptionError(
+                f"field {fixed[0].path!r} cannot be changed. Name data, or add `block: true`.", "field"
+            )
         if kinds is not None and not kinds and not patterns:
-            raise ConfigError("kinds is empty and there are no patterns, so nothing would ever be found.")
+            raise OptionError(
+                "kinds is empty and there are no patterns, so nothing would ever be found.", "kinds"
+            )
         if isinstance(block, str) and block != "tags":
-            raise ConfigError(f"block must be true, false or tags, not {block!r}.")
+            raise OptionError(f"block must be true, false or tags, not {block!r}.", "block")
         if removals not in ("block", "allow"):
-            raise ConfigError(f"removals must be block or allow, not {removals!r}.")
+            raise OptionError(f"removals must be block or allow, not {removals!r}.", "removals")
         if removals == "allow" and not block:
-            raise ConfigError("removals has no effect on a hook that masks. Add `block: true`, or remove it.")
-        names = None if kinds is None else _listed(kinds)
-        try:
-            self._masker = context.masker(names, _listed(patterns), evidence=evidence)
-        except ValueError as error:
-            raise ConfigError(str(error)) from None
-        self.record_patterns = tuple(_listed(patterns))  # or a record's `original` would show them
-        self._kinds = expand(names) | ({CUSTOM} if patterns else set())
+            raise OptionError(
+                "removals has no effect on a hook that masks. Add `block: true`, or remove it.", "removals"
+            )
+        names = None if kinds is None else listed(kinds)
+        with in_option("kinds", named=False):
+            self._kinds = expand(names) | ({CUSTOM} if patterns else set())
+        for index, pattern in enumerate(listed(patterns)):
+            with in_option("patterns", index, named=False):
+                OwnPattern(pattern)
+        self._masker = context.masker(names, listed(patterns), evidence=evidence)
+        self.record_patterns = tuple(listed(patterns))  # or a record's `original` would show them
         self._block, self._allows_removals = block, removals == "allow"
         self._reason = reason
 
@@ -94,10 +103,6 @@ class Redact:
         written = without_removals(value, keep_unchanged=True, name=path.rpartition(".")[2])
         tag = next((tag for tag, kind in tags_in(str(written)).items() if kind in self._kinds), None)
         return tag and f"This call holds {tag}. {_HOW_TO_EDIT}"
-
-
-def _listed(value: str | Sequence[str]) -> list[str]:
-    return [value] if isinstance(value, str) else list(value)
 
 
 def _finding(path: str, value: Any, masked: Any) -> str:

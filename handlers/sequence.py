@@ -14,7 +14,7 @@ from hookbus.errors import ConfigError
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
-from hookbus.handlers.toolkit.options import microseconds_option
+from hookbus.handlers.toolkit.options import OptionError, in_option, microseconds_option
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import as_written
 
@@ -50,7 +50,7 @@ class Sequence:
             raise ConfigError("Give either require or forbid. For both rules, write two hooks.")
         self._forbids = forbid is not None
         earlier = forbid if self._forbids else require
-        self._earlier = _matcher("forbid" if self._forbids else "require", earlier)
+        self._earlier = earlier_option("forbid" if self._forbids else "require", earlier)
         self._groups = Groups(by)
         self._within = microseconds_option("within", within)
         self._reason = reason or self._default_reason(earlier, as_written(within))
@@ -101,24 +101,23 @@ class Sequence:
         return f"This needs {what} in the {within} before it."
 
 
-def _matcher(option: str, earlier: object) -> BaseMatcher:
+def earlier_option(option: str, earlier: object) -> BaseMatcher:
     if isinstance(earlier, BaseMatcher):
         return earlier
     if not isinstance(earlier, Mapping) or all(part is None for part in earlier.values()):
-        raise ConfigError(
-            f"{option} must describe an event, such as {{event: agent_start}}, not {earlier!r}."
+        raise OptionError(
+            f"{option} must describe an event, such as {{event: agent_start}}, not {earlier!r}.", option
         )
     for key, part in earlier.items():
         if key not in _PARTS:
             near = get_close_matches(str(key), _PARTS, n=1)
             hint = f"Did you mean {near[0]!r}?" if near else f"Its keys are {', '.join(_PARTS)}."
-            raise ConfigError(f"{option} has the unknown key {key!r}. {hint}")
+            raise OptionError(f"{option} has the unknown key {key!r}. {hint}", option, key)
         if part is None:
-            raise ConfigError(f"{option} has no value for {key!r}. Give one, or remove the key.")
-    try:
-        return compile_matcher(**earlier)
-    except ConfigError as error:
-        raise ConfigError(f"{option}: {error}") from None
+            raise OptionError(f"{option} has no value for {key!r}. Give one, or remove the key.", option, key)
+        with in_option(option, key):
+            compile_matcher(**{key: part})
+    return compile_matcher(**earlier)
 
 
 def _digest(earlier: object) -> str:

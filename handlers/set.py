@@ -8,10 +8,9 @@ from typing import Any
 import msgpack
 
 from hookbus.chain.event import Event, copy_data
-from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import ROOTS, Field
-from hookbus.handlers.toolkit.options import field_option
+from hookbus.handlers.toolkit.options import OptionError, field_option
 
 
 class Set:
@@ -24,8 +23,8 @@ class Set:
 
     def __init__(self, context: Context, *, values: Mapping[str, Any]) -> None:
         if not isinstance(values, Mapping) or not values:
-            raise ConfigError(
-                f"values must map fields to values, such as {{data.env: test}}, not {values!r}."
+            raise OptionError(
+                f"values must map fields to values, such as {{data.env: test}}, not {values!r}.", "values"
             )
         self._values = [(_target(path), _sendable(path, value)) for path, value in values.items()]
 
@@ -36,9 +35,11 @@ class Set:
 
 def _target(path: str) -> Field:
     is_plain_key = isinstance(path, str) and "." not in path and path not in ROOTS
-    field = field_option("values", f"data.{path}" if is_plain_key else path)
+    field = field_option("values", f"data.{path}" if is_plain_key else path, path)
     if field.root != "data" or not field.rest:
-        raise ConfigError(f"values: {path!r} cannot be set. Only fields under data can, such as 'data.env'.")
+        raise OptionError(
+            f"values: {path!r} cannot be set. Only fields under data can, such as 'data.env'.", "values", path
+        )
     return field
 
 
@@ -47,6 +48,8 @@ def _sendable(path: str, value: object) -> Any:
     try:
         return msgpack.unpackb(msgpack.packb(value))
     except (TypeError, ValueError, OverflowError):
-        raise ConfigError(
-            f"values: {path!r} holds {value!r}, which an event cannot carry. Write it as text, in quotes."
+        raise OptionError(
+            f"values: {path!r} holds {value!r}, which an event cannot carry. Write it as text, in quotes.",
+            "values",
+            path,
         ) from None

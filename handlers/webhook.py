@@ -7,10 +7,10 @@ from hashlib import blake2b
 from typing import Any
 
 from hookbus.chain.event import Event
-from hookbus.errors import ConfigError, HandlerError
+from hookbus.errors import HandlerError
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.masked_event import masked_event
-from hookbus.handlers.toolkit.options import microseconds_option
+from hookbus.handlers.toolkit.options import OptionError, in_option, microseconds_option
 from hookbus.webhooks import Endpoint, secret_from
 
 _FORMAT_VERSION = 1
@@ -37,10 +37,13 @@ class Webhook:
         reason: str | None = None,
     ) -> None:
         if secret_env is not None and not (isinstance(secret_env, str) and secret_env.isidentifier()):
-            raise ConfigError("secret_env must be the name of a variable, such as WEBHOOK_SECRET.")
-        self._endpoint = Endpoint(
-            url, secret_from(secret_env) if secret_env and not context.dry_run else None
-        )
+            raise OptionError(
+                "secret_env must be the name of a variable, such as WEBHOOK_SECRET.", "secret_env"
+            )
+        with in_option("secret_env", named=False):
+            secret = secret_from(secret_env) if secret_env and not context.dry_run else None
+        with in_option("url", named=False):
+            self._endpoint = Endpoint(url, secret)
         self._timeout = microseconds_option("timeout", timeout) / 1e6
         self._reason = reason or f"The webhook of {context.name!r} said no."
         self._context = context

@@ -11,7 +11,7 @@ from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
 from hookbus.handlers.finders.word_list import WordList
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.fields import Field
+from hookbus.handlers.toolkit.options import OptionError, fields_option, in_option
 from hookbus.text.files import decode_text, read_text
 
 LONGEST_ENTRY = 200
@@ -51,24 +51,22 @@ class Words:
         reason: str | None = None,
     ) -> None:
         if isinstance(words, str):
-            raise ConfigError(f"words must be a list. Write [{words!r}].")
+            raise OptionError(f"words must be a list. Write [{words!r}].", "words")
         if not words and file is None:
             raise ConfigError("words or file is needed: a list of words, or a file with one on each line.")
-        self._fields = [Field(path) for path in ([field] if isinstance(field, str) else field)]
+        self._fields = fields_option("field", field)
         if not self._fields:
-            raise ConfigError("field is an empty list. Name a field, or leave it out to mean all of data.")
+            raise OptionError(
+                "field is an empty list. Name a field, or leave it out to mean all of data.", "field"
+            )
         self._reason = reason
         self._list = WordList()
-        for word in words:
-            if isinstance(word, bool) or not isinstance(word, (str, int)):
-                raise ConfigError(f"words holds {word!r}, which is not text. Put it in quotes.")
-            if not self._add(str(word), "words"):
-                raise ConfigError(f"words holds {word!r}, which has no word in it. Remove it.")
+        for index, word in enumerate(words):
+            with in_option("words", index, named=False):
+                self._add_word(word)
         if file is not None:
-            path = context.folder / Path(file.name if isinstance(file, ReadFile) else file).expanduser()
-            text = decode_text(file.content, path) if isinstance(file, ReadFile) else read_text(path)
-            if not sum(self._add(entry, place) for place, entry in _entries(path, text)):
-                raise ConfigError(f"file {path} lists no words. Write one word or phrase on each line.")
+            with in_option("file", named=False):
+                self._add_file(file, context.folder)
 
     def __call__(self, event: Event) -> None:
         for field in self._fields:
@@ -76,6 +74,18 @@ class Words:
                 if (word := self._list.first_in(text)) is not None:
                     event.stop(self._reason or f"{field} holds the listed word {word!r}.")
                     return
+
+    def _add_word(self, word: object) -> None:
+        if isinstance(word, bool) or not isinstance(word, (str, int)):
+            raise ConfigError(f"words holds {word!r}, which is not text. Put it in quotes.")
+        if not self._add(str(word), "words"):
+            raise ConfigError(f"words holds {word!r}, which has no word in it. Remove it.")
+
+    def _add_file(self, file: str | Path | ReadFile, folder: Path) -> None:
+        path = folder / Path(file.name if isinstance(file, ReadFile) else file).expanduser()
+        text = decode_text(file.content, path) if isinstance(file, ReadFile) else read_text(path)
+        if not sum(self._add(entry, place) for place, entry in _entries(path, text)):
+            raise ConfigError(f"file {path} lists no words. Write one word or phrase on each line.")
 
     def _add(self, entry: str, place: str) -> bool:
         if len(entry) > LONGEST_ENTRY:

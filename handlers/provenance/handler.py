@@ -19,7 +19,7 @@ from hookbus.handlers.shell.braces import alternatives
 from hookbus.handlers.toolkit.allow_deny import Rules, rules_option
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
-from hookbus.handlers.toolkit.options import fields_option, microseconds_option
+from hookbus.handlers.toolkit.options import OptionError, fields_option, microseconds_option
 from hookbus.text.globs import compile_glob, is_glob
 from hookbus.text.invisible import spelled_out
 
@@ -65,7 +65,9 @@ class Provenance:
         if not self._addresses and not self._values:
             raise ConfigError("addresses and values are both empty, so nothing would ever be traced.")
         if isinstance(max_bytes, bool) or not isinstance(max_bytes, int) or not 1000 <= max_bytes <= 10**8:
-            raise ConfigError(f"max_bytes must be a whole number from 1000 to 100000000, not {max_bytes!r}.")
+            raise OptionError(
+                f"max_bytes must be a whole number from 1000 to 100000000, not {max_bytes!r}.", "max_bytes"
+            )
         self._allow = rules_option("allow", allow, lambda rule: map(_allowance, alternatives(rule)))
         self._chat_links, self._reason = chat_links, reason
         self._groups = Groups(by)

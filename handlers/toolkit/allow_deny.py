@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
 from hookbus.chain.event import Event
-from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.fields import Field
+from hookbus.handlers.toolkit.options import OptionError, in_option, listed
 
 Rules = str | list[str] | None
 OnUnreadable = Literal["block", "allow"]
@@ -17,19 +17,17 @@ T = TypeVar("T")
 def rules_option(option: str, rules: Rules, compile_rule: Callable[[str], Iterable[T]]) -> list[T]:
     """Compile one rule, or a list of them."""
     compiled: list[T] = []
-    for rule in [] if rules is None else rules if isinstance(rules, (list, tuple)) else [rules]:
+    for index, rule in enumerate([] if rules is None else listed(rules)):
         if not isinstance(rule, str) or not rule.strip():
-            raise ConfigError(f"{option} takes rules as text, not {rule!r}.")
-        try:
+            raise OptionError(f"{option} takes rules as text, not {rule!r}.", option, index)
+        with in_option(option, index):
             compiled += compile_rule(rule.strip())
-        except ConfigError as error:
-            raise ConfigError(f"{option}: {error}") from None
     return compiled
 
 
 def blocks_unreadable(unreadable: OnUnreadable) -> bool:
     if unreadable not in ("block", "allow"):
-        raise ConfigError(f"unreadable must be block or allow, not {unreadable!r}.")
+        raise OptionError(f"unreadable must be block or allow, not {unreadable!r}.", "unreadable")
     return unreadable == "block"
 
 

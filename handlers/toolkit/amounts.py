@@ -6,17 +6,20 @@ import decimal
 from decimal import Decimal
 from typing import Any
 
-from hookbus.errors import ConfigError, HandlerError
+from hookbus.errors import HandlerError
+from hookbus.handlers.toolkit.options import OptionError
 
 TRILLION = 10**12
 _LARGEST = 10**15
 _EXACTLY = decimal.Context(prec=40)  # our own, as a program may have changed the default
 
 
-def amount_option(option: str, value: Any) -> int:
-    """In trillionths."""
+def amount_option(option: str, value: Any, *place: str) -> int:
+    """In trillionths. A value that is only a part of an option gives its `place`."""
     if mistake := _not_an_amount(value):
-        raise ConfigError(f"{option} is {mistake}. Give a number from 0 to {_LARGEST:.0e}.")
+        raise OptionError(
+            f"{option} is {mistake}. Give a number from 0 to {_LARGEST:.0e}.", *place or [option]
+        )
     return _trillionths(value)
 
 

@@ -2,30 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
 from hookbus.errors import ConfigError
+from hookbus.extras import MissingExtraError
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.text.durations import parse_duration
 
 _LONGEST_DAYS = 3660  # times are microseconds in Lua's doubles, and must stay exact
 
 
-def field_option(option: str, path: str) -> Field:
+class OptionError(ConfigError):
+    """`place` is the option, then any keys and indexes within it. By that, a policy names the line."""
+
+    def __init__(self, message: str, *place: str | int) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+@contextmanager
+def in_option(*place: str | int, named: bool = True) -> Iterator[None]:
+    """A mistake inside is one at this place. Unless `named` is false, its text gets the option's name."""
     try:
+        yield
+    except MissingExtraError:
+        raise
+    except ValueError as error:
+        further = error.place if isinstance(error, OptionError) else ()
+        raise OptionError(f"{place[0]}: {error}" if named else str(error), *place, *further) from None
+
+
+def listed(value: Any) -> list[Any]:
+    """An option that takes one value, or a list of them."""
+    return (
+        list(value)
+        if isinstance(value, Iterable) and not isinstance(value, (str, bytes, Mapping))
+        else [value]
+    )
+
+
+def field_option(option: str, path: str, *within: str | int) -> Field:
+    with in_option(option, *within):
         return Field(path)
-    except ConfigError as error:
-        raise ConfigError(f"{option}: {error}") from None
 
 
-def fields_option(option: str, paths: str | list[str]) -> list[Field]:
-    """One field, or a list of them."""
-    return [field_option(option, path) for path in (paths if isinstance(paths, (list, tuple)) else [paths])]
+def fields_option(option: str, paths: str | Iterable[str]) -> list[Field]:
+    return [field_option(option, path, index) for index, path in enumerate(listed(paths))]
 
 
 def microseconds_option(option: str, duration: str | float) -> int:
-    try:
+    with in_option(option):
         seconds = parse_duration(duration)
-    except ConfigError as error:
-        raise ConfigError(f"{option}: {error}") from None
     if not 0.001 <= seconds <= _LONGEST_DAYS * 86400:
-        raise ConfigError(f"{option} must be between 1ms and {_LONGEST_DAYS}d, not {duration!r}.")
+        raise OptionError(f"{option} must be between 1ms and {_LONGEST_DAYS}d, not {duration!r}.", option)
     return round(seconds * 1e6)

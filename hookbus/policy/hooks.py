@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -130,25 +130,3 @@ def check_who(fields: dict[str, Any], place: Place, report: Report) -> bool:
 def check_name(what: str, name: str) -> None:
     if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
         raise ConfigError(f"{what} is 1 to {MAX_NAME_LENGTH} printable characters.")
-
-
-def place_of(hook: Hook, message: str) -> Place:
-    """The option that a constructor's complaint is about, as far as its words tell."""
-    if not hook.options:
-        return (*hook.place, "use")
-    named = [name for name in hook.options if message.lstrip("`'").startswith(name)]
-    options = {name: hook.options[name] for name in named} or hook.options
-    values = list(_values(options, ()))
-    places = [place for place, value in values if repr(value) in message]
-    places += [place for place, value in values if f"{value}:" in message]  # a file, with what ails it
-    return (*hook.place, "with", *(places[0] if places else named[:1]))
-
-
-def _values(value: Any, place: Place) -> Iterator[tuple[Place, str]]:
-    if isinstance(value, str):
-        yield place, value
-    elif isinstance(value, (dict, list)):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _values(item, (*place, key))
-            if place and isinstance(key, str):
-                yield (*place, key), key

@@ -15,11 +15,12 @@ from hookbus.errors import ConfigError, HookbusError
 from hookbus.extras import MissingExtraError
 from hookbus.handlers.conditions.matching import within
 from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.options import OptionError
 from hookbus.policy import teams
 from hookbus.policy.builder import Builder
 from hookbus.policy.digests import code_digest, digest_of
 from hookbus.policy.exceptions import exception_finder
-from hookbus.policy.hooks import Hook, place_of
+from hookbus.policy.hooks import Hook
 from hookbus.policy.policy_file import PolicyFile
 from hookbus.policy.problems import PolicyError, Problem
 from hookbus.policy.team_changes import CompanyHook, TeamChange, company_hook
@@ -182,7 +183,9 @@ class Policy:
         except MissingExtraError:
             raise
         except ConfigError as error:
-            file.report.error(place_of(hook, str(error)), str(error))
+            within_with = error.place if isinstance(error, OptionError) else ()
+            place = ("with", *within_with) if hook.options else ("use",)
+            file.report.error((*hook.place, *place), str(error))
             return None
         except (Exception, SystemExit) as error:
             if isinstance(error, HookbusError) and hook.use.is_built_in:
