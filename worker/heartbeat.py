@@ -100,6 +100,7 @@ class Heartbeat:
                 "one folder."
             )
         self._loader.record_versions()
+        self._source.peers = lambda: self._others_with(self._claim)
         start_thread(self._loader.keep_reloading)
 
     def leave(self) -> None:
@@ -124,6 +125,7 @@ class Heartbeat:
         bus, about = self._bus, self._describe()
         about.claim, about.policy = self._claim, loaded.hooks.policy
         about.registered, about.problem = sorted(loaded.registered), self._loader.problem
+        about.renaming_to = self._source.renaming_to
         said = {name: value for name, value in vars(about).items() if name != "policy_info"}
         of_worker = (about.consumer, self._claim, stance, json.dumps({"v": HEARTBEAT_VERSION, **said}))
         of_policy = ("", "", "")  # the bus has it already

@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ import structlog
 
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
+from hookbus.bus.fleet import WorkerInfo
 from hookbus.bus.freezes import Freeze
 from hookbus.bus.limits import Limits
 from hookbus.bus.message import Header
@@ -62,6 +63,8 @@ class HookSource:
     problem: str | None = None  # why the latest change was refused, while the last good hooks stay in force
     details = PolicyDetails()  # of the hooks that `refresh` last returned
     last_good: str | None = None  # kept by the supervisor, so that `open` can fall back on it
+    renaming_to: str | None = None  # as in `WorkerInfo`
+    peers: Callable[[], list[WorkerInfo]] = list  # the other workers that run its policy, once it has joined
 
     def open(self, bus: Bus) -> None:
         """Load the hooks, or raise `ConfigError`."""
@@ -166,18 +169,21 @@ class PolicyLoader:
     def keep_reloading(self) -> None:
         while True:
             time.sleep(TICK)
-            self._reloading_since = time.monotonic()
-            try:
-                self._source.reload()
-                with self._lock:
-                    assert self._stored is not None
-                    self._update(*self._stored)
-                self.record_versions()
-                self._trouble = None
-            except Exception as error:  # the hooks in force serve on
-                if self._trouble != (trouble := describe(error)):
-                    self._trouble = trouble
-                    log.exception("Cannot reload the policy")
+            self.reload()
+
+    def reload(self) -> None:
+        self._reloading_since = time.monotonic()
+        try:
+            self._source.reload()
+            with self._lock:
+                assert self._stored is not None
+                self._update(*self._stored)
+            self.record_versions()
+            self._trouble = None
+        except Exception as error:  # the hooks in force serve on
+            if self._trouble != (trouble := describe(error)):
+                self._trouble = trouble
+                log.exception("Cannot reload the policy")
 
     def record_again(self) -> None:
         """For when the bus has lost its acts."""

@@ -27,6 +27,7 @@ class WorkerInfo:
     claim: str | None = None  # the same for all workers that run one policy; `hooks` if there is none
     policy: str | None = None  # the digest of the policy in force
     problem: str | None = None  # why it refused the latest change to the policy
+    renaming_to: str | None = None  # the policy's new name, or "" for none, until all workers have read it
     registered: list[str] = field(default_factory=list)  # the names that it last read from the bus
     state: str = "serving"  # or "stopping", or "spare" for a quarantine process
     started_at: float = 0.0

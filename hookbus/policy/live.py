@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
+from hookbus.bus.fleet import WorkerInfo
 from hookbus.bus.policies import ExceptionInfo, FileInfo, PolicyInfo
 from hookbus.chain.manager import HookManager
 from hookbus.errors import ConfigError, describe
@@ -25,6 +26,7 @@ log = logging.getLogger("hookbus")
 
 SETTLE_SECONDS = 0.7  # a half-written file can be valid YAML, so it has to hold still first
 RETRY_SECONDS = 5.0  # what a refused policy lacked, such as a module, can arrive without it changing
+_RENAME_SECONDS = 1.5  # for workers that share a file to read it, and tell each other
 _MOST_PROBLEMS = 20
 
 
@@ -46,6 +48,7 @@ class LivePolicy:
     ) -> None:
         self._path, self._builder, self._clock = path, builder, clock
         self.problem: str | None = None
+        self.renaming_to: str | None = None  # as in `WorkerInfo`
         self._load_at = math.inf
         self._seen: Contents = {}
         if last_good:
@@ -54,11 +57,12 @@ class LivePolicy:
                 return
         self._start(Policy(path))
 
-    def reload(self) -> None:
+    def reload(self, peers: Callable[[], list[WorkerInfo]] = list) -> None:
         if (contents := self._read()) != self._seen:
             self._seen, self._load_at = contents, self._clock() + SETTLE_SECONDS
+            self.renaming_to = None
         elif self._clock() >= self._load_at:
-            self._load()
+            self._load(peers)
 
     def _start(self, policy: Policy) -> None:
         self._watch(policy)
@@ -77,7 +81,7 @@ class LivePolicy:
                 contents[path] = path.read_bytes()
         return contents
 
-    def _load(self) -> None:
+    def _load(self, peers: Callable[[], list[WorkerInfo]]) -> None:
         before, settled = self.current[0], self._seen
         try:
             policy = Policy(self._path)
@@ -88,13 +92,28 @@ class LivePolicy:
             _check_succession(self.current[1].info.files, policy)
             hooks = before if policy.digest == before.policy else policy.build(self._builder)
             policy.raise_errors()
+            if policy.name != self.current[1].info.name and not self._may_rename(policy.name or "", peers()):
+                self._load_at = self._clock() + _RENAME_SECONDS
+                return
         except Exception as error:
             self._refuse(error)
             return
         self._put_in_force(policy, hooks)
         if hooks is not before or self.problem:
             _log_change(before, hooks)
-        self.problem, self._load_at = None, math.inf
+        self.problem, self.renaming_to, self._load_at = None, None, math.inf
+
+    def _may_rename(self, name: str, peers: list[WorkerInfo]) -> bool:
+        """A bus has one policy, so its workers take a new name together, once each has read it."""
+        was_announced, self.renaming_to = self.renaming_to == name, name
+        named = (each for each in peers if each.policy_info.name)
+        other = next((each for each in named if name not in (each.policy_info.name, each.renaming_to)), None)
+        if other and was_announced:
+            raise ConfigError(
+                f"The policy's name has changed, but a worker on {other.host} still runs "
+                f"{other.policy_info.name!r}. Give all workers the same name, or restart with --replace."
+            )
+        return other is None
 
     def _refuse(self, error: Exception) -> None:
         lines = describe(error).splitlines()

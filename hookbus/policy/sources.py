@@ -75,8 +75,8 @@ class _Source(HookSource):
 
     def reload(self) -> None:
         if self._live:
-            self._live.reload()
-            self.last_good = self._live.last_good
+            self._live.reload(self.peers)
+            self.last_good, self.renaming_to = self._live.last_good, self._live.renaming_to
             self._builder.close_unused()
 
     def refresh(self, registered: Mapping[str, str]) -> HookManager:

@@ -39,6 +39,7 @@ def join(bus, write, monkeypatch):
         about = {"consumer": f"worker-{len(sources)}", "host": "here", "pid": 1, "hooks": source.name}
         heartbeat = Heartbeat(own_bus, source, tally or Tally(), lambda: WorkerInfo(**about))
         heartbeat.join(replace=replace)
+        heartbeat.path = path
         return heartbeat
 
     yield join
@@ -116,6 +117,26 @@ def test_workers_that_come_back_together_do_not_take_each_other_for_another_poli
     for each in workers * 2:
         each.beat()
         assert not each.is_replaced
+
+
+@pytest.mark.parametrize("keys", [{"name": "theirs"}, {}])
+def test_a_reload_renames_the_policy_only_once_every_worker_has_read_the_name(join, bus, monkeypatch, keys):
+    for pause in ("SETTLE_SECONDS", "RETRY_SECONDS", "_RENAME_SECONDS"):
+        monkeypatch.setattr(f"hookbus.policy.live.{pause}", 0)
+    first, second = workers = [join(policy("a", name="ours")) for _ in range(2)]
+
+    def reloaded():
+        for worker in workers * 4:
+            worker._loader.reload()
+            worker.beat()
+        return [(each.policy_info.name, each.problem) for each in live_workers(bus)]
+
+    first.path.write_text(policy("b", **keys))
+    [(name, problem), other] = reloaded()
+    assert (name, other) == ("ours", ("ours", None))
+    assert "still runs 'ours'" in problem
+    second.path.write_text(policy("b", **keys))
+    assert reloaded() == [(keys.get("name"), None)] * 2
 
 
 def test_broken_metrics_do_not_fail_the_heartbeat_that_verdicts_wait_for(join, bus):
