@@ -58,12 +58,14 @@ def about_call(call: Result) -> dict[str, Any]:
 
 
 def about_calls(calls: Sequence[Result]) -> dict[str, Any]:
-    """The details of one act on many calls: what they all share, and the first of their ids."""
+    """The details of one act on many calls: what they all share, and the first of what they do not."""
     first, *others = map(about_call, calls)
     shared = {name: value for name, value in first.items() if all(each[name] == value for each in others)}
     labels = set(calls[0].labels.items()).intersection(*(call.labels.items() for call in calls))
-    if "source" not in shared:
-        shared["sources"] = [*dict.fromkeys(call.source for call in calls)][:LISTED_IN_BULK]
+    for name, plural in (("source", "sources"), ("tool", "tools"), ("labels", "label_sets")):
+        if name not in shared:
+            distinct = {repr(each[name]): each[name] for each in (first, *others)}
+            shared[plural] = [*distinct.values()][:LISTED_IN_BULK]
     ids = [call.id for call in calls[:LISTED_IN_BULK]]
     return {"count": len(calls), **shared, "labels": dict(sorted(labels)), "ids": ids}
 

@@ -20,7 +20,7 @@ from hookbus.search.acts import Act, ActMatcher
 from hookbus.search.archived import archived_acts
 from hookbus.text.printable import to_json
 
-_TELLING = ("count", "source", "sources", "tool", "hooks", "note", "reason", "digest")
+_TELLING = ("count", "source", "sources", "tool", "tools", "hooks", "note", "reason", "digest")
 
 
 def _gist(act: Act) -> str:

@@ -59,6 +59,13 @@ class ActMatcher:
             for name, plural in _LISTED.items()
             if getattr(filters, name)
         }
+        if filters.labels:
+            asked["labels"] = [
+                call.labels,
+                *(each for each in details.get("label_sets", ()) if isinstance(each, dict)),
+            ]
+        if filters.tool:
+            asked["data"] = [call.data, *(call.data | {"tool": tool} for tool in details.get("tools", ()))]
         for values in product(*asked.values()):
             yield dataclasses.replace(call, **dict(zip(asked, values, strict=True)))
 

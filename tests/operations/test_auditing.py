@@ -9,8 +9,9 @@ import pytest
 from hookbus import Event, Producer
 from hookbus.archive.archiver import Archiver
 from hookbus.archive.files import Folder
-from hookbus.bus.acts import record_act
+from hookbus.bus.acts import about_calls, record_act
 from hookbus.bus.reviews import decide
+from hookbus.chain.result import Result
 from hookbus.search.acts import ActMatcher, find_acts
 from hookbus.search.archived import archived_results
 from hookbus.search.filters import Filters, Matcher
@@ -95,6 +96,20 @@ def test_an_act_is_found_by_any_call_that_it_was_about(bus, wanted, expected):
         if not before:
             break
     assert actors == expected
+
+
+def test_a_bulk_act_is_found_by_each_team_and_tool_that_it_covers(bus):
+    calls = [
+        Result(id=team, name="e", status="pending", blocked=True, labels={"team": team}, data={"tool": tool})
+        for team, tool in (("payments", "refund"), ("search", "crawl"))
+    ]
+    record_act(bus, "ann", "reviews approve", **about_calls(calls))
+
+    def found(**wanted):
+        return len(find_acts(bus, ActMatcher(Filters(**wanted), lambda: bus.mask_key), 1, 60).acts)
+
+    assert [found(labels={"team": team}) for team in ("payments", "search", "legal")] == [1, 1, 0]
+    assert [found(tool=tool) for tool in ("refund", "cr*", "pay")] == [1, 1, 0]
 
 
 def test_an_answer_from_the_archive_says_what_it_lacks(bus, tmp_path):
