@@ -1,6 +1,7 @@
 """The text form of the public surface, and what counts as breaking it.
 
 A line is one name and its traits: `hookbus.Producer() > timeout | default 5.0`.
+The file only grows, so a name that gains a trait stands again further down.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The public surface of today's code. `python -m tests.compatibility.surface` writes it to surface.txt."""
+"""The public surface of today's code. `python -m tests.compatibility.surface` adds it to surface.txt."""
 
 import re
 import sys
@@ -10,6 +10,7 @@ import click
 from pydantic import BaseModel
 
 from hookbus.access.roles import ROLES_FOR
+from hookbus import __version__
 from hookbus.bus.bus import Bus
 from hookbus.bus.limits import Limits
 from hookbus.chain.result import Outcome, ReviewState, Status
@@ -154,8 +155,12 @@ def refresh():
     with throwaway_server() as url, Bus(url) as bus:
         lines = surface_lines(bus)
     if found := breaks(promised(), parse(lines)):
-        sys.exit("\n".join([*found, f"These break users. If that is meant, edit {SNAPSHOT.name} by hand."]))
-    SNAPSHOT.write_text("\n".join(lines) + "\n", "utf-8")
+        sys.exit("\n".join([*found, "These break users."]))
+    before = promised()
+    added = [each for each in lines for name, traits in parse([each]).items() if before.get(name) != traits]
+    heading, text = f"\n# Added in {__version__}\n", SNAPSHOT.read_text("utf-8")
+    if added:
+        SNAPSHOT.write_text(text + heading * (heading not in text) + "\n".join(added) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

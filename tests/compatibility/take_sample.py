@@ -33,7 +33,7 @@ def refund(amount, **more):
 
 def take(sample, bus, scratch):
     bus.set_limits(dead_entries=77)
-    policy = shutil.copytree(sample / "policy", scratch / "policy") / "hooks.yaml"
+    policy = shutil.copytree(sample / "policy", scratch / "policy")
     worker = WorkerProcess(
         bus, policy, "--retry-delay", 60, log_path=scratch / "log", env={"LEDGER_IS_DOWN": "1"}
     )
@@ -78,6 +78,7 @@ def _operate(bus, agent, scratch):
         for path, body in {
             f"/api/reviews/{review_id}/approve": {"note": "agreed with finance"},
             "/api/freeze": {"source": "runaway-agent", "reason": "it loops"},
+            "/api/warnings/no_persistence/acknowledgement": {"why": "a managed service"},
             "/api/hook/register": {"name": "no-wipes", "event_name": "wipe", "use": "block"},
         }.items():
             admin.post(path, json=body).raise_for_status()

@@ -42,7 +42,7 @@ def bus(tmp_path):
 def agent(sample, bus, start_worker):
     """The sample's own agent, on its bus as it would be a minute and a half later, with today's worker."""
     restore(bus, (sample / "bus.jsonl").read_text(), age=90)
-    start_worker(sample / "policy/hooks.yaml")
+    start_worker(sample / "policy")
     with Producer(bus.url, namespace=bus.namespace, source="billing-agent", timeout=30) as agent:
         yield agent
 
