@@ -1,6 +1,6 @@
 """One hook bus for all of a team's AI agents."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `hookbus hook` and the in-process chain import nothing they do not need.
 TYPE_CHECKING = False

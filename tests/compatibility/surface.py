@@ -9,8 +9,8 @@ from typing import get_args
 import click
 from pydantic import BaseModel
 
-from hookbus.access.roles import ROLES_FOR
 from hookbus import __version__
+from hookbus.access.roles import ROLES_FOR
 from hookbus.bus.bus import Bus
 from hookbus.bus.limits import Limits
 from hookbus.chain.result import Outcome, ReviewState, Status

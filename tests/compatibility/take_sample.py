@@ -19,11 +19,19 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.keys import EMITTED
 from tests.compatibility.dumps import dump
 from tests.support import RedisServer, wait_until
+from tests.support.docs import ROOT
 from tests.support.gateways import start_gateway
 from tests.support.workers import HOOKBUS, WorkerProcess
 
 SAMPLES = Path(__file__).with_name("samples")
 HOME, PYTHON = "/home/on-call", "/opt/hookbus/bin/python"  # in place of this machine's paths
+PACKAGES = "/opt/hookbus/site-packages"
+# Acts name the real account and machine, so every process of the sample's day gets these in their place.
+ELSEWHERE = """
+import pwd, socket
+socket.gethostname = lambda: "laptop"
+pwd.getpwuid = lambda uid: pwd.struct_passwd(("on-call", "x", uid, uid, "", "/home/on-call", "/bin/sh"))
+"""
 ADMIN_TOKEN = "hb_" + "a" * 43
 
 
@@ -90,8 +98,9 @@ def _operate(bus, agent, scratch):
 def _keep_files(scratch, sample):
     """The archive as it is, and what `up` and `install` wrote, for a user whose home is `HOME`."""
     shutil.copytree(scratch / "archive", sample / "archive", ignore=shutil.ignore_patterns(".*", "*.lock"))
-    for file in scratch.glob("user/**/*.json"):
+    for file in [*scratch.glob("user/**/*.json"), *scratch.glob("user/**/*.js")]:
         text = file.read_text().replace(str(scratch / "user"), HOME).replace(sys.executable, PYTHON)
+        text = text.replace(str(ROOT), PACKAGES)
         (kept := sample / "home" / file.relative_to(scratch / "user")).parent.mkdir(
             parents=True, exist_ok=True
         )
@@ -109,10 +118,11 @@ def main(name):
         sys.exit(f"{sample} was taken already.")
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server, Bus(server.url) as bus:
         scratch = Path(folder)
-        user = {"PATH": os.environ["PATH"], "HOME": str(scratch / "user"), "USER": "on-call"}
+        user = {"PATH": os.environ["PATH"], "HOME": str(scratch / "user"), "PYTHONPATH": folder}
+        (scratch / "sitecustomize.py").write_text(ELSEWHERE)
+        exec(ELSEWHERE, {})
         with (
             patch.dict(os.environ, user, clear=True),
-            patch("socket.gethostname", lambda: "laptop"),
             patch("secrets.token_urlsafe", side_effect=[ADMIN_TOKEN.removeprefix("hb_"), "b" * 43]),
         ):
             take(sample, bus, scratch)

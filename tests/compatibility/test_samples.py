@@ -10,8 +10,9 @@ from hookbus import Event, Producer, ResultReader
 from hookbus.adapters.hosts.link import Link, read_saved
 from hookbus.bus.bus import Bus
 from tests.compatibility.dumps import restore
-from tests.compatibility.take_sample import ADMIN_TOKEN, HOME, PYTHON, SAMPLES, refund
+from tests.compatibility.take_sample import ADMIN_TOKEN, HOME, PACKAGES, PYTHON, SAMPLES, refund
 from tests.support import RedisServer, wait_until
+from tests.support.docs import ROOT
 from tests.support.gateways import start_gateway
 
 THE_DAY = {
@@ -124,7 +125,8 @@ def test_the_policy_passes_its_own_examples(sample, cli):
 def test_an_installed_hook_finds_its_gateway_and_can_be_uninstalled(sample, cli, host):
     home = sample / "home"
     for file in home.rglob("*.json"):
-        file.write_text(file.read_text().replace(HOME, str(home)).replace(PYTHON, sys.executable))
+        text = file.read_text().replace(HOME, str(home)).replace(PYTHON, sys.executable)
+        file.write_text(text.replace(PACKAGES, str(ROOT)))
     saved = read_saved(home / f".config/hookbus/hosts/{host}.json")
     assert Link(saved).address() == ("http://127.0.0.1:8750", "hb_" + "b" * 43)
     done = cli("uninstall", host, env={"HOME": str(home), "XDG_CONFIG_HOME": str(home / ".config")})
