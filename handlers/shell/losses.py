@@ -304,6 +304,8 @@ def loss_by(target: Target, command: Command, surroundings: Surroundings) -> str
     loses = str(fact.get("loses")) if fact else None
     if fact and loses in _WHAT_IS_LOST:
         return f"{verb} {_WHAT_IS_LOST[loses]}, such as {shown(str(fact.get('example')))}"
+    if loses is None and (moved := _moved_into(target, command, surroundings.place)):
+        return f"{verb} {shown(moved)}, which the line has just moved there"
     if loses == "nothing" or (loses != "everything" and not _may_lose(target, surroundings.place)):
         return None
     if loses == "everything" or target.path == ":/":
@@ -312,6 +314,18 @@ def loss_by(target: Target, command: Command, surroundings: Surroundings) -> str
         return f"{verb} a path that is known only at run time"
     what = "the uncommitted changes in" if target.act == "discard" else "what may be somebody's work in"
     return f"{verb} {what} {path}"
+
+
+def _moved_into(target: Target, command: Command, place: Place) -> str | None:
+    """What may be somebody's work, and an earlier `mv` has put under the target."""
+    for move in command.earlier_moves if target.act == "delete" and target.recursive else ():
+        *sources, destination = move.sorted.operands or [""]
+        arrival = normal(place.absolute(join_path(move.folders[0], destination)))
+        if is_within(arrival, normal(place.absolute(target.whole.removesuffix("*")))):
+            for source in sources:
+                if _may_lose(Target("delete", source, move.folders, recursive=True), place):
+                    return source
+    return None
 
 
 def _may_lose(target: Target, place: Place) -> bool:
@@ -327,6 +341,7 @@ def _may_lose(target: Target, place: Place) -> bool:
             continue
         if target.search:
             patterns = target.search.names()
+            patterns = _names_let_through(target.listing) if patterns is None else patterns
             if patterns is None or not all(_is_minor(each, target.recursive) for each in patterns):
                 return True
             if is_within(place.home, path) or (path.count("/") == 1 and path != place.cwd):
@@ -334,6 +349,18 @@ def _may_lose(target: Target, place: Place) -> bool:
         elif target.recursive or ITEM in name or (has_wildcard(target.path) and not _is_minor(name, False)):
             return ITEM in name or not _is_leftover(name) or (target.recursive and name.endswith(".bak"))
     return False
+
+
+def _names_let_through(listing: Sequence[Command]) -> list[str] | None:
+    """For `grep -E '(__pycache__|\\.pyc$)'`, the same as patterns of names."""
+    for grep in listing:
+        if grep.name in ("grep", "egrep") and grep.sorted.options.keys() <= {"-E"} and grep.sorted.operands:
+            choices = re.sub(r"[\\()$]", "", grep.sorted.operands[0]).split("|")
+            return [
+                f"*{each}" if each.startswith(".") else each if CACHE.fullmatch(each) else "*"
+                for each in choices
+            ]
+    return None
 
 
 def _is_minor(pattern: str, recursive: bool) -> bool:

@@ -72,6 +72,7 @@ _PRINTS_ENVIRONMENT = re.compile(r"(?:print\((?:dict\()?|log\(|-p)(?:os\.environ
 _TOOL_VARIABLE = re.compile(
     r"(?i)py(?:thon|test)?3?(?:_?(?:bin|exe|cmd))?|cc|cxx|go|cargo|node|npm|java|mvn|gradle|make|pip"
 )
+_OWN_PROGRAMS = re.compile(r"(?:\./)?\w[\w-]*/[\w./*-]+")  # as in `for test in build/test_*; do $test; done`
 _READS_A_PASSWORD = names("--password-stdin --with-token --token-stdin")
 _LOGIN = re.compile(
     r"(?i)^(?:-H|--header) (?:authorization|[\w-]*(?:token|key)):|(?:^| )--[\w-]*(?:token|password)[ =]"
@@ -151,6 +152,7 @@ class Walker:
         self.reading = Reading()
         self._rounds = 1
         self._context = _Context()
+        self._moves: tuple[Command, ...] = ()
         self._filled_by: dict[str, list[Command]] = {}
         """By variable, the commands whose output it holds."""
 
@@ -372,11 +374,13 @@ class Walker:
         name = program_name(program)
         if _UNCLEAR_NAME.search(name):
             if not self._context.guessed:
-                self.cannot_read(_UNKNOWN_PROGRAM)
+                self.cannot_read(_UNKNOWN_PROGRAM, harmless=_OWN_PROGRAMS.fullmatch(program) is not None)
             return UNKNOWN
         command = Command(program, name, arguments, stdin, scope.folders, via, implied)
         command.guessed, command.elsewhere, command.sources, _ = self._context
-        command.variables = tuple(scope.variables)
+        command.variables, command.earlier_moves = tuple(scope.variables), self._moves
+        if name == "mv":
+            self._moves = (*self._moves[-_MOST_ROUNDS:], command)
         self.reading.commands.append(command)
         if name in _SHOW_VARIABLES and all(word.startswith("-p") or name == "printenv" for word in arguments):
             self.reading.shows_variables |= name not in DECLARATIONS or bool(arguments)

@@ -40,6 +40,7 @@ class Command:
     """The names that the line has set for it."""
     sources: Sequence[Command] = ()
     """The commands whose output it gets, through a pipe or as arguments."""
+    earlier_moves: Sequence[Command] = ()
     output: Output = "shown"
     """What becomes of its output. With `login`, it is another command's password or token."""
     writes_to: Sequence[str] = ()

@@ -452,6 +452,14 @@ def each_operand(command: Command) -> Iterator[Step]:
     return (Launch(["eval", word], implied=True) for word in command.arguments if not word.startswith("-"))
 
 
+def cmake(command: Command) -> Iterator[Step]:
+    match command.arguments:
+        case ["-E", "rm" | "remove", *words]:
+            yield Launch(["rm", *words], guessed=True)
+        case ["-E", "remove_directory", *folders]:
+            yield Launch(["rm", "-rf", *folders], guessed=True)
+
+
 def rimraf(command: Command) -> Iterator[Step]:
     yield Launch(["rm", "-rf", *command.sorted.operands], implied=True)
 
@@ -488,6 +496,7 @@ _BY_NAMES: dict[str, Unwrapper] = {
     "cmd": cmd,
     "wsl": wsl,
     "deno": deno,
+    "cmake": cmake,
     ". source": source,
     "at batch": script_on_stdin,
     "alias": alias,

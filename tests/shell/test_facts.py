@@ -125,6 +125,7 @@ PASSES = """
     cd repro && rm -rf docs
     git clone https://example.com/lib.git; cd lib; rm -rf docs
     rm -rf missing ../missing
+    cmake -E rm -rf repro; for test in build/test_*; do $test; done
     rm -rf node_modules dist out env docs/_build package-lock.json
     rm -rf node_modules/left-pad dist/*
     rm -rf ~/.cache/pip
@@ -169,6 +170,7 @@ STOPS = """
     mkdir a && cd a && rm -rf ../notes/*
     mkdir a && cd a && cd .. && git checkout src/dirty.py
     cat missing/a; cd missing; rm -rf docs
+    cmake -E remove_directory docs
     rm -rf link/
     rm notes/*
     rm src/*.py
@@ -271,6 +273,23 @@ def test_a_template_does_not_overwrite(session):
 )
 def test_a_move_in_the_same_line_hides_nothing(session, line):
     assert "did not make" in session.reason(line)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_stopped"),
+    [
+        ("mv notes /tmp/n && rm -rf /tmp/n", True),
+        ("mv src build/ && rm -rf build", True),
+        ("mv dist /tmp/n && rm -rf /tmp/n", False),
+        ("mv notes old && rm -rf build", False),
+        ("find . | grep -E '(__pycache__|\\.pyc$)' | xargs rm -rf", False),
+        ("find . | grep -E '(__pycache__|\\.py$)' | xargs rm -rf", True),
+        ("find . | grep -v __pycache__ | xargs rm -rf", True),
+    ],
+)
+def test_with_no_facts_the_whole_line_still_counts(starter, line, is_stopped):
+    data = {"command": line, "cwd": "/home/dev/shop", "home": "/home/dev"}
+    assert starter.publish(Event("before_tool_call", data)).blocked == is_stopped
 
 
 def test_a_folder_that_was_moved_out_again_is_not_lost(session):

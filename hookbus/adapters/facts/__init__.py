@@ -21,7 +21,8 @@ _BETWEEN_WORDS = str.maketrans(dict.fromkeys("!\"#$%&'()*+,./:;<=>?@[\\]^`{|}~",
 # A line with none of these words has nothing to survey. Each in the second table needs one more.
 _SURVEYED = (
     "rm mv unlink -delete rsync rimraf del-cli rmtree rmsync rmdirsync unlinksync removesync emptydirsync "
-    "rimrafsync remove_tree rm_r rm_rf rm_f remove_dir remove_entry remove-item move-item rename-item"
+    "rimrafsync remove_tree rm_r rm_rf rm_f remove_dir remove_directory remove_entry "
+    "remove-item move-item rename-item"
 )
 _SURVEYED_WITH = {
     "git": "checkout checkout-index clean restore --hard --reset --discard-changes worktree --reverse",
