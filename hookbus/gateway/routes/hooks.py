@@ -65,6 +65,7 @@ class RunningHandler(BaseModel):
     timeout: float | None
     matcher: str
     can_stop: bool = Field(True, description="Whether it can stop an event.")
+    keeps_state: bool = Field(False, description="Whether it keeps state in Redis.")
     owner: str | None = None
     description: str | None = None
     reviewers: dict[str, Any] | None = None
