@@ -36,11 +36,8 @@ def in_option(*place: str | int, named: bool = True) -> Iterator[None]:
 
 def listed(value: Any) -> list[Any]:
     """An option that takes one value, or a list of them."""
-    return (
-        list(value)
-        if isinstance(value, Iterable) and not isinstance(value, (str, bytes, Mapping))
-        else [value]
-    )
+    is_many = isinstance(value, Iterable) and not isinstance(value, (str, bytes, Mapping))
+    return list(value) if is_many else [value]
 
 
 def field_option(option: str, path: str, *within: str | int) -> Field:

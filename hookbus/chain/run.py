@@ -185,16 +185,16 @@ class Run:
         assert given is not None
         if given.blocked and given.evidence and not call.exception:
             self.evidence[handler.name] = given.evidence
+        if call.exception:
+            if not given.blocked and (handler.mode == "shadow" or given.data == event.data):
+                return "passed"
+            self.notes[handler.name] = call.exception
+            return "excepted"
         if handler.mode == "shadow":
             if not given.blocked:
                 return "passed"
             self.notes[handler.name] = given.reason or ""
             return "shadowed"
-        if call.exception:
-            if not given.blocked and given.data == event.data:
-                return "passed"
-            self.notes[handler.name] = call.exception
-            return "excepted"
         if given is not event:
             event.adopt(given)
         if not event.blocked:
@@ -214,8 +214,14 @@ class Run:
         # A later error must not hide who stopped or failed the event first.
         is_stopped = self.verdict.get("status", "allowed") != "allowed"
         is_decided = is_stopped or self.failure or (event.blocked and not call.is_step)
-        if handler.mode == "shadow" or handler.on_error == "continue" or may_fail or is_decided:
-            self.notes[handler.name] = describe(error)
+        if (
+            handler.mode == "shadow"
+            or handler.on_error == "continue"
+            or may_fail
+            or is_decided
+            or call.exception
+        ):
+            self.notes[handler.name] = call.exception or describe(error)
             about = {"trace_id": event.trace_id, "event_name": event.name, "handler": handler.name}
             log.warning("Handler %r failed and was passed over", handler.name, exc_info=error, extra=about)
         elif handler.on_error == "block":
@@ -223,6 +229,8 @@ class Run:
             self.block(handler.name, self.error)
         else:
             self.error, self.failure = describe(error), (handler, error)
+        if call.exception:  # no answer of the handler's would have counted
+            return "excepted"
         return "timeout" if isinstance(error, HandlerTimeoutError) else "error"
 
     def block(self, by: str, reason: str | None) -> None:

@@ -390,6 +390,23 @@ def test_an_exception_lets_its_events_through_until_its_end_and_shows_in_the_res
     assert judge(policy, backdated).blocked_by == "payments/no"
 
 
+def test_a_file_in_shadow_does_not_report_what_its_exception_would_let_through(folder):
+    trial = hooks(hook("no"), exceptions=[exception(until="2999-01-01")], shadow=True)
+    policy = load_policy(folder(company=trial))
+    excepted, other = (judge(policy, call(source=source)) for source in ("migration", "other"))
+    assert (excepted.shadowed, excepted.exceptions, other.shadowed) == ([], {"no": "Backfill"}, ["no"])
+
+
+@pytest.mark.parametrize("on_error", ["block", "raise"])
+def test_an_exception_covers_an_event_that_its_hook_cannot_judge(folder, write, on_error):
+    code = write("def check(event): raise ConnectionError", "is_down.py")
+    down = hook("no", use=f"{code}:check", on_error=on_error)
+    policy = load_policy(folder(company=hooks(down, exceptions=[exception(until="2999-01-01")])))
+    excepted = judge(policy, call(source="migration"))
+    assert (excepted.status, excepted.exceptions) == ("allowed", {"no": "Backfill"})
+    assert judge(policy, call(source="other")).blocked
+
+
 def test_a_teams_exception_leaves_the_companys_hook_of_the_same_name(folder):
     team = hooks(hook("no"), exceptions=[exception(until="2999-01-01")])
     policy = load_policy(folder(company=hooks(hook("no")), payments=team))
