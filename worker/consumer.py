@@ -13,7 +13,7 @@ from time import monotonic, perf_counter
 
 from hookbus.bus.connection import Connection, entries_of
 from hookbus.bus.keys import GROUP
-from hookbus.bus.scripts import Command
+from hookbus.bus.scripts import Argument, Command
 from hookbus.errors import HookbusError
 from hookbus.threads import start_thread
 from hookbus.worker.attempt import DECIDED, Attempt
@@ -94,10 +94,8 @@ class Consumer:
             # Anyone can add a huge entry. Left unread, it comes back through reclaim.lua without its bulk.
             connection.longest_value = lane.bus.known_limits.event_bytes + _SLACK_BYTES
             if decided:
-                arguments = lane.finish_arguments(
-                    [(each.entry, each.outcome) for each in decided if each.outcome]
-                )
-                commands.append(connection.scripts.call(FINISH, lane.shard, arguments))
+                outcomes = [(each.entry, each.outcome) for each in decided if each.outcome]
+                commands.append(connection.scripts.call(FINISH, lane.shard, lane.finish_arguments(outcomes)))
             if read:
                 commands.append(read)
             connection.send(deadline, *commands)
@@ -116,26 +114,27 @@ class Consumer:
 
         But once slow handlers fill one source's share, read on past its events, to find the other sources'.
         """
-        lane, slots = self._lane, self._executor.slots
-        how: Command = ("BLOCK", _BLOCK_MS)
+        slots, is_emitted = self._executor.slots, self._lane.is_emitted
         if self._stopping.is_set():
             return None
-        count = self._most if slots.in_hand == freed else slots.room_for_any(lane.is_emitted) + freed
-        if count <= 0:
-            if freed:
-                return None
-            count = self._most
-            if not self._executor.is_waiting_on_handlers:
-                slots.wait_for(lambda: slots.room_for_any(lane.is_emitted) > 0, _BUSY_SECONDS)
-                return None
-            if slots.room(lane.is_emitted) <= 0:
-                if self._found_nothing and slots.wait_for(
-                    lambda: slots.room(lane.is_emitted) > 0, _FULL_SECONDS
-                ):
-                    return None
-                how = ()  # not waiting, it gets only what no idle worker was there for
-        count = min(count, self._most)
-        return ("XREADGROUP", "GROUP", GROUP, lane.consumer, "COUNT", count, *how, "STREAMS", lane.key, ">")
+        room = self._most if slots.in_hand == freed else slots.room_for_any(is_emitted) + freed
+        if room > 0:
+            return self._read(min(room, self._most), "BLOCK", _BLOCK_MS)
+        if freed:
+            return None
+        if not self._executor.is_waiting_on_handlers:
+            slots.wait_for(lambda: slots.room_for_any(is_emitted) > 0, _BUSY_SECONDS)
+            return None
+        if slots.room(is_emitted) > 0:
+            return self._read(self._most, "BLOCK", _BLOCK_MS)
+        if self._found_nothing and slots.wait_for(lambda: slots.room(is_emitted) > 0, _FULL_SECONDS):
+            return None
+        return self._read(self._most)  # with no slot at all, it takes only what no idle worker waits for
+
+    def _read(self, count: int, *blocking: Argument) -> Command:
+        lane = self._lane
+        how = ("COUNT", count, *blocking)
+        return ("XREADGROUP", "GROUP", GROUP, lane.consumer, *how, "STREAMS", lane.key, ">")
 
     def _run(self, attempts: list[Attempt]) -> list[Attempt] | None:
         executor, attempt = self._executor, attempts[0]

@@ -26,6 +26,7 @@ _RELEASE = Script(__file__, "release")
 _RELEASED_ONLY = 10**12  # as a lease, in milliseconds: only a released entry has been idle for longer
 _SECONDS_TO_RENEW = 1.0  # after an outage every lease looks abandoned, so owners get a moment
 _RECLAIMED_AT_ONCE = 64  # those that find no slot are deferred
+_NO_RETRY_AFTER_MS = 2000 * LONGEST_BACKOFF  # unless the server's clock was set back
 _SHORTEST_PAUSE = 0.005
 
 log = structlog.get_logger()
@@ -71,12 +72,7 @@ class Leases:
             self._steady_since = sent
         is_steady = sent - self._steady_since > _SECONDS_TO_RENEW
         lease_ms = round(self._lease * 1000) if is_steady else _RELEASED_ONLY
-        arguments: list[Argument] = [
-            first.consumer,
-            lease_ms,
-            int(self._is_quarantine),
-            LONGEST_BACKOFF * 2000,
-        ]
+        arguments: list[Argument] = [first.consumer, lease_ms, int(self._is_quarantine), _NO_RETRY_AFTER_MS]
         self._rounds += 1
         for lane in self._lanes:
             lane.retry_due = math.inf
