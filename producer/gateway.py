@@ -42,7 +42,7 @@ from hookbus.errors import (
     UnavailableError,
 )
 from hookbus.network.http import IDLE_SECONDS, HttpConnection, ResponseParser, Server, TlsError, is_one_word
-from hookbus.network.sockets import serves_tls
+from hookbus.network.sockets import serves_redis, serves_tls
 from hookbus.producer.pending import BLOCKING_CONNECTIONS, Call, Multiplexer, Transport
 
 if TYPE_CHECKING:
@@ -211,9 +211,8 @@ class GatewayTransport(Transport):
             answer: _Answer = await self._multiplexer(self, _GatewayMultiplexer).ask(ask)
         except UnavailableError:
             server, soon = self.server, min(ask.deadline, monotonic() + 0.5)
-            may_need_tls = server.scheme == "http" and not (self.has_answered or server.proxy)
-            if may_need_tls and await self.in_thread(lambda: serves_tls((server.host, server.port), soon)):
-                raise SetupError(f"The gateway at {server.url} speaks TLS, so the URL needs https.") from None
+            if server.scheme == "http" and not (self.has_answered or server.proxy):
+                await self.in_thread(lambda: _refuse_other_protocols(server, soon))
             raise
         return answer
 
@@ -439,6 +438,15 @@ class _Exchange:
     def _finish(self, trouble: _Answer | HookbusError | None) -> None:
         asks, self._asks = self._asks, []
         self._on_finished(self, asks, trouble)
+
+
+def _refuse_other_protocols(server: Server, deadline: float) -> None:
+    """Such a server hangs up, which would pass for an outage and fail open for ever."""
+    node = server.host, server.port
+    if serves_redis(node, (monotonic() + deadline) / 2):  # a handshake gets no answer from Redis
+        raise SetupError(f"{server.url} is Redis's own port. Write redis://, or give the gateway's port.")
+    if serves_tls(node, deadline):
+        raise SetupError(f"The gateway at {server.url} speaks TLS, so the URL needs https.")
 
 
 def _pack(asks: Iterable[_Ask]) -> bytes:

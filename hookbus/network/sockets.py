@@ -109,6 +109,19 @@ def serves_tls(node: Node, deadline: float) -> bool:
     return True
 
 
+def serves_redis(node: Node, deadline: float) -> bool:
+    """For a server that hung up on HTTP, as Redis does without a word."""
+    try:
+        connection = connect_tcp(node, deadline)
+        try:
+            connection.sendall(b"PING\r\n")
+            return connection.recv(64).startswith((b"+PONG", b"-NOAUTH", b"-NOPERM", b"-DENIED"))
+        finally:
+            connection.close()
+    except OSError:
+        return False
+
+
 def _look_up(node: Node, deadline: float) -> list[Any]:
     """The system's resolver takes no timeout, so a name is looked up in a thread that can be left behind."""
     host, port = node[0].encode("ascii" if node[0].isascii() else "idna"), node[1]

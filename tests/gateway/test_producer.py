@@ -18,6 +18,7 @@ from hookbus.bus.reviews import decide
 from hookbus.errors import AccessError, ConfigError, InvalidEventError
 from hookbus.producer.gateway import EXCHANGE_PATH
 from tests.gateway.calls import REFUND, waiting_review_of
+from tests.support import RedisServer
 from tests.support.streams import recorded
 
 
@@ -97,6 +98,15 @@ def test_a_wrong_token_or_path_never_fails_open(gateway, path, words):
             producer.emit(Event("ping"))
 
     assert (result.status, result.blocked, words in result.reason) == ("invalid", True, True)
+
+
+def test_redis_in_the_place_of_a_gateway_never_fails_open(tmp_path):
+    with RedisServer(tmp_path) as server:
+        url = f"http://127.0.0.1:{server.port}"
+        with Producer(url, token="hb_" + "a" * 43, fail_open=True, timeout=30) as producer:
+            result = producer.publish(Event("ping"))
+
+    assert (result.status, result.blocked, "Redis's own port" in result.reason) == ("invalid", True, True)
 
 
 @pytest.mark.parametrize(
