@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote
 from hookbus import places
 from hookbus.errors import AccessError, ConfigError
 from hookbus.network.sockets import Node as Node
+from hookbus.text.files import read_text
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -213,10 +214,12 @@ def _nodes(hosts: str, kind: Kind, has_stray_at: bool) -> tuple[Node, ...]:
 def _current(password: Password | None, file: str | None) -> str | None:
     if file:
         try:
-            return Path(file).read_text("utf-8-sig").strip()
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", "it is not UTF-8 text")
-            raise AccessError(f"Cannot read the Redis password from {file}: {cause}.") from None
+            saved = read_text(Path(file)).strip()
+        except ConfigError as error:
+            raise AccessError(f"The Redis password is not at hand. {error}") from None
+        if not saved:
+            raise AccessError(f"{file} is empty. Write the Redis password into it.")
+        return saved
     if not callable(password):
         return password
     try:

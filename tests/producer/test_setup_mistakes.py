@@ -1,6 +1,7 @@
 """`fail_open` is for outages. A mistake in the set-up would otherwise allow everything, for ever."""
 
 import pytest
+from redis import Redis
 
 from hookbus import ConfigError, Event, HookbusError
 from hookbus.bus.bus import Bus
@@ -30,6 +31,7 @@ MISTAKES = {
     "no Cluster": (lambda tls, plain: f"redis+cluster://127.0.0.1:{plain.port}", "standalone mode"),
     "no Sentinel": (lambda tls, plain: f"redis+sentinel://127.0.0.1:{plain.port}/bus", "no Sentinel"),
     "a missing password file": (lambda tls, plain: f"{plain.url}?password_file=/missing", "/missing"),
+    "an empty password file": (lambda tls, plain: f"{plain.url}?password_file=/dev/null", "null is empty"),
 }
 
 
@@ -39,6 +41,14 @@ def test_a_mistake_is_invalid_and_says_what_it_is(servers, connect, url, words):
     verdict = producer.publish(Event("call"))
     assert (verdict.status, verdict.blocked) == ("invalid", True)
     assert words in verdict.reason
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_password_file_is_read_as_windows_saves_it(tmp_path, connect, encoding):
+    (file := tmp_path / "password").write_text("pässword 7\n", encoding, newline="\r\n")
+    with RedisServer(tmp_path) as server:
+        Redis.from_url(server.url).config_set("requirepass", "pässword 7")
+        assert connect(f"{server.url}?password_file={file}", timeout=30).emit(Event("call"))
 
 
 def test_emit_raises_for_a_mistake(servers, connect):
