@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import suppress
 
 import click
 
 from hookbus.cli.options import client_options, json_option
 from hookbus.cli.output import note, print_json, safe
-from hookbus.operations import freezes
+from hookbus.errors import HookbusError
+from hookbus.operations import freezes, results
 from hookbus.operations.client import Client
 from hookbus.operations.operation import ConflictError
 
@@ -32,9 +34,12 @@ def freeze(
     """
     with Client(url, namespace) as client:
         frozen = client.run(freezes.freeze, source=source, reason=reason)
+        is_unknown = source is not None and _has_no_results(client, source)
     if frozen.pop("workers", None) == 0:  # after a slip in the address, the real agents would go on
         which = f"the namespace {client.bus.namespace}" if client.bus else "this gateway's bus"
         note(f"Warning: no worker serves {which}. Check --url and --namespace.")
+    elif is_unknown:
+        note(f"Warning: no event of {source} is on record. Check the name against `hookbus results`.")
     if as_json:
         print_json(frozen | {"frozen": True})
     else:
@@ -67,6 +72,14 @@ def unfreeze(source: str | None, url: str | None, namespace: str | None, as_json
         click.echo(safe(f"Lifted {which}." if was_frozen else f"Nothing to lift: {which} is not in force."))
     for each in remaining:
         note(f"{_who_is(each)} still frozen. `{_unfreeze_command(each)}` lifts that.")
+
+
+def _has_no_results(client: Client, source: str) -> bool:
+    """The freeze is in force by now, so a search that fails or runs out of time is no error."""
+    with suppress(HookbusError):
+        found = client.run(results.list_results, where=[f"source={source}"], limit=1)
+        return not (found["results"] or found["beyond"])
+    return False
 
 
 def _who_is(source: str | None) -> str:

@@ -157,7 +157,14 @@ def test_a_review_is_listed_shown_and_approved_for_one_call(run):
     assert "no review" in run("reviews", "show", "nope", status=2).stderr
 
 
+def test_a_freeze_of_a_mistyped_name_holds_and_says_that_the_name_is_unknown(run, producer):
+    producer.publish(Event("call"))
+    assert "no event of test-agnet is on record" in run("freeze", "test-agnet").stderr
+    assert "Warning: test-agnet is frozen" in run("status").stdout
+
+
 def test_a_freeze_blocks_an_agent_until_that_freeze_is_lifted(run, producer):
+    producer.publish(Event("call"))
     assert run("freeze", "test-agent", "--reason", "under repair").stderr == ""
     assert "under repair" in wait_until(lambda: producer.publish(Event("call")).reason)
     assert "Warning: test-agent is frozen" in run("status").stdout
