@@ -122,6 +122,8 @@ def backtest(
     for text in (*notes_on(tally), *run.notes):
         note(f"Note: {text}")
     if tally.bad_lines and not host:  # a transcript is nobody's mistake
+        if path and tally.bad_lines == tally.statuses.total():
+            note("If this is a coding agent's transcript, add --from claude-code or --from codex.")
         sys.exit(WRONG_USE)
     if fail_on_change and not tally.compared:
         raise ConfigError(

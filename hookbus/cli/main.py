@@ -19,9 +19,9 @@ from hookbus.extras import MissingExtraError
 # only when its command runs, so the help is quick and needs no extra.
 COMMANDS = {
     "Start": {
-        "demo": ("demo", "Show the main job on a throwaway server."),
+        "demo": ("demo", "Run sample agents and workers on a throwaway server."),
         "init": ("init", "Write a starter hooks.yaml."),
-        "up": ("up", "Run a server, workers and the gateway."),
+        "up": ("up", "Run Redis, workers and the gateway on this machine."),
     },
     "Write a policy": {
         "check": ("check", "Report a policy's mistakes."),
@@ -34,7 +34,7 @@ COMMANDS = {
         "uninstall": ("install", "Undo install."),
         "doctor": ("doctor", "Check a coding agent's whole path to the bus."),
         "hook": ("hook", "Answer one hook call of a coding agent."),
-        "mcp": ("mcp", "Guard a stdio MCP server."),
+        "mcp": ("mcp", "Guard an MCP server."),
         "publish": ("publish", "Publish one event, or a file of them."),
         "token": ("token", "Create, list and revoke the gateway's tokens."),
     },
@@ -43,7 +43,7 @@ COMMANDS = {
         "results": ("results", "Show what became of events."),
         "acts": ("acts", "Show who approved, froze or changed what."),
         "reviews": ("reviews", "List and decide the calls that wait for a person."),
-        "dlq": ("dlq", "List, retry and drop dead letters."),
+        "dlq": ("dlq", "List, retry and drop dead letters: events that kept failing."),
         "freeze": ("freeze", "Block one agent, or all."),
         "unfreeze": ("freeze", "Lift a freeze."),
         "acknowledge": ("acknowledge", "Accept a warning that cannot be cleared."),

@@ -90,7 +90,7 @@ def _row(review: Answer, now: float) -> tuple[object, ...]:
 @client_options
 @json_option
 def show(review_id: str, url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Show a review's whole call, with secrets masked, and the decision if there is one.
+    """Show a review's whole call and its decision. Secrets are masked.
 
     \b
     Example:

@@ -89,9 +89,10 @@ def create(
 @bus_options
 @json_option
 def link(name: str, gateway: str | None, url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Print a link that signs one browser in to the console, as any token but an agent's.
+    """Print a link that signs one browser in to the console.
 
-    It works once, within 15 minutes. With no NAME it is for local-admin, which is made if need be.
+    It works once, within 15 minutes, and gives the rights of the token NAME, which cannot be an agent's.
+    With no NAME it is for local-admin, which is made if need be.
 
     \b
     Examples:
@@ -114,7 +115,9 @@ def link(name: str, gateway: str | None, url: str | None, namespace: str | None,
 @bus_options
 @json_option
 def list_(url: str | None, namespace: str | None, as_json: bool) -> None:
-    """Show each token, and when a gateway last heard from it, with the coding agent and version.
+    """Show each token, and when a gateway last heard from it.
+
+    For a coding agent's token, it also shows which agent that was, and its version of hookbus.
 
     \b
     Example:

@@ -57,10 +57,10 @@ def _maxmemory(ctx: click.Context, param: click.Parameter, text: str) -> str:
 )
 @bus_options
 def up(hooks: str, maxmemory: str, **options: Any) -> None:
-    """Run a server, workers and the gateway, until Ctrl-C.
+    """Run Redis, workers and the gateway, until Ctrl-C.
 
-    HOOKS is a policy file (hooks.yaml if left out), or a HookManager as module:attribute or
-    file.py:attribute. With no --url, the server is a private one that keeps its data between runs.
+    HOOKS is a policy file or folder (hooks.yaml if left out), or a HookManager as module:attribute
+    or file.py:attribute. With no --url, Redis is a private server that keeps its data between runs.
     Other commands, and Producer(), find it with no setting.
 
     \b

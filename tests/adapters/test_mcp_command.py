@@ -215,7 +215,11 @@ def test_wrong_use_gets_a_message_and_status_2(tmp_path, options, words):
         (("--accept", "--pin", "tools.json", "--remote", "example.com/hidden"), "takes the server's URL"),
         (("--accept", "--", "server"), "--accept needs --pin"),
         (("--pin", "absent.json", "--", "server"), "with --accept to make it"),
-        (("--pin", str(ROOT / "README.md"), "--", "server"), "is not a file of accepted tools"),
+        (("--pin", str(ROOT / "README.md"), "--", "server"), "README.md:1: this is not JSON"),
+        (
+            ("--pin", str(ROOT / "hookbus/policy/policy.schema.json"), "--", "server"),
+            "not a file of accepted",
+        ),
     ],
 )
 def test_wrong_options_are_named_and_no_secret_is_repeated(arguments, words):

@@ -214,6 +214,7 @@ def test_no_transcripts_or_another_agents_get_a_clear_error(run):
     assert "There is no transcript of Codex's" in run("--from", "codex").stderr
     done = run("--from", "claude-code", "--file", SAVED / "codex.jsonl")
     assert (done.exit_code, "no session of Claude Code's" in done.stderr) == (2, True)
+    assert "add --from" in run("--file", SAVED / "codex.jsonl").stderr
 
 
 @pytest.mark.agents

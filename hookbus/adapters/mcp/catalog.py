@@ -112,6 +112,13 @@ def read_pins(path: Path) -> Definitions:
         version, tools = int(stored["version"]), stored["tools"]
         if len(definitions := _by_name(tools)) != len(tools):
             raise ValueError
+    except (
+        json.JSONDecodeError
+    ) as error:  # such as after a merge, where starting afresh would accept anything
+        raise ConfigError(
+            f"{path}:{error.lineno}: this is not JSON ({error.msg}). Mend it, or remove the file and run "
+            "this command with --accept."
+        ) from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise ConfigError(
             f"{path} is not a file of accepted tools. Remove it, and run this command with --accept."
