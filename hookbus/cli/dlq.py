@@ -90,7 +90,8 @@ def show(event_id: str, source: str | None, url: str | None, namespace: str | No
 def _attempt(number: int, attempt: dict[str, Any]) -> str:
     handler = f"{attempt['handler']}: " if attempt.get("handler") else ""
     when = local_time(datetime.fromisoformat(attempt["at"]).timestamp())
-    return f"{number}. {when}  {handler}{attempt['error']}"
+    place = f" ({attempt['place']})" if attempt.get("place") else ""
+    return f"{number}. {when}  {handler}{attempt['error']}{place}"
 
 
 @dlq.command()

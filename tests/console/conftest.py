@@ -1,23 +1,39 @@
 import os
 import shutil
+from datetime import date, timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from hookbus import Producer
 from hookbus.bus.bus import Bus
+from tests.console.visitors import Windows
 from tests.support.gateways import start_gateway
 from tests.support.workers import WorkerProcess
 
+DESK = {"width": 1280, "height": 800}
 POLICY = """
 version: 1
+name: shop
+owner: platform team
 hooks:
   - {name: currency, event: refund, use: set, with: {values: {data.params.currency: EUR}}}
   - {name: second-look, event: refund, use: block, with: {reason: Refunds need a second look}, mode: review}
   - {name: no-drops, event: "drop*", use: block, with: {reason: Nothing may be dropped}}
   - {name: trial, event: fetch, use: block, with: {reason: On trial}, mode: shadow}
   - {name: flaky, event: sync, use: "flaky:sync"}
-"""
+  - {name: finance, event: payout, use: block, mode: review, reviewers: {labels.team: finance}}
+  - {name: legal, event: payout, use: block, mode: review, reviewers: {labels.team: legal}}
+  - {name: commands, event: run, use: shell, with: {deny: [terraform destroy, git push]}, mode: review}
+  - {name: planted, event: before_tool_call, use: provenance, mode: review}
+  - {name: slowly, event: search, use: rate_limit, with: {limit: 1, per: 1h, by: source}}
+  - name: spending
+    event: before_model_call
+    use: budget
+    with: {limit: 1000, per: 1h, by: source}
+exceptions:
+  - {hook: no-drops, match: {source: migration}, until: SOON, why: Moving the orders}
+""".replace("SOON", str(date.today() + timedelta(4)))
 FLAKY = """
 from pathlib import Path
 
@@ -55,16 +71,45 @@ def agent(site, source):
 
 
 @pytest.fixture(scope="package")
-def chromium():
-    """HOOKBUS_TEST_BROWSER, else one on PATH, else Playwright's own."""
+def browser():
+    """The program in HOOKBUS_TEST_BROWSER, else a Chromium on PATH, else Playwright's own."""
     from playwright.sync_api import expect, sync_playwright
 
     on_path = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     program = os.environ.get("HOOKBUS_TEST_BROWSER") or next(on_path, None)
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program, args=["--disable-background-networking"]
-        )
+        if "firefox" in (program or ""):  # an ordinary Firefox, over WebDriver BiDi
+            browser = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
+        else:
+            browser = playwright.chromium.launch(
+                executable_path=program, args=["--disable-background-networking"]
+            )
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="package")
+def windows(site, browser):
+    with Windows(site, browser) as windows:
+        yield windows
+
+
+@pytest.fixture
+def open_console(windows):
+    """Signs a new visitor in."""
+    yield windows.open
+    windows.leave()
+
+
+@pytest.fixture(scope="package")
+def admins_window(windows):
+    return windows.open("admin", viewport=DESK)
+
+
+@pytest.fixture
+def page(windows, admins_window):
+    """An admin who is signed in already."""
+    admins_window.set_viewport_size(DESK)
+    yield admins_window
+    windows.leave()

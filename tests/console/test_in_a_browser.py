@@ -1,4 +1,3 @@
-import os
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -18,31 +17,6 @@ from tests.support import wait_until
 pytestmark = pytest.mark.browser
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "color_scheme": "dark"}
-
-
-@pytest.fixture
-def open_console(site, chromium):
-    """A new browser, signed in by link. Afterwards: it ran into no error, and asked no other host."""
-    contexts, problems = [], []
-
-    def open_(role, *, signed_in=True, **options):
-        contexts.append(context := chromium.new_context(base_url=f"{site.url}/console/", **options))
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
-        page.on("request", lambda ask: "//127.0.0.1:" in ask.url or problems.append(ask.url))
-        page.name = f"{role}-{os.urandom(4).hex()}"
-        page.token = site.gateway.token(page.name, role)
-        if signed_in:
-            page.goto(sign_in_link(site.bus, site.url, page.name, by="tests"))
-            expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-        return page
-
-    yield open_
-    for context in contexts:
-        context.close()
-    assert problems == []
 
 
 def test_approving_on_a_phone_lets_the_waiting_agent_go_on(open_console, agent, source):
@@ -67,8 +41,8 @@ def test_the_link_leaves_its_secret_in_no_address_and_no_history(site, open_cons
     page.on("request", lambda ask: asked.append(ask.url.partition("#")[0]))
     page.goto(link := sign_in_link(site.bus, site.url, by="tests"))
     expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-    history = page.context.new_cdp_session(page).send("Page.getNavigationHistory")["entries"]
-    assert link.partition("#")[2] not in repr([asked, [each["url"] for each in history]])
+    history = page.evaluate("navigation.entries().map((entry) => entry.url)")
+    assert history and link.partition("#")[2] not in repr([asked, history])
 
     late = open_console("admin", signed_in=False)
     late.goto(link)
@@ -78,7 +52,7 @@ def test_the_link_leaves_its_secret_in_no_address_and_no_history(site, open_cons
 @pytest.mark.parametrize("has_script", [True, False])
 def test_a_link_to_a_review_leads_through_the_form_to_the_decision(site, open_console, agent, has_script):
     review_id = agent.publish(refund()).review_id
-    page = open_console("reviewer", signed_in=False, java_script_enabled=has_script)
+    page = open_console("reviewer", signed_in=False, **{} if has_script else {"java_script_enabled": False})
     page.goto(f"reviews/{review_id}")
     page.get_by_label("token").fill(page.token)
     page.keyboard.press("Enter")
@@ -96,12 +70,12 @@ def test_an_open_page_notices_another_persons_decision_and_its_own_revocation(si
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
-def test_an_admin_freezes_and_drops_where_a_reviewer_has_no_button(site, open_console, agent):
+def test_an_admin_freezes_and_drops_where_a_reviewer_has_no_button(site, open_console, page, agent):
     letter = letter_page(site.bus, failed := agent.publish(Event("sync")))
-    reviewer, admin = open_console("reviewer"), open_console("admin")
-    for page in (letter, "freeze"):
-        reviewer.goto(page)
-        expect(reviewer.locator("main").get_by_role("button")).to_have_count(0)
+    reviewer, admin = open_console("reviewer"), page
+    for address in (letter, "freeze", "agents"):
+        reviewer.goto(address)
+        expect(reviewer.locator("main form[method=post]")).to_have_count(0)
 
     admin.goto(letter)
     admin.get_by_role("button", name="Drop").click()
@@ -116,24 +90,23 @@ def test_an_admin_freezes_and_drops_where_a_reviewer_has_no_button(site, open_co
         admin.get_by_role("dialog").get_by_role("button", name="Freeze all agents").click()
         wait_until(lambda: "A drill" in (agent.publish(Event("tick")).reason or ""))
         admin.get_by_role("button", name="Unfreeze").click()
+        admin.get_by_role("dialog").get_by_role("button", name="Unfreeze").click()
         wait_until(lambda: not agent.publish(Event("tick")).blocked)
     finally:
         unfreeze(site.bus, None, by="tests")
 
 
-@pytest.mark.parametrize(
-    "device", [PHONE, {"viewport": {"width": 1140, "height": 800}}], ids=["phone", "desk"]
-)
-def test_hostile_text_stays_text_and_no_page_is_wider_than_the_screen(site, open_console, device):
-    page = open_console("admin", **device)
-    for address in hostile_pages(site):
+def test_hostile_text_stays_text_and_no_page_is_wider_than_the_screen(site, page):
+    for number, address in enumerate(hostile_pages(site)):
         page.goto(address or ".")
         assert page.locator("main img, main script").count() == 0, address
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), address
+        for width in (320, 1140) if number % 2 else (1140, 320):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (address, width)
         if address.startswith("reviews/"):
             call = page.locator(".data").first
             expect(call).to_contain_text("<script>alert(1)</script>{{7*7}}U+001B[31m =SUM(A1)U+202E")
-            for value in call.locator(".value").all():
+            for value in call.locator(".value, .diff").all():
                 assert value.evaluate(
                     "box => box.scrollWidth <= box.clientWidth + 1"
                 )  # none of it is cut off
@@ -153,12 +126,12 @@ def test_a_review_can_be_found_and_approved_by_keyboard_alone(site, open_console
     page.keyboard.type(source)
     press("Enter", reaching="text=")
     press("j", "Enter", reaching=r"results/\d")
-    press("u", reaching="results$")
+    press("u", reaching=f"results.text={source}")
     press("g", "i", reaching="reviews$")
     press(*"j" * page.locator("a.row").count(), "Enter", reaching=review_id)
     press("?", reaching=review_id)
     expect(page.get_by_role("dialog", name="Keyboard")).to_be_visible()
-    press("Escape", "n", *"ok", "Tab", "Tab", "Enter", reaching=review_id)
+    press("Escape", "n", *"ok", "Tab", "Tab", "Tab", "Enter", reaching=review_id)
     wait_until(lambda: review_state(site.bus, review_id).state == "approved")
     assert review_state(site.bus, review_id).note == "ok"
 

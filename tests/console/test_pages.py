@@ -1,11 +1,13 @@
 import html
+import os
 import re
 
 import pytest
 
-from hookbus import Event
+from hookbus import Event, Producer
 from hookbus.bus.freezes import freezes
-from hookbus.bus.reviews import decide, review_state
+from hookbus.bus.limits import Limits
+from hookbus.bus.reviews import count_waiting_reviews, decide, review_state
 from tests.console.visitors import Visitor, hostile_pages, letter_page, refund, result_page
 from tests.support import wait_until
 
@@ -147,12 +149,29 @@ def test_only_an_admin_freezes_and_a_missing_name_does_not_freeze_all(site, sour
     [
         *(
             (f"results?{query}", 400)
-            for query in ("status=x", "beyond=1", "within=-1h", "text=" + "x" * 1001)
+            for query in ("status=x", "beyond=1", "within=-1h", "text=" + "x" * 1001, "label=x", "since=x")
         ),
-        *((page, 400) for page in ("timeline", "results/x/0", "dead-letters/1-0/x", "activity?before=x")),
+        *(
+            (page, 400)
+            for page in (
+                "timeline",
+                "hook",
+                "timeline?session=s&at=x",
+                "results/x/0",
+                "dead-letters/1-0/x",
+                "activity?before=x",
+            )
+        ),
         *(
             (page, 404)
-            for page in ("nope", "results/1-0/0", "results/1-0/99", "dead-letters/1-0/9", "reviews/x")
+            for page in (
+                "nope",
+                "policy/x",
+                "results/1-0/0",
+                "results/1-0/99",
+                "dead-letters/1-0/9",
+                "reviews/x",
+            )
         ),
         *(
             (page, 200)
@@ -164,3 +183,57 @@ def test_only_an_admin_freezes_and_a_missing_name_does_not_freeze_all(site, sour
 def test_a_bad_address_gets_a_page_that_says_so(admin, page, code):
     answer = admin.get(page)
     assert answer.status_code == code and "</main>" in answer.text
+
+
+def test_a_reviewer_sees_and_counts_only_what_they_may_decide(site, agent, source):
+    finance, legal, sales = (
+        Visitor(site.gateway, "reviewer", {"team": each}) for each in ("finance", "legal", "sales")
+    )
+    viewer = Visitor(site.gateway, "viewer")
+
+    def counts():
+        badge = r'id="count-reviews"[^>]*>(\d*)'
+        return [int(re.search(badge, each.read("freeze"))[1] or 0) for each in (finance, sales, viewer)]
+
+    before = counts()
+    review_id = agent.publish(Event("payout", {"to": "buyer@example.com"})).review_id
+    assert [now - then for now, then in zip(counts(), before, strict=True)] == [1, 0, 1]
+    listed = [review_id in each.read("reviews", source=source) for each in (finance, sales, viewer)]
+    assert listed == [True, False, True] and review_id not in sales.read("reviews", view="all")
+    page = f"reviews/{review_id}"
+    assert "buyer@example.com" not in sales.read(page) + viewer.read(page)
+    assert viewer.post("reviews", all="1").status_code == 403
+    assert sales.post("reviews", **{f"id-{review_id}": "on"}).status_code == 403
+
+    finance.post(page, decision="approve")
+    assert "It still needs the reviewers of legal" in text_of(legal.read(page))
+    legal.post(page, decision="approve")
+    assert review_state(site.bus, review_id).state == "approved"
+    assert 'href="./activity"' in viewer.read("") and 'href="./activity"' not in sales.read("")
+
+
+def test_long_lists_of_reviews_follow_page_by_page(agent, source, reviewer):
+    held = agent.publish_batch([refund(order=number) for number in range(110)])
+
+    def listed(view):
+        first = reviewer.read("reviews", source=source, view=view)
+        second = reviewer.read(html.unescape(re.search(r'rel="next" href="([^"]+)"', first)[1]))
+        return sorted(re.findall(r'id="review-(\w+)"', first + second))
+
+    assert listed("") == sorted(each.review_id for each in held)
+    assert "rejected=110" in reviewer.post(f"reviews?source={source}", all="1").headers["location"]
+    assert listed("decided") == sorted(each.review_id for each in held)
+
+
+def test_an_agent_that_holds_half_of_a_cap_is_named(site, source, admin):
+    site.bus.set_limits(review_entries=count_waiting_reviews(site.bus) * 2 + 20)
+    try:
+        with Producer(site.bus.url, namespace=site.bus.namespace, source=source, timeout=30) as agent:
+            wait_until(lambda: agent.publish(refund(order=os.urandom(4).hex())).status == "blocked")
+        assert f"{source} noisy" in text_of(admin.read("agents"))
+        assert "Reviews are at" in text_of(admin.read("agents")) and f"{source} holds" in text_of(
+            admin.read("")
+        )
+    finally:
+        admin.post(f"reviews?source={source}", all="1")
+        site.bus.set_limits(review_entries=Limits().review_entries)

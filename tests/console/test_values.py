@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hookbus.gateway.console.diffs import diff
 from hookbus.gateway.console.hidden_text import reveal
 from hookbus.gateway.console.values import changes, tree
 
@@ -38,7 +39,9 @@ def test_ordinary_text_in_any_script_raises_no_alarm(text):
 
 @given(st.text(st.one_of(st.characters(categories=["Cc", "Cf", "Zs", "Zl"]), st.sampled_from("<>&\"'aя"))))
 def test_no_text_leaves_markup_or_an_unseen_character(text):
-    rest = re.sub(r'<mark class="unseen" title="[^"<>]*">|</mark>', "", str(reveal(text).html))
+    rest = re.sub(
+        r'<mark class="unseen" title="[^"<>]*">|</mark>|<i class="cr"></i>', "", str(reveal(text).html)
+    )
     assert not set(rest) & set("<>\"'")
     assert all(each in "\t\n " or unicodedata.category(each)[0] not in "CZ" for each in rest)
 
@@ -62,3 +65,33 @@ def test_changes_name_what_was_added_removed_or_became_another_type():
         ("data.gone", True, False),
         ("data.new", False, True),
     ]
+
+
+def side_of(markup, tags):
+    lines = re.findall(f"<({tags})>(.*?)</\\1>", str(markup).replace('<i class="cr"></i>', "\r"), re.DOTALL)
+    return as_read("".join(text for _, text in lines))
+
+
+LINES = st.lists(st.sampled_from(["a b\n", "a  c\n", "<b>\r\n", "\n", "end"])).map("".join)
+
+
+@given(LINES, LINES)
+def test_a_diff_leaves_out_nothing_of_either_text(old, new):
+    drawn = diff(old, new)
+    assert (side_of(drawn.html, "del|span"), side_of(drawn.html, "ins|span"), drawn.marks) == (old, new, 0)
+
+
+def test_a_diff_too_long_to_compare_still_has_both_texts():
+    old, new = ("".join(f"{n * step}\n" for n in range(5000)) for step in (2, 3))
+    drawn = diff(old, new).html
+    assert (side_of(drawn, "del"), side_of(drawn, "ins")) == (old, new)
+
+
+def test_a_diff_marks_a_look_alike_that_is_the_only_change():
+    assert tree({"edits": [{"oldText": "at paypal.com", "newText": "at p\u0430ypal.com"}]}).marks == 1
+
+
+def test_a_patch_is_drawn_as_a_diff_and_a_command_is_not():
+    drawn = tree("*** Begin Patch\n*** Update File: a.py\n-old\n+new\n*** End Patch").html
+    assert (side_of(drawn, "del"), side_of(drawn, "ins")) == ("old\n", "new\n") and "a.py" in drawn
+    assert "<del>" not in tree("ls \\\n-la").html

@@ -102,6 +102,10 @@ def test_a_term_that_is_no_filter_is_refused(term):
         ({"decided_by": "lead"}, "b"),
         ({"decided_by": "lead on laptop"}, "b"),
         ({"decided_by": "lea"}, ""),
+        ({"decided_by": "fin"}, "b"),
+        ({"hook": "x"}, "ab"),
+        ({"hook": "x", "outcome": ("shadowed", "blocked")}, "a"),
+        ({"outcome": ("blocked",)}, "b"),
         ({"review_id": "r1"}, "b"),
         ({"policy": "d1"}, "b"),
     ],
@@ -120,12 +124,14 @@ def test_filters_pick_the_same_results_in_both_directions_and_in_the_archive(
         source="billing",
         session="s1",
         shadowed=["x"],
+        steps=[["x", "shadowed", 1]],
         data=data,
         labels=labels,
     )
     stopped = {"status": "blocked", "blocked_by": "budget", "reason": "Over budget"}
     stopped |= {"labels": {"team": "payments", "user": tag}, "policy": "d1"}
-    stopped |= {"review_id": "r1", "decided_by": "lead on laptop"}
+    stopped |= {"review_id": "r1", "decided_by": "fin, lead on laptop"}
+    stopped["steps"] = [["x", "passed", 1], ["budget", "blocked", 1]]
     add_result(
         bus, "b", at="2000-5", name="tool.call", source="billing-2", session=tag, trace_id="t", **stopped
     )

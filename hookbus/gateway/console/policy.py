@@ -127,7 +127,7 @@ def _by_reason(hook: str, stops: list[Result], states: dict[str, str]) -> list[R
     for stop in stops:
         text = stop.notes.get(hook) or (stop.reason if stop.blocked_by == hook else None) or ""
         reason = reasons.setdefault(_PARTICULARS.sub("", text), Reason(text, stop))
-        reason.stops += 1
+        reason.stops += not (stop.review == "approved" and stop.status == "allowed")
         was_asked = (hook, "review") in (step[:2] for step in stop.steps)
         if was_asked and stop.review_id and stop.review_id not in reason.review_ids:
             reason.review_ids.add(stop.review_id)

@@ -37,11 +37,13 @@ def tree(value: Any) -> Revealed:
 
 class _Drawing:
     def __init__(self) -> None:
-        self.marks = self._nodes = 0
+        self.marks = self._nodes = self._compared = 0
 
     def draw(self, value: Any, depth: int) -> str:
         if isinstance(value, _Edit):
-            return self._count(diffs.diff(*value))
+            most = diffs.MOST_COMPARED - self._compared  # for all edits of a call together
+            self._compared += min(value.old.count("\n") + value.new.count("\n"), diffs.MOST_COMPARED // 4)
+            return self._count(diffs.diff(value.old, value.new, most=most))
         if isinstance(value, str) and diffs.is_patch(value):
             return self._count(diffs.patch(value))
         if isinstance(value, str):

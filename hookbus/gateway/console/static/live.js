@@ -75,10 +75,13 @@ async function refresh() {
 }
 
 async function keepFresh() {
-  for (let turn = 1; ; turn++) {
-    await new Promise((resolve) => setTimeout(resolve, refreshSeconds * 1000));
+  for (let turn = 1, tookMs = 0; ; turn++) {
+    // A page that is slow to make is asked for less often, since the gateway also serves agents.
+    await new Promise((resolve) => setTimeout(resolve, Math.max(refreshSeconds * 1000, Math.min(tookMs * 10, 20000))));
+    const started = Date.now();
     // A tab in the background still counts the waiting reviews in its title.
     if (!document.hidden || turn % 10 === 0) await refresh();
+    tookMs = Date.now() - started;
   }
 }
 
