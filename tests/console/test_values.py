@@ -84,7 +84,7 @@ def test_a_diff_leaves_out_nothing_of_either_text(old, new):
 def test_a_diff_too_long_to_compare_still_has_both_texts():
     old, new = ("".join(f"{n * step}\n" for n in range(5000)) for step in (2, 3))
     drawn = diff(old, new).html
-    assert (side_of(drawn, "del"), side_of(drawn, "ins")) == (old, new)
+    assert (side_of(drawn, "del|span"), side_of(drawn, "ins|span")) == (old, new)
 
 
 def test_a_diff_marks_a_look_alike_that_is_the_only_change():
