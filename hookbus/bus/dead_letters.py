@@ -41,20 +41,28 @@ class DeadLetter:
         """It was a dead letter before, and somebody retried it."""
         return any(attempt.get("rerun") for attempt in self.attempts)
 
+    @property
+    def position(self) -> str:
+        """Sorts as `dead_letters` does."""
+        milliseconds, number = map(int, self.entry_id.split(b"-"))
+        return f"{milliseconds:015}-{self.shard.number:04}-{number:020}"
+
     def to_dict(self) -> dict[str, Any]:
         return self.result.to_dict() | {"attempts": self.attempts, "failed_at": self.failed_at}
 
 
-def dead_letters(bus: Bus) -> Iterator[DeadLetter]:
+def dead_letters(bus: Bus, after: str | None = None) -> Iterator[DeadLetter]:
     """Those that exist now, of all shards, oldest first."""
     newest = {shard: bus.call(shard, "XREVRANGE", shard.dead, "+", "-", "COUNT", 1) for shard in bus.shards}
-    each_shard = [dead_letters_of(bus, shard, last[0][0]) for shard, last in newest.items() if last]
-    return heapq.merge(*each_shard, key=lambda letter: letter.failed_at)
+    first = int(after.partition("-")[0]) if after else 0
+    each_shard = [dead_letters_of(bus, shard, last[0][0], first) for shard, last in newest.items() if last]
+    letters = heapq.merge(*each_shard, key=lambda letter: letter.position)
+    return (letter for letter in letters if letter.position > (after or ""))
 
 
-def dead_letters_of(bus: Bus, shard: Shard, last: bytes | int) -> Iterator[DeadLetter]:
+def dead_letters_of(bus: Bus, shard: Shard, last: bytes | int, first: int = 0) -> Iterator[DeadLetter]:
     """A shard's, up to an entry id or a time in milliseconds."""
-    start = b"-"
+    start = b"%d" % first
     while page := bus.call(shard, "XRANGE", shard.dead, start, last, "COUNT", _PAGE):
         yield from (_read(shard, *entry) for entry in page)
         start = b"(" + page[-1][0]

@@ -180,10 +180,10 @@ def with_call(bus: Bus, review: Review, *, whole: bool = False, masked: bool = F
     return review
 
 
-def waiting(bus: Bus, after: Place = (0, ""), skip: int = 0) -> Iterator[Review]:
+def waiting(bus: Bus, after: Place = (0, "")) -> Iterator[Review]:
     """The reviews that wait, with their sources but not their calls. Those that lapse first come first."""
     first_ms = max(int(bus.now() * 1000) + 1, round(after[0] * 1000))
-    ids = bus.call(bus.keys, "ZRANGEBYSCORE", bus.keys.reviews, first_ms, "+inf", "LIMIT", skip, -1)
+    ids = bus.call(bus.keys, "ZRANGEBYSCORE", bus.keys.reviews, first_ms, "+inf")
     for review in _read(bus, [each.decode() for each in ids], "all"):
         if review.state == "pending" and (review.lapses_at, review.id) > after:
             yield review if review.source else with_call(bus, review)  # 0.1 kept the source only there

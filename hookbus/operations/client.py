@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import count
 from time import monotonic
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -56,10 +55,11 @@ class Client:
         return self._target.run(operation, keywords)
 
     def pages(self, operation: Operation[...], **keywords: Any) -> Iterator[Answer]:
-        """Every answer of an operation that takes `limit` and `offset`, and says whether there are `more`."""
-        for offset in count(0, _PAGE):
-            yield (page := self.run(operation, limit=_PAGE, offset=offset, **keywords))
-            if not page["more"]:
+        """Every answer of an operation that takes `limit` and `after`, and says what comes `next`."""
+        after = None
+        while True:
+            yield (page := self.run(operation, limit=_PAGE, after=after, **keywords))
+            if not (after := page.get("next")):
                 return
 
     def __enter__(self) -> Self:

@@ -12,6 +12,7 @@ from hookbus.errors import ConfigError
 from hookbus.operations.operation import (
     About,
     Actor,
+    After,
     Answer,
     ConflictError,
     Limit,
@@ -31,11 +32,20 @@ _ONE = {404: "No dead letter has that id."} | _SHARED_ID
 
 @operation("GET", "/api/dead-letters", "viewer")
 def list_dead_letters(
-    bus: Bus, actor: Actor, *, source: Source = None, ids: Ids = None, limit: Limit = 100, offset: Offset = 0
+    bus: Bus,
+    actor: Actor,
+    *,
+    source: Source = None,
+    ids: Ids = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+    after: After = None,
 ) -> Answer:
     """List dead letters, oldest first."""
-    found = [*islice(_chosen(bus, ids, source), offset, offset + limit + 1)]
-    return {"dead_letters": [letter.to_dict() for letter in found[:limit]], "more": len(found) > limit}
+    found = [*islice(_chosen(bus, ids, source, after), offset, offset + limit + 1)]
+    following = found[limit - 1].position if len(found) > limit else None
+    listed = [letter.to_dict() for letter in found[:limit]]
+    return {"dead_letters": listed, "more": bool(following), "next": following}
 
 
 @operation("POST", "/api/dead-letters/{id}/retry", "admin", codes=_ONE, in_query=True)
@@ -66,9 +76,11 @@ def drop_dead_letters(
     return _take(bus, actor, drop, ids, all, source)
 
 
-def _chosen(bus: Bus, ids: list[str] | None, source: str | None) -> Iterator[DeadLetter]:
+def _chosen(
+    bus: Bus, ids: list[str] | None, source: str | None, after: str | None = None
+) -> Iterator[DeadLetter]:
     wanted = set(ids or ())
-    for letter in dead_letters(bus):
+    for letter in dead_letters(bus, after):
         if (not wanted or letter.result.id in wanted) and source in (None, letter.result.source):
             yield letter
 

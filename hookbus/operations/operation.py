@@ -60,6 +60,10 @@ def about_text(description: str) -> About:
 
 Limit = Annotated[int, About("The most items to give.", ge=1, le=1000)]
 Offset = Annotated[int, About("How many to skip.", ge=0, le=1 << 40)]
+After = Annotated[
+    str | None,
+    About("Go on from here: the `next` of the page before.", pattern=r"^[0-9]{15}-[0-9a-f-]{1,60}$"),
+]
 Source = Annotated[str | None, about_text("Only this agent's.")]
 
 

@@ -16,6 +16,7 @@ from hookbus.handlers.conditions.reviewers import describe_reviewers, hooks_nami
 from hookbus.operations.operation import (
     About,
     Actor,
+    After,
     Answer,
     ForbiddenError,
     Limit,
@@ -108,19 +109,24 @@ def list_reviews(
     decided: Decided = False,
     limit: Limit = 100,
     offset: Offset = 0,
+    after: After = None,
 ) -> Answer:
     """List the reviews that wait.
 
     Those that lapse first come first. A large call is cut here and says `truncated`.
     """
-    if source or hook or mine or decided:
-        matching = search(bus, actor, source=source, hook=hook, mine=mine, decided=decided)
-        found = [*islice(matching, offset, offset + limit + 1)]
-    else:  # the server skips far quicker
-        found = [*islice(reviews.waiting(bus, skip=offset), limit + 1)]
+    milliseconds, _, last_id = (after or "0").partition("-")
+    place = int(milliseconds) / 1000, last_id
+    matching = search(bus, actor, source=source, hook=hook, mine=mine, decided=decided, after=place)
+    if decided and after:
+        matching = (review for review in matching if (review.decided_at or 0, review.id) < place)
+    found, following = [*islice(matching, offset, offset + limit + 1)], None
+    if len(found) > limit:
+        last = found[limit - 1]
+        following = f"{round((last.decided_at or last.lapses_at) * 1000):015}-{last.id}"
     listed = [_shown(bus, actor, review) for review in found[:limit]]
     waiting = reviews.count_waiting_reviews(bus)
-    return {"count": waiting, "reviews": listed, "more": len(found) > limit, "now": bus.now()}
+    return {"count": waiting, "reviews": listed, "more": bool(following), "next": following, "now": bus.now()}
 
 
 @operation("GET", "/api/reviews/{review_id}", "viewer", codes=_UNKNOWN)

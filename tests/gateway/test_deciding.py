@@ -101,6 +101,18 @@ def test_nobody_decides_their_own_call_with_any_token_of_their_name_or_in_the_co
     assert admin.post(f"/api/reviews/{review_id}/approve").status_code == 200
 
 
+def test_deciding_one_page_of_reviews_hides_none_of_the_next(agent, reviewer, source):
+    events = [{"event_name": "before_tool_call", "data": REFUND | {"n": n}} for n in range(5)]
+    asked = agent.post("/api/hook/batch", json={"events": events, "timeout": 30}).json()["results"]
+    query, rejected = {"source": source, "limit": 2}, []
+    for _ in range(3):
+        page = reviewer.get("/api/reviews", params=query).json()
+        ids = [each["review_id"] for each in page["reviews"]]
+        rejected += reviewer.post("/api/reviews:reject", json={"ids": ids}).json()["ids"]
+        query["after"] = page["next"]
+    assert (sorted(rejected), page["next"]) == (sorted(each["review_id"] for each in asked), None)
+
+
 def test_a_sources_reviews_are_listed_and_decided_in_bulk_as_one_act(gateway, agent, source, command):
     events = [{"event_name": "before_tool_call", "data": REFUND | {"n": n}} for n in range(205)]
     agent.post("/api/hook/batch", json={"events": [*events, {"event_name": "wire"}], "timeout": 30})

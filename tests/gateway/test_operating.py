@@ -159,6 +159,8 @@ def test_dead_letters_are_listed_retried_and_dropped(gateway, agent, admin, sour
         return [letter["id"] for letter in page["dead_letters"]], page["more"]
 
     assert (listed(limit=1), listed(offset=1)) == ((["again"], True), (["gone"], False))
+    after = admin.get("/api/dead-letters", params={"source": source, "limit": 1}).json()["next"]
+    assert listed(after=after) == (["gone"], False)
     assert admin.delete("/api/dead-letters/gone").status_code == 409
     assert admin.delete("/api/dead-letters/gone", params={"source": source}).json()["count"] == 1
     (tmp_path / "mended").touch()

@@ -41,6 +41,7 @@ class Reviews(Done):
     count: int = Field(description="How many wait in all.")
     reviews: list[Review]
     more: bool = Field(description="Whether others follow these.")
+    next: str | None = Field(description="To get them, give this as `after`.")
     now: Time
 
 
@@ -83,6 +84,7 @@ class DeadLetter(Result):
 class DeadLetters(Done):
     dead_letters: list[DeadLetter]
     more: bool = Field(description="Whether others follow these.")
+    next: str | None = Field(description="To get them, give this as `after`.")
 
 
 class Taken(Done):
