@@ -40,6 +40,18 @@ def objection(judge):
         """deno eval 'Deno.removeSync("src", {recursive: true})' """,
         """ruby -e 'FileUtils.rm_r(Dir.home)' """,
         """ruby -e 'system("git", "reset", "--hard")' """,
+        """python -c "[shutil.rmtree(d) for d in ('build', 'docs')]" """,
+        """python -c "d = 'src'; os.system(f'rm -rf {d}')" """,
+        """python -c "from shutil import rmtree as wipe; wipe(path='src')" """,
+        "python - <<'EOF'\nfor f in Path('src').iterdir():\n    f.unlink()\nEOF",
+        """node -e "['dist', 'docs'].forEach((d) => fs.rmSync(d, {recursive: true}))" """,
+        """node -e "require('rimraf').sync('src')" """,
+        """perl -e 'my $d = "src"; system("rm -rf $d")' """,
+        """perl -e 'system qw(rm -rf src)' """,
+        """perl -e 'unlink <src/*>' """,
+        """ruby -e 'FileUtils.rm_r %w[build docs]' """,
+        """ruby -e 'Dir.glob("src/*").each { |f| File.delete(f) }' """,
+        """ruby -e 'Pathname.new("src").rmtree' """,
     ],
 )
 def test_a_plain_delete_or_shell_out_is_judged(objection, line):
@@ -62,6 +74,9 @@ def test_a_plain_delete_or_shell_out_is_judged(objection, line):
         """node -e "fs.rmSync(path.join(os.tmpdir(), 'a'), {recursive: true})" """,
         """perl -pi -e 's/rmtree/remove_tree/' lib/App.pm""",
         """ruby -e 'puts "FileUtils.rm_rf(1)"' """,
+        """python -c "d = tempfile.mkdtemp(); os.system(f'rm -rf {d}/src')" """,
+        """python -c "[os.remove(f) for f in os.listdir('.') if f.endswith('.pyc')]" """,
+        """node -e "['dist', 'build'].forEach(d => fs.rmSync(d, {recursive: true}))" """,
     ],
 )
 def test_text_and_what_is_not_plain_pass(objection, line):
