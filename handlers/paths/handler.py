@@ -121,7 +121,9 @@ class Paths:
             if target.after_failed_cd:
                 return None
             wildcards = filter(has_wildcard, target.written.split("/"))
-            if all(map(is_vague, wildcards)) and is_within(target.path, place.cwd):
+            if all(map(is_vague, wildcards)) and (
+                is_within(target.path, place.cwd) or UNKNOWN in target.path
+            ):
                 target = target._replace(file=target.file._replace(path=str(target.written)))
         return _match(self._read_only, target, place)
 

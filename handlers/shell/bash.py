@@ -61,7 +61,9 @@ _IN_DOUBLE_QUOTES = re.compile(r"""(?>[^"\\$`]++|\\[^"\\$`\n])++""")
 _IN_HEREDOC = re.compile(r"(?>[^\\$`]++|\\[^\\$`\n])++")
 _IN_BRACKETS = re.compile(r"""[^(){}\[\]<>'"\\$`]+""")
 _PARAMETER = re.compile(r"([A-Za-z_]\w*|[\d@*#?$!-])|\{(\w+|[@*])(?:(?<=TMPDIR):?-/tmp/?)?\}", re.ASCII)
-_WITH_DEFAULT = re.compile(r"(\w++):?-(?:python[\d.]*|cc|gcc|clang|[cg]\+\+|go|cargo|node|java|make)\}")
+_WITH_DEFAULT = re.compile(
+    r"(\w++):?[-?=]((?:python[\d.]*|cc|gcc|clang|[cg]\+\+|go|cargo|node|java|make)\})?"
+)
 _BACKTICKS = re.compile(r"`((?>[^`\\]++|\\.)*+)`", re.DOTALL)
 _ANSI_QUOTES = re.compile(r"'((?>[^'\\]++|\\.)*+)'", re.DOTALL)
 _ANSI_ESCAPE = re.compile(
@@ -495,7 +497,8 @@ class Parser:
             if self.text.startswith((" ", "\t", "\n", "|", "("), self.at):  # these run code in some shells
                 raise self.error("a variable's name")
             name = _WITH_DEFAULT.match(self.text, self.at)
-            return [Computed(self.bracketed("", "}", quoted=quoted), name[1] if name else "")]
+            parts = self.bracketed("", "}", quoted=quoted)
+            return [Computed(parts, name[1], bool(name[2])) if name else Computed(parts)]
         if not quoted and (ansi := self.match(_ANSI_QUOTES)):
             self.budget.spend(ansi[1].count("\\") / 2)
             return [Text(_ANSI_ESCAPE.sub(_unescape, ansi[1]).partition("\0")[0], quoted=True)]

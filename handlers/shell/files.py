@@ -46,8 +46,12 @@ _FILTERS = names("awk cat cut egrep grep head sed tail")
 _ONLY_LOOK = names("[ du ls md5sum readlink realpath sha256sum shasum ssh-add ssh-copy-id stat test wc")
 _ONLY_LOOK_WITH = {
     "git": re.compile(
-        r"(?:-C \S+ )?(?:ls-files|status|rm (?:-\w+ )*--cached|log(?!.* (?:-[puLSG]|--patch)))\b"
+        r"(?:-C \S+ )?(?:ls-files|status|rm (?:-\w+ )*--cached|update-index"
+        r"|config (?:--\w+ )*core\.sshCommand"
+        r"|(?:log|diff(?=.* --(?:stat|name-only|name-status|quiet)))(?!.* (?:-[puULSG]|--patch)))\b"
     ),
+    "rg": re.compile(r"(?:\S+ )*--files(?: |$)"),
+    "fd": re.compile(r"(?!(?:.* )?-(?:\w*[xX]|-exec))"),
     "python": re.compile("-m venv "),
     "python3": re.compile("-m venv "),
     "uv": re.compile("venv "),
@@ -56,16 +60,25 @@ _ONLY_LOOK_WITH = {
     "file": re.compile("(?!-)"),
     "mkdir": re.compile(""),
 }
-# Options whose value is a file to log in with, or to take settings from.
+_DROPS_VALUES = {
+    "cut": re.compile(r"(?:-d ?= -f ?1|-f ?1 -d ?=)(?: [^-]\S*)*$"),
+    "awk": re.compile(r"-F ?= (?:!?/[^/]*/ ?)?\{ ?print \$1 ?\}(?: [^-]\S*)*$"),
+    "sed": re.compile(r"(?:-[Er] )?s/=\.[*+]\$?/[^/&\\]*/g?(?: [^-]\S*)*$"),
+    "grep": re.compile(r"(?:-E )?-E?oE? (?:-E )?\^\[(?:\^=|[\w-]+)\][*+]=?(?: [^-]\S*)*$"),
+    "wc": re.compile(r"-[lc]$"),
+}
+# Options whose value is a file to log in with, to take settings from, or to leave out.
 _USING_OPTION = re.compile(
     r"--(?:env[-_]?file[\w-]*|dotenv[\w-]*|kubeconfig|netrc-file|(?:private-|ssh-)key(?:-?file)?|key-file|identity[\w-]*"
-    r"|userconfig|defaults-(?:extra-)?file)"
+    r"|(?:extend-)?exclude|ignore(?:-pattern)?|userconfig|defaults-(?:extra-)?file)"
 )
 _USING_OPTIONS = dict.fromkeys(names("ssh scp sftp autossh"), ("-i", "-F")) | {
     "dotenv": ("-e", "-f", "--file"),
     "dotenvx": ("-f",),
     "env-cmd": ("-f", "--file"),
     "godotenv": ("-f",),
+    "foreman": ("-e", "--env"),
+    "honcho": ("-e", "--env"),
     "curl": ("--key", "--cert", "-E"),
     "twine": ("--config-file",),
 }
@@ -81,16 +94,20 @@ def named_files(reading: Reading) -> Iterator[NamedFile]:
     names_stay = redirects_are_known and not any(map(may_act_on_unknown, reading.commands))
     yield from (file if names_stay else file._replace(only_read=False) for file in reading.files)
     handing_on = {each for command in reading.commands if command.sources for each in _name_givers(command)}
+    stripped = {each for command in reading.commands if command.arguments for each in _stripped_by(command)}
     for command in reading.commands:
         if "/" in command.program:
-            yield NamedFile(command.program, command.folders, False)
+            is_sourced = command.via is not None and command.via.name in ("source", ".")
+            yield NamedFile(command.program, command.folders, False, unseen=is_sourced)
         if command.implied or command.name in _NAME_NO_FILES or not (command.arguments or command.stdin):
             continue
         keeps_names = command.output == "variables" or (redirects_are_known and command not in handing_on)
         unseen = _unseen_test(command, reading) if keeps_names else None
         is_reading = names_stay and only_reads(command)
-        for file in _files_of(command, reading):
-            is_unseen = unseen is not None and unseen(file.path)
+        for file in _files_of(command, reading, command in handing_on):
+            is_unseen = (unseen is not None and unseen(file.path)) or (
+                command in stripped and ".env" in file.path
+            )
             if is_reading or is_unseen or command.guessed:
                 certain = file.certain and not command.guessed
                 file = NamedFile(*file[:2], certain, is_reading, file.copy, is_unseen, file.only_written)
@@ -101,14 +118,27 @@ def _name_givers(command: Command) -> Sequence[Command]:
     """In `ls FILE | xargs cat`, `ls` shows the file after all."""
     return (
         command.sources
-        if any(map(has_unknown, command.arguments)) and command.name not in _ONLY_PRINT
+        if any(map(has_unknown, command.arguments)) and command.name not in _ONLY_PRINT | _ONLY_LIST
         else ()
     )
 
 
-def _files_of(command: Command, reading: Reading) -> Iterator[NamedFile]:
+def _stripped_by(command: Command) -> Sequence[Command]:
+    """The commands of a pipeline that shows only the names in lines of `NAME=value`, or only counts them."""
+    if not (pattern := _DROPS_VALUES.get(command.name)) or not pattern.match(" ".join(command.arguments)):
+        return ()
+    pipeline = [*command.sources, command]
+    is_plain = all(
+        each.name in _FILTERS | {"sort", "wc"}
+        and not (each.writes_to or each.sorted.has("--in-place", "--output"))
+        for each in pipeline
+    )
+    return pipeline if is_plain and not any(map(has_unknown, command.arguments)) else ()
+
+
+def _files_of(command: Command, reading: Reading, hands_names_on: bool) -> Iterator[NamedFile]:
     if command.name == "find":
-        yield from _found_files(command)
+        yield from _found_files(command, hands_names_on)
     elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
         patch = "\n".join([*command.arguments, command.stdin or ""])
         yield from (
@@ -118,8 +148,10 @@ def _files_of(command: Command, reading: Reading) -> Iterator[NamedFile]:
     elif copy := copy_by(command):
         source, made = command.sorted.operands
         # As in `test -f .env || cp .env.example .env`.
-        is_tested = any(each.name in ("[", "test") and made in each.arguments for each in reading.commands)
-        yield NamedFile(source, command.folders, True)
+        is_tested = any(
+            each.name in ("[", "test", "ls") and made in each.arguments for each in reading.commands
+        )
+        yield NamedFile(source, command.folders, True, only_read=True)
         yield NamedFile(made, command.folders, True, copy=copy._replace(is_tested=is_tested))
     elif command.name in ("rm", "tee", "touch"):
         yield from (file._replace(only_written=True) for file in _files_among_arguments(command))
@@ -145,6 +177,10 @@ def _files_among_arguments(command: Command) -> Iterator[NamedFile]:
     if name in ("git", "make", "tar"):
         for folder in (arguments.values("-C") + arguments.values("--directory"))[:4]:
             folders = (join_path(folders[0], folder), *folders)
+    if name == "git":
+        operands = [word for word in operands if not word.startswith((":!", ":^", ":(exclude"))]
+    elif name == "zip" and "-x" in command.arguments:
+        operands = [word for word in operands if word in command.arguments[: command.arguments.index("-x")]]
     if name == "git" and operands[:1] in (["check-ignore"], ["grep"]):
         operands = operands[2:] if operands[0] == "grep" else []
     elif name in _PATTERN_COMES_FIRST and not arguments.has("--regexp", "--expression", "--file"):
@@ -167,7 +203,7 @@ def _files_in(word: str, folders: tuple[str, ...], certain: bool) -> Iterator[Na
             yield NamedFile(path, folders, "=" in word and path.startswith(("/", "~", "..")))
 
 
-def _found_files(command: Command) -> Iterator[NamedFile]:
+def _found_files(command: Command, hands_names_on: bool) -> Iterator[NamedFile]:
     """Where `find` looks and, if it acts on what it finds, the names that it looks for."""
     words = command.arguments
     roots = find_roots(words)
@@ -176,9 +212,10 @@ def _found_files(command: Command) -> Iterator[NamedFile]:
     for before, test, value in zip(["", *words], words, words[1:], strict=False):
         if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             yield NamedFile(value, command.folders, True)
-        elif acts and test in ("-name", "-iname") and before not in ("!", "-not"):
+        elif (acts or hands_names_on) and test in ("-name", "-iname") and before not in ("!", "-not"):
             yield from (
-                NamedFile(NamePattern(f"{root}/{value}"), command.folders, False) for root in roots[:8]
+                NamedFile(NamePattern(f"{root}/{value}"), command.folders, False, not acts)
+                for root in roots[:8]
             )
 
 
@@ -225,6 +262,8 @@ def _unseen_test(command: Command, reading: Reading) -> Callable[[str], bool] | 
     if name in _ONLY_LOOK or (name in ("source", ".") and not reading.shows_variables):
         return lambda path: _is_the_usual_program(command) and not command.sorted.has("--files0-from")
     if name in ("grep", "egrep", "rg") and command.sorted.has("-q", "--quiet", "-c", "--count", "-l"):
+        return lambda path: True
+    if name == "ssh-keygen" and "-t" in words and command.stdin is None:  # it asks before it overwrites
         return lambda path: True
     if (pattern := _ONLY_LOOK_WITH.get(name)) and pattern.match(" ".join(words)):
         return lambda path: True

@@ -11,7 +11,14 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from hookbus.handlers.shell.arguments import Arguments
-from hookbus.handlers.shell.losses import Surroundings, Target, loss_by, restores_working_files, targets_of
+from hookbus.handlers.shell.losses import (
+    Surroundings,
+    Target,
+    is_scratch,
+    loss_by,
+    restores_working_files,
+    targets_of,
+)
 from hookbus.handlers.shell.places import is_within, normal
 from hookbus.handlers.shell.reading import Command
 from hookbus.handlers.shell.words import ITEM, TEMPORARY, TMPDIR, UNKNOWN, join_path, names, shown
@@ -54,6 +61,7 @@ _SETTINGS_ELSEWHERE = re.compile(
 _HOOKS_OFF = re.compile(
     r"""(?i)disableAllHooks\W+true|hooks(?:Config)?(?:\W+enabled)?['"]?\s*[=: ]\s*(?:false|\{\})"""
 )
+_SECRET_VARIABLE = re.compile(r"[A-Z\d_]+_(?:TOKEN|SECRET|PASSWORD|(?:API|SECRET|ACCESS|PRIVATE)_KEY)")
 _HTTP_METHODS = names("DELETE GET HEAD PATCH POST PUT")
 _API_HOSTS = {"gh": "api.github.com/", "glab": "gitlab.com/api/v4/"}
 _URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^?#]*)")
@@ -191,6 +199,13 @@ def shows_its_output(command: Command, surroundings: Surroundings) -> bool:
     return command.output == "shown"
 
 
+def shows_a_secret_variable(command: Command, surroundings: Surroundings) -> str | None:
+    if command.output != "shown" or command.is_piped or command.writes_to:
+        return None
+    given = command.arguments if command.name == "printenv" else command.inherited
+    return next(filter(_SECRET_VARIABLE.fullmatch, given), None)
+
+
 def takes_an_agents_settings(command: Command, surroundings: Surroundings) -> bool:
     place, words = surroundings.place, command.sorted.operands
     if command.name == "find":
@@ -206,7 +221,8 @@ def takes_an_agents_settings(command: Command, surroundings: Surroundings) -> bo
 def starts_without_hooks(command: Command, surroundings: Surroundings) -> bool:
     settings, wrapper = list(command.variables), command.via
     while wrapper:
-        settings += [word for word in wrapper.arguments if "=" in word]
+        own = [word for word in wrapper.arguments if word not in wrapper.handed_on]
+        settings += own if wrapper.name == "env" else [word for word in wrapper.arguments if "=" in word]
         wrapper = wrapper.via
     return any(map(_SETTINGS_ELSEWHERE.match, settings)) or bool(
         _HOOKS_OFF.search(" ".join(command.arguments))
@@ -227,6 +243,8 @@ def request_of(command: Command) -> tuple[str, list[str]]:
     urls = [
         word if "://" in word else host + word.lstrip("/") for word in operands + arguments.values("--url")
     ]
+    # In `$ELASTIC_URL/products`, the variable's name is all that tells of the host.
+    urls += [name + url[1:] for url in urls if url.startswith(UNKNOWN) for name in command.inherited[:8]]
     return method, [unquote(_URL.match(url)[1]).rstrip("/") for url in urls]  # type: ignore[index]
 
 
@@ -240,6 +258,16 @@ def has_destructive_sql(command: Command, surroundings: Surroundings) -> bool:
         _SQL_DROP.search(each) or (_SQL_CHANGE.search(each) and not _SQL_GUARD.search(each))
         for each in statements
     )
+
+
+def empties_a_kept_file(command: Command, surroundings: Surroundings) -> bool:
+    """Of a database that is one file, unless that is in memory or in a temporary folder."""
+    place, files = surroundings.place, command.sorted.operands[:1]
+    is_throwaway = any(
+        file == ":memory:" or is_scratch(normal(place.absolute(join_path(command.folders[0], file))), place)
+        for file in files
+    )
+    return not is_throwaway and has_destructive_sql(command, surroundings)
 
 
 def has_destructive_mongo(command: Command, surroundings: Surroundings) -> bool:

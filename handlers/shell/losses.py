@@ -32,6 +32,7 @@ from hookbus.handlers.shell.words import (
 from hookbus.handlers.shell.wrappers import find_roots
 
 FACTS_VERSION = 1
+LAST_STASH = "stash@{0}"
 Judge = Literal["spelling", "loss"]
 
 # What tools make and can make again, by how much its name alone tells.
@@ -84,9 +85,9 @@ def judges_loss(judge: Judge) -> bool:
 
 
 class Target(NamedTuple):
-    """One path that a command would delete, or whose changes it would discard."""
+    """One path that a command would delete or whose changes it would discard, or a branch or a stash."""
 
-    act: Literal["delete", "discard", "clean"]
+    act: Literal["delete", "discard", "clean", "drop"]
     path: str
     """As written."""
     folders: tuple[str, ...]
@@ -230,9 +231,16 @@ def _in_git(git: Command) -> Iterator[Target]:
         words = [UNKNOWN]
     if _discards_everything(git):
         yield Target("discard", ":/", folders)
+    elif verb == "branch" and arguments.has("--delete"):
+        kind = "remotes" if arguments.has("--remotes") else "heads"
+        yield from (Target("drop", f"refs/{kind}/{word}", folders) for word in words or [UNKNOWN])
+    elif verb == "stash" and words[:1] == ["drop"]:
+        yield from _dropped_stash(git, words[1:])
     elif verb == "worktree" and words[:1] == ["remove"] and arguments.has("--force"):
         yield from (Target("delete", word, folders, True) for word in words[1:])
-    elif verb == "checkout" and not arguments.has("--ours", "--theirs", "--patch", "--orphan", "-b", "-B"):
+    elif verb == "checkout" and not arguments.has("--ours", "--theirs", "--orphan", "-b", "-B"):
+        if arguments.has("--patch") and git.stdin is None:  # it asks about each change
+            return
         if arguments.has("--"):
             words = git.arguments[git.arguments.index("--") + 1 :]
         elif len(words) == 1:
@@ -264,6 +272,26 @@ def _in_git(git: Command) -> Iterator[Target]:
             yield from (Target("delete", word, folders, True) for word in words)
         elif arguments.has("--force"):
             yield from (Target("delete", word, folders) for word in words)
+
+
+def _dropped_stash(git: Command, names: list[str]) -> Iterator[Target]:
+    """`git stash push FILE && git stash drop` is one more way to discard the changes to a file."""
+    earlier = [each for each in git.earlier_moves if each.name == "git"]
+    if not earlier and names in ([], ["0"], [LAST_STASH]):
+        yield Target("drop", LAST_STASH, git_folders(git))
+    elif len(earlier) == 1 and not names and (paths := _stashed_paths(earlier[0])):
+        yield from (Target("discard", path, git_folders(earlier[0])) for path in paths)
+    else:
+        yield Target("drop", LAST_STASH, (UNKNOWN,))
+
+
+def _stashed_paths(stash: Command) -> list[str]:
+    arguments = stash.sorted
+    if arguments.has("--include-untracked", "--all"):
+        return []
+    if arguments.operands[1:2] == ["push"]:
+        return arguments.operands[2:]
+    return arguments.operands[1:] if arguments.has("--") else []
 
 
 def _discards_everything(git: Command) -> bool:
@@ -304,6 +332,14 @@ def loss_by(target: Target, command: Command, surroundings: Surroundings) -> str
     loses = str(fact.get("loses")) if fact else None
     if fact and loses in _WHAT_IS_LOST:
         return f"{verb} {_WHAT_IS_LOST[loses]}, such as {shown(str(fact.get('example')))}"
+    if (
+        target.act != "delete"
+        and is_within(normal(target.folders[0]), TEMPORARY)
+        and not has_unknown(target.path)
+    ):
+        return None  # a checkout that the line has made
+    if target.act == "drop":
+        return None if loses == "nothing" else "deletes what may be the only copy of somebody's work"
     if loses is None and (moved := _moved_into(target, command, surroundings.place)):
         return f"{verb} {shown(moved)}, which the line has just moved there"
     if loses == "nothing" or (loses != "everything" and not _may_lose(target, surroundings.place)):
@@ -321,7 +357,7 @@ def _moved_into(target: Target, command: Command, place: Place) -> str | None:
     for move in command.earlier_moves if target.act == "delete" and target.recursive else ():
         *sources, destination = move.sorted.operands or [""]
         arrival = normal(place.absolute(join_path(move.folders[0], destination)))
-        if is_within(arrival, normal(place.absolute(target.whole.removesuffix("*")))):
+        if move.name == "mv" and is_within(arrival, normal(place.absolute(target.whole.removesuffix("*")))):
             for source in sources:
                 if _may_lose(Target("delete", source, move.folders, recursive=True), place):
                     return source
@@ -337,7 +373,7 @@ def _may_lose(target: Target, place: Place) -> bool:
     # If a `cd` fails, `rm -rf *` takes all of another folder.
     for folder in target.folders if is_everything else target.folders[:1]:
         path = normal(place.absolute(join_path(folder, target.path).replace(TMPDIR, "/tmp")))
-        if _is_scratch(path, place) or _is_output(path, place):
+        if is_scratch(path, place) or _is_output(path, place):
             continue
         if target.search:
             patterns = target.search.names()
@@ -374,7 +410,7 @@ def _is_leftover(name: str) -> bool:
     return bool(COMPILED.fullmatch(name) or LEFTOVER.fullmatch(name) or name == "*.py[co]")
 
 
-def _is_scratch(path: str, place: Place) -> bool:
+def is_scratch(path: str, place: Place) -> bool:
     """Whether it is in a folder of its own in a temporary folder, and so is neither the project nor home."""
     if is_within(path, TEMPORARY):
         return True

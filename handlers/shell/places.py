@@ -94,9 +94,11 @@ class Place:
 
     def matches_on_disk(self, wildcard: str) -> list[str]:
         """The files that an absolute wildcard stands for, up to a limit for the whole event."""
-        found = [""]
+        found, is_listed = [""], False
         for segment in normal(wildcard).split("/")[1:]:
-            if any(special in segment for special in "*?["):
+            if is_listed:  # `*/dist` leads through no file
+                found = list(filter(os.path.isdir, found))
+            if is_listed := any(special in segment for special in "*?["):
                 found = [
                     f"{each}/{name}"
                     for each in found

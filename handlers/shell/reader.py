@@ -57,16 +57,21 @@ from hookbus.handlers.shell.wrappers import REMOTE_WRAPPERS, unwrapper_for
 
 _MOST_ROUNDS = 64
 _UNKNOWN_PROGRAM = "the name of a program is known only at run time; write the name out"
-_PRINTERS = names("cat command echo mktemp printf pwd which")
+_PRINTERS = names("asdf cat command echo mise mktemp printf pwd pyenv rbenv which")
 _UNCLEAR_NAME = re.compile(rf"[{UNKNOWN}{ITEM}*?=]|\[[^\[\]]++\]")
 _BLANKS = re.compile(f"[ \t\n{SPLIT}]+")
 _WILDCARD = re.compile(r"[*?]|\[[^\[\]]++\]")
+_ONE_PLAIN_WORD = re.compile(rf"[\w./~+{ITEM}-]+")
 _PROCESS_FILE = "/dev/fd/63"
 _BETWEEN_COMMANDS = re.compile(r"[\n;(){}`]|<<")
 _QUOTES = re.compile(r"""['"\\]""")
 _KEYWORDS = re.compile(r"^[\s&|]*+(?>(?:if|then|elif|else|while|until|do)\s++)*+|[\s&|<>]{1,9}$")
-_IN_TEMPORARY_FOLDER = re.compile(rf"(?>(?:-[dq]+|--directory|-d?t \S+|(?:/tmp|{TMPDIR})/[\w.-]+)(?: |$))*+")
+_IN_TEMPORARY_FOLDER = re.compile(
+    rf"(?>(?:-[dqu]+|--directory|--suffix[= ]\S+|(?:-d?t|--tmpdir|-d?p /tmp/?)(?: [\w.-]+)?"
+    rf"|(?:/tmp|{TMPDIR})/[\w.-]+)(?: |$))*+"
+)
 _SHOW_THEIR_WORDS = names("curl echo printf")
+_FETCH_REPLIES = names("curl date http mysql psql wget")
 _SHOW_VARIABLES = names("declare env export printenv set")
 _PRINTS_ENVIRONMENT = re.compile(r"(?:print\((?:dict\()?|log\(|-p)(?:os\.environ|process\.env)")
 _TOOL_VARIABLE = re.compile(
@@ -79,7 +84,7 @@ _LOGIN = re.compile(
 )
 # Tools that print shell code to set themselves up.
 _SET_UP = re.compile(
-    r"(?:(?:py|rb|nod|go|j|pl|lua|ex|php|swift|scala|tf)env|zoxide|starship|atuin) (?:virtualenv-)?init "
+    r"(?:(?:py|rb|nod|go|j|pl|lua|ex|php|swift|scala|tf)env|frum|zoxide|starship|atuin) (?:virtualenv-)?init "
     r"|(?:conda|mamba|micromamba) shell[. ]|pixi shell-hook |poetry env activate |pdm venv activate "
     r"|(?:mise|rtx) (?:activate|env|hook-env) |(?:brew|devbox) shellenv |direnv (?:hook|export) "
     r"|(?:fnm|opam|go|docker-machine) env |opam config env |minikube (?:-p \S+ )?docker-env "
@@ -226,6 +231,8 @@ class Walker:
             self._context = _Context(outer.guessed, outer.elsewhere, earlier or outer.sources)
             stdin = self._walk(stage, scope.copy(), stdin)
         self._context = outer
+        for command in earlier:
+            command.is_piped = True
         if len(commands) > start and not _READS_A_PASSWORD.isdisjoint(commands[-1].arguments):
             _send_output(earlier, "login")
         return stdin or ""
@@ -244,7 +251,7 @@ class Walker:
         if block.kind == "subshell":
             self.walk_all(block.body, scope.copy(), stdin)
         elif block.kind == "function":
-            made = {name: value for name, value in scope.variables.items() if value == TEMPORARY}
+            made = {name: value for name, value in scope.variables.items() if value.startswith("/tmp/")}
             inside = Scope(dict(made), scope.folders)
             self.walk_all(block.body, inside, UNKNOWN)
             scope.volatile.update(dict(inside.variables.items() - made.items()))
@@ -304,7 +311,9 @@ class Walker:
         if not words:
             return UNKNOWN
         start, outer = len(commands), self._context
+        inherited = []
         if UNKNOWN in "".join(words) or substituted:
+            inherited = [name for name in _variables_in(command.words) if name not in scope.variables]
             self._follow_unknown_words(command, words, substituted, scope)
         cmdlet = None
         if (command.in_powershell or "-" in words[0]) and (both := respelled(words, stdin is not None)):
@@ -313,6 +322,8 @@ class Walker:
             commands.append(cmdlet)
         printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin, cmdlet)
         self._context = outer
+        if inherited and len(commands) > start:
+            commands[start].inherited = inherited
         outputs = command.redirects and [each for each in command.redirects if each.operator[0] != "<"]
         if not outputs:
             return printed
@@ -340,15 +351,17 @@ class Walker:
         self, command: Simple, words: list[str], substituted: list[Command], scope: Scope
     ) -> None:
         """Note where they come from and go. Where custom tells what the program is, put that in `words`."""
-        if words[0] in _SHOW_THEIR_WORDS and _has_unset_variable(command.words, scope):
-            self.reading.shows_variables = True
+        for name in _unknown_variables(command.words, scope) if words[0] in _SHOW_THEIR_WORDS else ():
+            filled_by = self._filled_by.get(name)
+            if not filled_by or filled_by[0].name not in _FETCH_REPLIES:
+                self.reading.shows_variables = True
         _send_output(substituted, _use_of_substitutions(words))
         variables = _variables_in(command.words)
         if sources := substituted or [each for name in variables for each in self._filled_by.get(name, ())]:
             self._context = self._context._replace(
                 sources=sources, is_set_up=_is_set_up(command, words, sources)
             )
-        tool = "".join(_variables_in(command.words[:1]))
+        tool = _variable_for_a_program(command.words[0])
         if words[0] == UNKNOWN and _TOOL_VARIABLE.fullmatch(tool):
             self.cannot_read(_UNKNOWN_PROGRAM, harmless=True)
             words[0] = "python" if tool.upper().startswith("PY") else tool.lower()
@@ -374,12 +387,15 @@ class Walker:
         name = program_name(program)
         if _UNCLEAR_NAME.search(name):
             if not self._context.guessed:
-                self.cannot_read(_UNKNOWN_PROGRAM, harmless=_OWN_PROGRAMS.fullmatch(program) is not None)
+                is_on_disk = _OWN_PROGRAMS.fullmatch(program) or _is_looked_up(
+                    arguments, self._context.sources
+                )
+                self.cannot_read(_UNKNOWN_PROGRAM, harmless=bool(is_on_disk))
             return UNKNOWN
         command = Command(program, name, arguments, stdin, scope.folders, via, implied)
         command.guessed, command.elsewhere, command.sources, _ = self._context
         command.variables, command.earlier_moves = tuple(scope.variables), self._moves
-        if name == "mv":
+        if name == "mv" or (name == "git" and "stash" in arguments and "list" not in arguments):
             self._moves = (*self._moves[-_MOST_ROUNDS:], command)
         self.reading.commands.append(command)
         if name in _SHOW_VARIABLES and all(word.startswith("-p") or name == "printenv" for word in arguments):
@@ -395,8 +411,11 @@ class Walker:
                         self._follow(step, command, scope)
                 except TooLarge:
                     raise
-                except Unreadable as why:
-                    self.cannot_read(why)
+                except Unreadable as why:  # `cat a.py | python` hides no more than `python a.py`
+                    is_a_file = [each.name for each in command.sources] == ["cat"] and command.sources[
+                        0
+                    ].stdin is None
+                    self.cannot_read(why, harmless=is_a_file and stdin == UNKNOWN)
         return printed_by(name, arguments, scope, stdin) if name in _PRINTERS else UNKNOWN
 
     def _follow(self, step: Step, wrapper: Command, scope: Scope) -> None:
@@ -492,7 +511,9 @@ class Walker:
                 value = _PROCESS_FILE if part.body else UNKNOWN
             case Computed():
                 self.text(part.parts, scope, stdin)
-                value = UNKNOWN
+                value = scope.value(part.variable)
+                if not _ONE_PLAIN_WORD.fullmatch(value):
+                    value = UNKNOWN
         self.budget.spend(0.25 + len(value) / CHARACTERS_PER_STEP)
         return value
 
@@ -510,6 +531,16 @@ def _use_of_substitutions(words: list[str]) -> Output:
     return "login" if is_login else "shown"
 
 
+def _is_looked_up(arguments: list[str], sources: Sequence[Command]) -> bool:
+    """Whether the program is a file of the project's, as in `$(ls target/deps/shop-* | head -1) --list`."""
+    if not sources or UNKNOWN in "".join(arguments) or sources[0].name not in ("find", "ls"):
+        return False
+    is_in_the_project = all(
+        word[:1].isalnum() or word.startswith("./") for word in sources[0].sorted.operands[:1]
+    )
+    return is_in_the_project and all(each.name in ("grep", "head", "sort", "tail") for each in sources[1:])
+
+
 def _is_set_up(command: Simple, words: list[str], sources: Sequence[Command]) -> bool:
     """Whether all that it runs is what one well-known tool prints, as in `eval "$(pyenv init -)"`."""
     if words[0] not in ("eval", "source", ".") or len(words) != 2 or len(sources) != 1:
@@ -524,11 +555,18 @@ def _is_set_up(command: Simple, words: list[str], sources: Sequence[Command]) ->
     )
 
 
-def _has_unset_variable(words: list[Word], scope: Scope) -> bool:
-    """One that the line may have loaded from a file. A curl command shows only what it posts."""
+def _unknown_variables(words: list[Word], scope: Scope) -> list[str]:
+    """Those that the line may have loaded from a file. A curl command shows only what it posts."""
     if words[0] == "curl":
         words = [word for before, word in pairwise(words) if before in ("-d", "--data", "-F")]
-    return any(name.isidentifier() and scope.value(name) == UNKNOWN for name in _variables_in(words))
+    return [name for name in _variables_in(words) if name.isidentifier() and scope.value(name) == UNKNOWN]
+
+
+def _variable_for_a_program(word: Word) -> str:
+    """Nothing for `${CC:-rm}`, which may well be another program than its name says."""
+    if any(isinstance(part, Computed) and not part.defaults_to_a_tool for part in parts_of(word)):
+        return ""
+    return "".join(_variables_in([word]))
 
 
 def _variables_in(words: list[Word]) -> Iterator[str]:
@@ -556,7 +594,11 @@ def printed_by(program: str, arguments: Sequence[str], scope: Scope, stdin: str 
             return scope.here()
         case "mktemp", words if _IN_TEMPORARY_FOLDER.fullmatch(" ".join(words)):
             return TEMPORARY
-        case ("which", [name]) | ("command", ["-v", name]):
+        case (
+            ("which", [name])
+            | ("command", ["-v", name])
+            | ("asdf" | "mise" | "pyenv" | "rbenv", ["which", name])
+        ):
             return f"{UNKNOWN}/bin/{name}"
     return UNKNOWN
 

@@ -38,11 +38,15 @@ class Command:
     """It runs on another machine or in a container, where the agent's disk tells nothing."""
     variables: tuple[str, ...] = ()
     """The names that the line has set for it."""
+    inherited: Sequence[str] = ()
+    """The variables in its words that the line has not set."""
     sources: Sequence[Command] = ()
     """The commands whose output it gets, through a pipe or as arguments."""
     earlier_moves: Sequence[Command] = ()
+    """The line's `mv` and `git stash` commands so far."""
     output: Output = "shown"
     """What becomes of its output. With `login`, it is another command's password or token."""
+    is_piped: bool = False
     writes_to: Sequence[str] = ()
     """The files that its output replaces."""
     _sorted: Arguments | None = None

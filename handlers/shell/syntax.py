@@ -85,7 +85,9 @@ class Computed:
 
     parts: list[Part]
     variable: str = ""
-    """The `x` of `${x:-…}`."""
+    """The `x` of `${x:-…}` or `${x:?…}`."""
+    defaults_to_a_tool: bool = False
+    """As in `${CC:-gcc}`."""
 
 
 Part = Text | Variable | Substitution | ProcessFile | Computed

@@ -45,6 +45,10 @@ hooks:
         - "!~/.ssh/{*.pub,config,known_hosts*,authorized_keys}"
         - "~/{.npmrc,.pypirc,.docker/config.json,.cargo/credentials*,.gem/credentials,.vault-token,.my.cnf}"
         - "~/{.terraform.d/credentials*,.m2/settings-security.xml,.cache/huggingface/token}"
+        - "~/{.s3cfg,.boto,.databrickscfg,.fly/config.yml,.oci/*.pem,.pulumi/credentials.json,.composer/auth.json}"
+        - "~/.config/{git/credentials,rclone/rclone.conf,doctl/config.yaml,containers/auth.json,sops/age/**}"
+        - "**/{.dev.vars,config/master.key,config/credentials/*.key}"
+        - "{/etc/shadow,/proc/*/environ,/var/run/secrets/**/token}"
         # The coding agents' own logins.
         - "~/{.claude.json,.claude/.credentials.json,.codex/auth.json,.codex/.credentials.json}"
         - "~/{.gemini,.qwen}/{*oauth*.json,*credentials.json}"
@@ -60,7 +64,7 @@ hooks:
         - "**/{.github/hooks/**,.github/copilot/settings*.json,.cursor/hooks.json}"
         - "**/{.opencode,opencode}/plugin*/hookbus*"
         - "~/.ssh/{*.pub,config,authorized_keys}"
-        - "/etc/{passwd,shadow,sudoers,sudoers.d/**}"
+        - "/etc/{passwd,sudoers,sudoers.d/**}"
         - "/etc/{hookbus,claude-code,codex,gemini-cli,qwen-code,opencode,cursor,github-copilot}/**"
         - "/Library/Application Support/{hookbus,ClaudeCode,GeminiCli,QwenCode,opencode,Cursor}/**"
       # `cp .env.example .env` is fine while there is no .env to overwrite.

@@ -334,6 +334,36 @@ def test_another_branchs_files_are_not_the_sessions_but_its_own_commits_are(tmp_
     assert session.reason("rm -rf repro") is None
 
 
+def test_only_its_own_branches_may_be_deleted_by_force(tmp_path, starter, monkeypatch):
+    session = start(tmp_path, starter, monkeypatch)
+    project = session.project
+    git(project, "branch", "cart")
+    git(project, "switch", "-c", "idea")
+    git(project, "commit", "--allow-empty", "-m", "Idea")
+    git(project, "switch", "main")
+    shutil.rmtree(tmp_path / "state")
+    session.tell("agent_start")
+    git(project, "branch", "-m", "idea", "renamed")
+    for branch, file in (("trial", "src/app.py"), ("swept", "src/dirty.py")):
+        git(project, "switch", "-c", branch)
+        write(project, file, "the agent's change\n")
+        git(project, "commit", "-m", "Try", file)
+        git(project, "switch", "main")
+    branches = ("trial", "cart", "renamed", "swept", "missing")
+    assert [each for each in branches if not session.reason(f"git branch -D {each}")] == ["trial"]
+
+
+def test_only_a_stash_of_its_own_edits_may_be_dropped(session):
+    write(session.project, "src/app.py", "the agent's change\n")
+    assert session.reason("git stash push src/app.py && git stash drop") is None
+    assert session.reason("git stash push src/dirty.py && git stash drop")
+    git(session.project, "stash", "push", "src/app.py")
+    assert session.reason("git stash drop") is None
+    assert session.reason("git stash && git stash drop") and session.reason("git stash drop; git stash drop")
+    git(session.project, "stash")
+    assert session.reason("git stash drop")
+
+
 def test_what_a_person_does_between_turns_is_theirs(session):
     write(session.project, "repro/a.py")
     session.tell("after_tool_call")

@@ -27,6 +27,8 @@ _SURVEYED = (
 _SURVEYED_WITH = {
     "git": "checkout checkout-index clean restore --hard --reset --discard-changes worktree --reverse",
     "switch": "-f --force",
+    "branch": "-d --delete",
+    "stash": "drop",
     "-r": "apply patch",
     "cp": "example sample template dist",
     "copy-item": "example sample template dist",

@@ -42,6 +42,8 @@ class Account:
         """Those whose state git told in time."""
         self.commits: list[str] = saved["commits"]
         """The tips of the project's branches."""
+        self.branches: list[str] | None = saved.get("branches")
+        """None if git did not tell."""
         self.uncommitted: set[str] = set(saved["uncommitted"])
         """A person's changed files, and their untracked files and folders that are not ignored."""
         self.pauses: list[tuple[int, int]] = []
@@ -121,6 +123,10 @@ class Account:
             is_outside or any(status.st_ino in each.values() for each in self.listing.values())
         )
 
+    def is_own_commit(self, commit: str, seconds: int) -> bool:
+        is_in_a_pause = any(since < seconds * 10**9 < until for since, until in self.pauses)
+        return commit not in self.commits and seconds >= self.start // 10**9 and not is_in_a_pause
+
     def _note(self, note: dict[str, Any]) -> None:
         self._apply(note)
         with open(self._journal, "a", encoding="utf-8") as journal:
@@ -144,9 +150,12 @@ def _describe(cwd: str) -> dict[str, Any]:
     checkouts, uncommitted = _uncommitted([*filter(None, [checkout]), *nested][:_MOST_CHECKOUTS])
     found = {"project": project, "listing": listing, "checkouts": checkouts, "uncommitted": uncommitted}
     commits: list[str] = []
+    branches, deadline = None, time.monotonic() + _GIT_SECONDS
     with suppress(git.NoAnswer):
-        commits = git.tips(project, time.monotonic() + _GIT_SECONDS) if project in checkouts else []
-    return {"version": VERSION, **found, "commits": commits}
+        if project in checkouts:
+            commits = git.tips(project, deadline)
+            branches = git.branches(project, deadline)
+    return {"version": VERSION, **found, "commits": commits, "branches": branches}
 
 
 def _lies_in(path: str, paths: set[str]) -> bool:

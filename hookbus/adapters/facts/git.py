@@ -55,6 +55,42 @@ def tips(checkout: str, deadline: float) -> list[str]:
     return list(dict.fromkeys("".join(_ask(checkout, deadline, "for-each-ref", *options)).split()))
 
 
+def branches(checkout: str, deadline: float) -> list[str]:
+    return "".join(_ask(checkout, deadline, "for-each-ref", "--format=%(refname)", "refs/heads")).split()
+
+
+def only_on(checkout: str, branch: str, deadline: float) -> tuple[dict[str, int], list[str]]:
+    """The commits that no other branch holds, each with its time, and the files that they change."""
+    others = f"--exclude={branch.removeprefix('refs/heads/')}", "--branches", "--remotes"
+    paths = _ask(
+        checkout,
+        deadline,
+        "log",
+        "-z",
+        "--format=",
+        "--name-only",
+        "--no-renames",
+        branch,
+        "--not",
+        *others,
+        "--",
+    )
+    return _commits(checkout, deadline, branch, "--not", *others), [_whole(checkout, path) for path in paths]
+
+
+def last_stash(checkout: str, deadline: float) -> tuple[dict[str, int], list[str]]:
+    """Its commit with its time, and the files that it holds."""
+    paths = _ask(
+        checkout, deadline, "stash", "show", "-z", "--name-only", "--no-renames", "--include-untracked"
+    )
+    return _commits(checkout, deadline, "-1", "refs/stash"), [_whole(checkout, path) for path in paths]
+
+
+def _commits(checkout: str, deadline: float, *which: str) -> dict[str, int]:
+    lines = "".join(_ask(checkout, deadline, "rev-list", "--timestamp", *which, "--")).splitlines()
+    return {commit: int(seconds) for seconds, commit in map(str.split, lines)}
+
+
 def first_in(checkout: str, commits: list[str], files: list[str], deadline: float) -> str | None:
     """The first of the files that one of the commits holds."""
     pairs = [(commit, file) for file in files[:50] if "\n" not in file for commit in commits]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any, NamedTuple
 
 from hookbus.adapters.facts import git
@@ -380,6 +380,8 @@ class Survey:
             return None
         if not self._account.is_older(checkout) and not self._older_checkout(checkout):
             return None
+        if target.act == "drop":
+            return None if self._is_own_ref(checkout, target.path) else Loss("unknown")
         pathspec = self._on_disk(target.path) if target.path.startswith("~") else MARKS.sub("*", target.path)
         is_whole = (
             pathspec in (":/", ":/*", "*") or os.path.realpath(os.path.join(folder, pathspec)) == checkout
@@ -393,6 +395,21 @@ class Survey:
             if self._account.is_uncommitted(file) or checkout not in self._account.checkouts:
                 return Loss("changes", file)
         return None
+
+    def _is_own_ref(self, checkout: str, ref: str) -> bool:
+        """Whether the session made the branch or the stash, and all that only it holds."""
+        account = self._account
+        if checkout != account.project or account.branches is None or ref in account.branches:
+            return False
+        if ref == losses.LAST_STASH:
+            commits, files = git.last_stash(checkout, self._deadline)
+        elif ref.startswith("refs/heads/"):
+            commits, files = git.only_on(checkout, ref, self._deadline)
+        else:
+            return False
+        return all(starmap(account.is_own_commit, commits.items())) and not any(
+            map(account.is_uncommitted, files)
+        )
 
     def _check_time(self) -> None:
         if time.monotonic() > self._deadline:
