@@ -28,12 +28,14 @@ def test_every_row_gets_right_verdicts_and_gives_figures(tmp_path):
 
     rows = json.loads((tmp_path / "figures.json").read_text())["rows"]
     assert list(rows) == list(ROWS)
-    if not os.environ.get("HOOKBUS_TEST_DATA"):
+    if not (has_data := os.environ.get("HOOKBUS_TEST_DATA")):
         assert rows.pop("policy")["skipped"]
     for name, row in rows.items():
         assert any("met" in figure for figure in row["figures"]), name
         assert all(math.isfinite(figure["median"]) for figure in row["figures"]), name
     assert "hookbus" in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
+    if not has_data:
+        pytest.skip("HOOKBUS_TEST_DATA is not set, so the policy row was left out")
 
 
 @pytest.mark.parametrize(
