@@ -64,7 +64,7 @@ def starter(plan: Plan) -> Iterator[Figure]:
     numbers = count()  # no two events are alike, so that no cache helps
     kinds = {"a shell command": _shell_call, "a file read": _read_call, "a result of 2 KB": _tool_result}
     with _beside_an_empty_policy(STARTER_POLICY) as (full, empty):
-        expect(full.publish(_coding_event(kind="shell", command="git reset --hard")), "blocked")
+        expect(full.publish(_coding_event(kind="shell", command="gh auth token")), "blocked")
         for kind, make in kinds.items():
             sides = {"empty": partial(send_all, empty, make), "starter": partial(send_all, full, make)}
             times = plan.interleave(sides)

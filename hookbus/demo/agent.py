@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 
-from hookbus import Event, Producer
+from hookbus import Event, HookbusError, Producer
 
 NAMESPACE = "demo"
 CALLS = {
@@ -26,4 +27,5 @@ def main(url: str, source: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with suppress(HookbusError):  # the demo was killed, and its server with it
+        main(*sys.argv[1:])
