@@ -62,6 +62,7 @@ _HOOKS_OFF = re.compile(
     r"""(?i)disableAllHooks\W+true|hooks(?:Config)?(?:\W+enabled)?['"]?\s*[=: ]\s*(?:false|\{\})"""
 )
 _SECRET_VARIABLE = re.compile(r"[A-Z\d_]+_(?:TOKEN|SECRET|PASSWORD|(?:API|SECRET|ACCESS|PRIVATE)_KEY)")
+_NAMES_A_HOST = re.compile(r"(?i)(?:^es|ur[il]|host|addr|endpoint|server|api)$")
 _HTTP_METHODS = names("DELETE GET HEAD PATCH POST PUT")
 _API_HOSTS = {"gh": "api.github.com/", "glab": "gitlab.com/api/v4/"}
 _URL = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^?#]*)")
@@ -200,7 +201,7 @@ def shows_its_output(command: Command, surroundings: Surroundings) -> bool:
 
 
 def shows_a_secret_variable(command: Command, surroundings: Surroundings) -> str | None:
-    if command.output != "shown" or command.is_piped or command.writes_to:
+    if command.output != "shown" or command.is_diverted:
         return None
     given = command.arguments if command.name == "printenv" else command.inherited
     return next(filter(_SECRET_VARIABLE.fullmatch, given), None)
@@ -243,9 +244,10 @@ def request_of(command: Command) -> tuple[str, list[str]]:
     urls = [
         word if "://" in word else host + word.lstrip("/") for word in operands + arguments.values("--url")
     ]
+    urls = [unquote(_URL.match(url)[1]).rstrip("/") for url in urls]  # type: ignore[index]
     # In `$ELASTIC_URL/products`, the variable's name is all that tells of the host.
-    urls += [name + url[1:] for url in urls if url.startswith(UNKNOWN) for name in command.inherited[:8]]
-    return method, [unquote(_URL.match(url)[1]).rstrip("/") for url in urls]  # type: ignore[index]
+    hosts = [name for name in command.inherited[:8] if _NAMES_A_HOST.search(name)]
+    return method, urls + [name + url[1:] for url in urls if url.startswith(UNKNOWN) for name in hosts]
 
 
 def writes_to_a_device(command: Command, surroundings: Surroundings) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the plain deletes, shell-outs and file reads in inline Python, Node, Perl and Ruby.
+"""Finds the plain deletes, shell-outs, reads and writes in inline Python, Node, Perl and Ruby.
 
 The code is not parsed. It is cut into tokens, so that strings and comments are told from calls, and an
 argument counts only if it is made of literals: `"a"`, `f"{home}/a"`, `Path("a") / "b"`, `glob("*.a")`.
@@ -22,6 +22,7 @@ _CALLS = {
         "delete": "os.remove unlink",
         "run": "system popen Popen run call check_call check_output getoutput getstatusoutput",
         "open": ".open io.open read_text read_bytes shutil.copy shutil.copy2 shutil.copyfile",
+        "write": "write_text write_bytes",
         "request": "requests.delete httpx.delete",
         "enter": "chdir",
     },
@@ -31,6 +32,7 @@ _CALLS = {
         "delete": "rm rmSync rmdirSync rmdir unlink unlinkSync",
         "run": "exec execSync execFile execFileSync spawn spawnSync",
         "open": "readFile readFileSync copyFile copyFileSync",
+        "write": "writeFile writeFileSync appendFile appendFileSync",
         "request": "axios.delete",
         "enter": "chdir",
     },
@@ -44,6 +46,7 @@ _CALLS = {
         "delete tree": "rm_r rm_rf rmtree remove_dir remove_entry remove_entry_secure",
         "delete": "rm rm_f unlink File.delete FileUtils.remove",
         "run": "system exec spawn popen popen3 capture2 capture2e capture3",
+        "write": "File.write",
         "open": "File.read File.readlines File.foreach FileUtils.cp",
         "enter": "chdir",
     },
@@ -53,7 +56,7 @@ _ACTS = {
     for language, acts in _CALLS.items()
 }
 _WORTH_READING = re.compile(
-    r"rm|rimraf|copy|cp|foreach|remove|unlink|delete|empty|system|subprocess|open|exec|spawn|capture|read|[q%]x|`"
+    r"rm|rimraf|copy|cp|foreach|write|append|remove|unlink|delete|empty|system|subprocess|open|exec|spawn|capture|read|[q%]x|`"
 )
 # A string that is not closed ends with the code or, if it is of the short kind, with its line.
 _STRING = (
@@ -216,7 +219,7 @@ class _Code:
                 elif owner and token.text in _LOOPS:
                     self._name_the_item(tokens, at)
                 elif following in (("mark", "="), ("name", "in"), ("name", "of"), ("name", "as")):
-                    self._variables[token.text] = self._value(_up_to_the_end(tokens, at + 2))
+                    self._variables[_assigned(tokens, at)] = self._value(_up_to_the_end(tokens, at + 2))
                 elif at and tokens[at - 1] == _Token("name", "as"):
                     self._variables.pop(token.text, None)
                 elif token.text in ("run", "call") and not self._starts_processes:
@@ -255,7 +258,9 @@ class _Code:
             arguments[0] = arguments[0][2:] or arguments[0]
         options = [token for each in arguments for token in (each[0].inside if each[0].kind == "{" else each)]
         values = [self._value(each) for each in arguments if each[0].kind != "{" and not _is_named(each)]
-        if not values and at > 1 and tokens[at - 1] in _DOTS:  # `Path("a").unlink()`
+        if (
+            (not values or tokens[at].text.startswith("write_")) and at > 1 and tokens[at - 1] in _DOTS
+        ):  # `Path("a").unlink()`
             values = [self._value(_receiver(tokens, at - 1))]
         if not values:
             return
@@ -266,9 +271,11 @@ class _Code:
         elif act == "request":
             yield Launch(["curl", "-X", "DELETE", *values[0]], keeps_stdin=False, guessed=True)
         else:
-            takes_several = self._language in ("perl", "ruby")
+            takes_several = self._language in ("perl", "ruby") and act.startswith("delete")
             paths = [path for each in values[: None if takes_several else 1] for path in each]
-            if act == "open":
+            if act == "write":
+                program = ["tee"]
+            elif act == "open":
                 mode = "".join(*values[1:2] or [[]])
                 program = ["tee" if re.fullmatch(r"[wax][bt+]*|r[bt]?\+b?", mode) else "cat"]
             else:
@@ -336,6 +343,14 @@ class _Code:
 def _is_named(argument: _Tokens) -> bool:
     """`check=True`, `force: true`."""
     return len(argument) > 1 and argument[1].kind == "mark" and argument[1].text in ("=", ":", "=>")
+
+
+def _assigned(tokens: _Tokens, at: int) -> str:
+    """The name before `=`, or the `target` of `target: Path =`."""
+    is_a_type = (
+        at > 1 and tokens[at].text in ("Path", "str", "string") and tokens[at - 1] == _Token("mark", ":")
+    )
+    return tokens[at - 2 if is_a_type else at].text
 
 
 def _owner(tokens: _Tokens, at: int) -> str:

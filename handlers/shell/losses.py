@@ -41,7 +41,7 @@ CACHE = re.compile(
     r"|[^/]*\.(?:egg-info|dist-info|dSYM)|cmake-build-[^/]*|dist-newstyle|\.?zig-(?:cache|out)|\.[\w-]*[_-]?cache"
     r"|\.(?:angular|astro|build|dart_tool|docusaurus|doctrees|eggs|expo|gradle|hypothesis|next|nox|nuxt"
     r"|nyc_output|output|serverless|stack-work|svelte-kit|swc|terraform|tox|turbo|venv[\w.-]*|vite|nx)"
-    r"|playwright-report|storybook-static"
+    r"|autom4te\.cache|\.vitest|playwright-report|storybook-static"
 )
 USUAL_OUTPUT = re.compile(r"build|dist|target|coverage|venv")
 OUTPUT_IF_IGNORED = re.compile(
@@ -53,7 +53,7 @@ COMPILED = re.compile(
     r"|cover(?:age)?\.(?:out|xml)|CMakeCache\.txt|\.\w+cache|\.phpunit\.result\.cache"
 )
 LEFTOVER = re.compile(
-    r"[^/]+(?:\.(?:log|tmp|bak|orig|rej|sw[op]|pid|sock|lock|out|test)|~)"
+    r"[^/]+(?:\.(?:snap\.new|log|tmp|bak|orig|rej|sw[op]|pid|sock|lock|out|test)|~)"
     r"|package-lock\.json|pnpm-lock\.yaml|bun\.lockb|go\.sum"
 )
 """Files that may go when they are named, though a folder of them may be somebody's work."""

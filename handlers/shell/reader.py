@@ -72,6 +72,8 @@ _IN_TEMPORARY_FOLDER = re.compile(
 )
 _SHOW_THEIR_WORDS = names("curl echo printf")
 _FETCH_REPLIES = names("curl date http mysql psql wget")
+_PLAIN_SETTING = re.compile(r"(?:\w+_)?(?:PORT|HOST|ENV|PATH|DIR|REGION|VERSION|DEBUG|LEVEL)")
+_TAKE_A_DATABASE_URL = names("mongosh pg_dump pg_isready psql redis-cli")
 _SHOW_VARIABLES = names("declare env export printenv set")
 _PRINTS_ENVIRONMENT = re.compile(r"(?:print\((?:dict\()?|log\(|-p)(?:os\.environ|process\.env)")
 _TOOL_VARIABLE = re.compile(
@@ -232,7 +234,7 @@ class Walker:
             stdin = self._walk(stage, scope.copy(), stdin)
         self._context = outer
         for command in earlier:
-            command.is_piped = True
+            command.is_diverted = True
         if len(commands) > start and not _READS_A_PASSWORD.isdisjoint(commands[-1].arguments):
             _send_output(earlier, "login")
         return stdin or ""
@@ -251,7 +253,7 @@ class Walker:
         if block.kind == "subshell":
             self.walk_all(block.body, scope.copy(), stdin)
         elif block.kind == "function":
-            made = {name: value for name, value in scope.variables.items() if value.startswith("/tmp/")}
+            made = {name: value for name, value in scope.variables.items() if value == TEMPORARY}
             inside = Scope(dict(made), scope.folders)
             self.walk_all(block.body, inside, UNKNOWN)
             scope.volatile.update(dict(inside.variables.items() - made.items()))
@@ -327,6 +329,9 @@ class Walker:
         outputs = command.redirects and [each for each in command.redirects if each.operator[0] != "<"]
         if not outputs:
             return printed
+        if any(each.descriptor in ("", "1") and each.operator in (">", ">>") for each in outputs):
+            for each in commands[start:]:
+                each.is_diverted = True
         if any(each.descriptor in ("", "1") and each.operator in (">", ">|", "&>") for each in outputs):
             for each in commands[start:]:
                 each.writes_to = written
@@ -353,7 +358,7 @@ class Walker:
         """Note where they come from and go. Where custom tells what the program is, put that in `words`."""
         for name in _unknown_variables(command.words, scope) if words[0] in _SHOW_THEIR_WORDS else ():
             filled_by = self._filled_by.get(name)
-            if not filled_by or filled_by[0].name not in _FETCH_REPLIES:
+            if not (filled_by[0].name in _FETCH_REPLIES if filled_by else _PLAIN_SETTING.fullmatch(name)):
                 self.reading.shows_variables = True
         _send_output(substituted, _use_of_substitutions(words))
         variables = _variables_in(command.words)
@@ -524,7 +529,7 @@ def _send_output(commands: Sequence[Command], to: Output) -> None:
 
 
 def _use_of_substitutions(words: list[str]) -> Output:
-    if words[0] in (*DECLARATIONS, "env", "eval", "source", "."):
+    if words[0] in (*DECLARATIONS, "env", "eval", "source", ".", *_TAKE_A_DATABASE_URL):
         return "variables"
     unknown = [f"{before} {word}" for before, word in pairwise(words) if UNKNOWN in word]
     is_login = unknown and words[0] not in ("echo", "printf") and all(map(_LOGIN.search, unknown))
@@ -543,7 +548,13 @@ def _is_looked_up(arguments: list[str], sources: Sequence[Command]) -> bool:
 
 def _is_set_up(command: Simple, words: list[str], sources: Sequence[Command]) -> bool:
     """Whether all that it runs is what one well-known tool prints, as in `eval "$(pyenv init -)"`."""
-    if words[0] not in ("eval", "source", ".") or len(words) != 2 or len(sources) != 1:
+    if words[0] not in ("eval", "source", ".") or len(words) != 2:
+        return False
+    if all(each.name in ("cat", "grep", "sed") for each in sources):  # `source <(grep -v '^#' .env)`
+        return words[1] in (UNKNOWN, _PROCESS_FILE) and any(
+            word.endswith(".env") for word in sources[0].arguments
+        )
+    if len(sources) != 1:
         return False
     parts = [part for part in parts_of(command.words[-1]) if part != Text("", quoted=True)]
     [source] = sources

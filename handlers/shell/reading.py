@@ -46,7 +46,8 @@ class Command:
     """The line's `mv` and `git stash` commands so far."""
     output: Output = "shown"
     """What becomes of its output. With `login`, it is another command's password or token."""
-    is_piped: bool = False
+    is_diverted: bool = False
+    """Whether its output goes into a pipe or a file."""
     writes_to: Sequence[str] = ()
     """The files that its output replaces."""
     _sorted: Arguments | None = None

@@ -144,6 +144,8 @@ PASSES = """
     rsync -a --delete src_copy/ src/
     python -c "import shutil; shutil.rmtree('repro')"
     node -e "require('fs').rmSync('repro', {recursive: true})"
+    node -e "require('fs-extra').remove('repro')"
+    ruby -e 'FileUtils.remove_entry_secure("repro")'
     git checkout src/app.py
     git checkout HEAD -- src/app.py src/util.py
     git restore --source=HEAD --staged --worktree src/app.py
@@ -351,6 +353,7 @@ def test_only_its_own_branches_may_be_deleted_by_force(tmp_path, starter, monkey
         git(project, "switch", "main")
     branches = ("trial", "cart", "renamed", "swept", "missing")
     assert [each for each in branches if not session.reason(f"git branch -D {each}")] == ["trial"]
+    assert session.reason("git switch trial && git commit -am More && git switch main && git branch -D trial")
 
 
 def test_only_a_stash_of_its_own_edits_may_be_dropped(session):

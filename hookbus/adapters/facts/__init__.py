@@ -22,7 +22,7 @@ _BETWEEN_WORDS = str.maketrans(dict.fromkeys("!\"#$%&'()*+,./:;<=>?@[\\]^`{|}~",
 _SURVEYED = (
     "rm mv unlink -delete rsync rimraf del-cli rmtree rmsync rmdirsync unlinksync removesync emptydirsync "
     "rimrafsync remove_tree rm_r rm_rf rm_f remove_dir remove_directory remove_entry "
-    "remove-item move-item rename-item"
+    "remove remove_entry_secure emptydir remove-item move-item rename-item"
 )
 _SURVEYED_WITH = {
     "git": "checkout checkout-index clean restore --hard --reset --discard-changes worktree --reverse",
@@ -33,7 +33,7 @@ _SURVEYED_WITH = {
     "cp": "example sample template dist",
     "copy-item": "example sample template dist",
     "cmd": "del erase rd ri rmdir move ren",
-    "fs": "remove rmdir",
+    "fs": "rmdir",
 }
 
 
@@ -86,7 +86,6 @@ def _needs_facts(data: dict[str, Any]) -> bool:
         or any(
             first in words and not words.isdisjoint(rest.split()) for first, rest in _SURVEYED_WITH.items()
         )
-        or "os.remove(" in line
         or "File.delete" in line
         or (">" in line and ("git show" in line or "git cat-file" in line))
         or ("env" in words and any(map(_may_write_an_env_file, line.splitlines())))

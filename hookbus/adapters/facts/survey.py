@@ -75,7 +75,7 @@ class Survey:
         self._temporary = {os.path.realpath(folder) for folder in (*_TEMPORARY_FOLDERS, *given)}
         self._earlier_names: set[str] = set()
         self._new_folders: set[str | None] = {_FRESH_FOLDER}
-        self._makes_a_checkout = False
+        self._makes_a_checkout = self._changes_branches = False
         self._arriving: dict[str, Loss] = {}
         """Where this line moves or links older files to."""
         self._tracked = cache(lambda checkout: git.tracked(checkout, self._deadline))
@@ -118,6 +118,8 @@ class Survey:
             self._earlier_names.update(name for word in words for name in word.split("/"))
         if command.name == "git" and command.sorted.operands[:1] in (["clone"], ["init"], ["worktree"]):
             self._makes_a_checkout = True
+        if command.name == "git" and ("commit" in command.arguments or command.sorted.has("--move")):
+            self._changes_branches = True
 
     def _fact(self, act: str, path: str, loss: Loss | None) -> dict[str, str]:
         fact = {"act": act, "path": path, "loses": loss.kind if loss else "nothing"}
@@ -400,6 +402,8 @@ class Survey:
         """Whether the session made the branch or the stash, and all that only it holds."""
         account = self._account
         if checkout != account.project or account.branches is None or ref in account.branches:
+            return False
+        if self._changes_branches:  # it may hold more by then
             return False
         if ref == losses.LAST_STASH:
             commits, files = git.last_stash(checkout, self._deadline)
