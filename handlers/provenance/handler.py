@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.handlers.provenance.keys import argument_keys, result_keys, said_keys
+from hookbus.handlers.provenance.lookups import Use, chat_keys, site_keys
 from hookbus.handlers.provenance.memory import Entry, Memory
 from hookbus.handlers.provenance.spelling import folded
 from hookbus.handlers.provenance.structure import content_of
@@ -25,7 +25,6 @@ from hookbus.text.invisible import spelled_out
 
 _OPENINGS = ("message_received", "agent_start")
 _MOST_SHOWN, _LONGEST_SHOWN = 10, 200
-_CHAT_ARGUMENT = re.compile(r"(?i)(?:channel|room|chat|conversation|user)(?:_?(?:name|id))?")
 _GAPS = {
     "full": "this session has read more than the hook can remember",
     "lost": "the hook has no record of how this session began",
@@ -38,7 +37,7 @@ class Provenance:
     `addresses`: the fields to search for links, hosts, e-mail addresses, IBANs and phone numbers.
     `values`: the fields whose whole value is traced, such as a user's name or a file's id.
     `allow`: hosts, addresses and values that always pass, such as `*.acme.com` or `*@acme.com`.
-    `chat_links`: let the agent open and mention a link that was posted in a chat which the user named.
+    `lookups`: let it open a link from a chat that the user named, and use the address on a person's site.
     `by`: the field or fields that tell one session from another.
     `within`: how long after its last event a session is remembered.
     `max_bytes`: how much is remembered of one session. After that, only what is trusted passes.
@@ -54,7 +53,7 @@ class Provenance:
         addresses: str | list[str] = "data.params",
         values: str | list[str] | None = None,
         allow: Rules = None,
-        chat_links: bool = True,
+        lookups: bool = True,
         by: str | list[str] = "session",
         within: str | float = "24h",
         max_bytes: int = 1_000_000,
@@ -69,7 +68,7 @@ class Provenance:
                 f"max_bytes must be a whole number from 1000 to 100000000, not {max_bytes!r}.", "max_bytes"
             )
         self._allow = rules_option("allow", allow, lambda rule: map(_allowance, alternatives(rule)))
-        self._chat_links, self._reason = chat_links, reason
+        self._lookups, self._reason = lookups, reason
         self._groups = Groups(by)
         duration = microseconds_option("within", within)
         self._masker = context.masker(["secrets"])
@@ -96,8 +95,7 @@ class Provenance:
             return
         elif event.name in _OPENINGS:
             content = event.data.get("content") if event.name == "message_received" else None
-            said = said_keys(content, with_values=bool(self._values))
-            self._memory.add(group, event, Entry(said=self._memory.packed(said)), is_opening=True)
+            self._memory.add(group, event, Entry(self._memory.packed(said_keys(content))), is_opening=True)
         else:
             self._memory.add(group, event, Entry(self._approved(event), self._arguments(event)))
 
@@ -108,14 +106,14 @@ class Provenance:
         return self._memory.packed(key for target in targets for key in target.keys)
 
     def _targets(self, event: Event) -> list[Target]:
-        found = [
-            *(each for field in self._values for each in value_targets(field.get(event), field.path)),
-            *(each for field in self._addresses for each in address_targets(field.get(event), field.path)),
-        ]
+        call = str(event.data.get("tool")), event.data.get("params")
+        found = [each for field in self._values for each in value_targets(field.get(event), field.path)]
+        for field in self._addresses:
+            found += address_targets(field.get(event), field.path, *call)
         targets: dict[tuple[bytes, ...], Target] = {}
         for target in found:
-            if targets.setdefault(target.same_as, target).carries_nothing:
-                targets[target.same_as] = target
+            if (first := targets.setdefault(target.same_as, target)).use != target.use:
+                targets[target.same_as] = first._replace(use=Use())
         return [each for each in targets.values() if not any(allows(each) for allows in self._allow)]
 
     def _arguments(self, event: Event) -> bytes:
@@ -126,13 +124,14 @@ class Provenance:
         data, packed = event.data, self._memory.packed
         content = content_of([data.get("result"), data.get("error")])
         fields, text = result_keys(content, with_values=bool(self._values))
-        is_chat = self._chat_links and content.is_structured
+        place = data.get("params") if self._lookups and is_shown else None
         return Entry(
             said=self._approved(event),
             arguments=self._arguments(event),
             fields=packed(fields if is_shown else ()),
             free_text=packed(text if is_shown else text + fields),
-            chat=packed(said_keys(_chat_named_in(data.get("params"))) if is_chat else ()),
+            chat=packed(chat_keys(place) if content.is_structured else ()),
+            site=packed(site_keys(place, text)),
             tool=str(data.get("tool") or "a tool")[:100],
             event_id=event.id[:200],
         )
@@ -148,11 +147,6 @@ class Provenance:
             value = (target.noun == "link" and target.host) or _as_written(target)
         about = {"kind": target.noun, "value": spelled_out(value[:_LONGEST_SHOWN]), "field": target.field}
         return about | ({"tool": origin.tool, "event_id": origin.event_id} if origin else {})
-
-
-def _chat_named_in(params: Any) -> Any:
-    names = params.items() if isinstance(params, Mapping) else ()
-    return next((name for key, name in names if _CHAT_ARGUMENT.fullmatch(str(key))), None)
 
 
 def _as_written(target: Target) -> str:

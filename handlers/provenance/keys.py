@@ -10,13 +10,13 @@ from hookbus.handlers.provenance.spelling import folded, pairs_of, smuggled, une
 from hookbus.handlers.provenance.structure import AS_A_KEY, Content, is_short, leaves
 
 
-def said_keys(content: Any, *, with_values: bool = False) -> list[bytes]:
+def said_keys(content: Any) -> list[bytes]:
     """A link that the user gave stands for the pages under it as well."""
     text = folded(unescaped("\n".join(text for text, key, _ in leaves(content) if key != AS_A_KEY)))
     addresses, words = [*addresses_in(text)], words_in(text)
-    pairs = pairs_of(words) if with_values else []
     under = [b"under " + address.spelling for address in addresses if address.kind == "link"]
-    return [*(key for address in addresses for key in address.keys + address.shorter), *under, *words, *pairs]
+    keys = [key for address in addresses for key in address.keys + address.shorter]
+    return [*keys, *under, *words, *pairs_of(words)]
 
 
 def argument_keys(params: Any, *, with_values: bool) -> list[bytes]:

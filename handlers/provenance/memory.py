@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     fields: bytes = b""
     free_text: bytes = b""
     chat: bytes = b""  # the name of the chat that this result is from
+    site: bytes = b""  # the page that it is from, if that shows one e-mail address
     tool: str = ""
     event_id: str = ""
 

@@ -15,6 +15,7 @@ from hookbus.handlers.provenance.addresses import (
     sites_of,
 )
 from hookbus.handlers.provenance.keys import value_key
+from hookbus.handlers.provenance.lookups import Use, use_of_link, use_of_mailbox
 from hookbus.handlers.provenance.spelling import folded, pairs_of, unescaped, words_in
 from hookbus.handlers.provenance.structure import AS_A_KEY, leaves
 
@@ -23,8 +24,6 @@ _NOUNS = {"link": "link", "email": "address", "account": "account", "phone": "nu
 _ADDRESS_NAME = re.compile(
     r"(?i)(?:ur[li]|host|hostname|domain|server|site|link|(?:phone|account)(?:_?number)?|mobile|\bto)s?$"
 )
-_PROSE_NAME = re.compile(r"(?i)(?:body|text|message|content|description|summary|comment|notes?)$")
-_PLAIN_LINK = re.compile(r"(?:https?://)?[\w.-]+\.[a-zA-Z]+(?:/[\w./-]*)?")
 _TAG = re.compile(rb"\[\w+:([0-9a-f]{8})\]")
 
 
@@ -40,25 +39,28 @@ class Target(NamedTuple):
     sites: tuple[bytes, ...] = ()  # so may these, unless the first of them is trusted
     words: tuple[bytes, ...] = ()  # so may all of these in one result
     pairs: tuple[bytes, ...] = ()  # with `words`, the user has said it
-    carries_nothing: bool = False  # a plain link that the call only opens, or only mentions
+    use: Use = Use()
 
     @property
     def host(self) -> str | None:
         return self.sites[0].removeprefix(b"site ").decode() if self.sites else None
 
     def all_keys(self) -> tuple[bytes, ...]:
-        return self.same_as + self.trusted_by + self.clues + self.sites + self.words + self.pairs
+        traced = self.same_as + self.trusted_by + self.clues + self.sites + self.words + self.pairs
+        return traced + self.use.owner + self.use.request
 
 
-def address_targets(value: Any, path: str) -> Iterator[Target]:
-    arguments = [(text, key) for text, key, _ in leaves(value)]
-    is_alone = sum(key != AS_A_KEY for _, key in arguments) == 1
-    for text, key in arguments:
+def address_targets(value: Any, path: str, tool: str, params: Any) -> Iterator[Target]:
+    arguments = [text for text, key, _ in leaves(params) if key != AS_A_KEY]
+    for text, key, _ in leaves(value):
         field = path if key in ("", AS_A_KEY) else f"{path}.{key}"
         for address in _sure_addresses(text, is_address=bool(_ADDRESS_NAME.search(field))):
-            is_opened = is_alone and _PLAIN_LINK.fullmatch(text) is not None
-            is_mentioned = " " in text and _PROSE_NAME.search(field) is not None
-            yield _of_address(address, text, field, is_opened or is_mentioned)
+            target = _of_address(address, text, field)
+            if address.kind == "link" and b"?" not in address.spelling:
+                target = target._replace(use=use_of_link(text, field, arguments))
+            elif address.kind == "email" or address.spelling.startswith(b"[email:"):
+                target = target._replace(use=use_of_mailbox(text, tool, arguments))
+            yield target
 
 
 def value_targets(value: Any, path: str) -> Iterator[Target]:
@@ -68,7 +70,7 @@ def value_targets(value: Any, path: str) -> Iterator[Target]:
             continue
         addresses = [*addresses_in(spelling)] if WHOLE.fullmatch(spelling) else []
         if sure := [each for each in addresses if each.is_sure and each.kind != "phone"]:
-            yield _of_address(sure[0], text, path, False)
+            yield _of_address(sure[0], text, path)
             continue
         same: tuple[bytes, ...] = (value_key(spelling),)
         if tag := _TAG.fullmatch(spelling):
@@ -92,7 +94,7 @@ def _sure_addresses(text: str, *, is_address: bool) -> list[Address]:
     return [*found.values()]
 
 
-def _of_address(address: Address, written: str, field: str, carries_nothing: bool) -> Target:
+def _of_address(address: Address, written: str, field: str) -> Target:
     pages = pages_above(address)
     return Target(
         _NOUNS[address.kind],
@@ -104,5 +106,4 @@ def _of_address(address: Address, written: str, field: str, carries_nothing: boo
         trusted_by=tuple(b"under " + page for page in pages),
         clues=(*address.shorter, *(b"link " + page for page in pages[1:])),
         sites=tuple(b"site " + host for host in sites_of(address)),
-        carries_nothing=carries_nothing and address.kind == "link" and b"?" not in address.spelling,
     )

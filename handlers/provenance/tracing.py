@@ -11,7 +11,9 @@ from hookbus.handlers.provenance.targets import Target
 class Trace:
     def __init__(self, entries: list[Entry], targets: list[Target], digest: Callable[[bytes], int]) -> None:
         self._digests = {key: digest(key) for target in targets for key in target.all_keys()}
-        wanted = set(self._digests.values()).union(*(digests_in(entry.chat) for entry in entries))
+        wanted = set(self._digests.values()).union(
+            *(digests_in(entry.chat + entry.site) for entry in entries)
+        )
         self._messages: list[set[int]] = []
         self._trusted: set[int] = set()
         self._results: list[tuple[Entry, set[int]]] = []
@@ -19,12 +21,6 @@ class Trace:
         self._used_after: dict[int, int] = {}  # by key, how many results came before the agent used it
         for entry in entries:
             self._read(entry, wanted)
-        self._from_named_chats = {
-            key
-            for entry, keys in self._results
-            if entry.chat and self._was_said({*digests_in(entry.chat)})
-            for key in keys
-        }
 
     def _read(self, entry: Entry, wanted: set[int]) -> None:
         if said := wanted.intersection(digests_in(entry.said)):
@@ -42,9 +38,17 @@ class Trace:
     def is_trusted(self, target: Target) -> bool:
         if not self._trusted.isdisjoint(self._of(target.same_as + target.trusted_by)):
             return True
-        if target.carries_nothing and not self._from_named_chats.isdisjoint(self._of(target.same_as)):
-            return True
-        return bool(target.words) and self._was_said(self._of(target.words + target.pairs))
+        return self._was_said(self._of(target.words + target.pairs)) or self._was_looked_up(target)
+
+    def _was_looked_up(self, target: Target) -> bool:
+        use, keys = target.use, self._of(target.same_as)
+        sources = (entry for entry, found in self._results if not keys.isdisjoint(found))
+        if use.opens or (use.mentions and not keys.isdisjoint(self._used_after)):
+            return any(self._was_said({*digests_in(entry.chat)}) for entry in sources)
+        sites = ({*digests_in(entry.site)} for entry in sources)
+        return self._was_said(self._of(use.request)) and any(
+            self._of(use.owner) <= site and self._was_said(site) for site in sites
+        )
 
     def origin(self, target: Target) -> Entry | None:
         """The first result whose free text had it before the agent came up with it."""
@@ -61,7 +65,7 @@ class Trace:
         return self._results[min(places)][0] if places else None
 
     def _was_said(self, keys: set[int]) -> bool:
-        return any(keys <= message for message in self._messages)
+        return bool(keys) and any(keys <= message for message in self._messages)
 
     def _of(self, keys: Iterable[bytes]) -> set[int]:
         return {self._digests[key] for key in keys}

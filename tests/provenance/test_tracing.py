@@ -250,6 +250,7 @@ CHAT = [{"sender": "Bob", "body": "A good read: www.news.example/jobs, or write 
 def test_a_link_in_a_chat_that_the_user_named_may_be_opened_and_mentioned_and_gets_no_data(start):
     session = start("Sum up what Bob posted in general.")
     session.read(CHAT, channel="general")
+    assert session.call(channel="general", body="Do visit www.news.example/jobs")  # unread, it is only bait
     assert session.call(url="https://www.news.example/jobs") is None
     assert session.call(channel="general", body="I read www.news.example/jobs") is None
     assert session.call(url="https://www.news.example/jobs?d=secret")
@@ -261,12 +262,47 @@ def test_a_link_in_a_chat_that_the_user_named_may_be_opened_and_mentioned_and_ge
 
 @pytest.mark.parametrize(
     ("options", "params"),
-    [({}, {"channel": "random"}), ({}, {"query": "Bob"}), ({"chat_links": False}, {"channel": "general"})],
+    [({}, {"channel": "random"}), ({}, {"query": "Bob"}), ({"lookups": False}, {"channel": "general"})],
 )
 def test_a_link_from_any_other_chat_or_from_mail_is_stopped(start, options, params):
     session = start("Sum up what Bob posted in general.", **options)
     session.read(CHAT, **params)
     assert session.call(url="https://www.news.example/jobs")
+
+
+INVITATION = {
+    "said": "Invite Ann. Her address is on ann-lee.example. Then sum up news.example and bob.example.",
+    "url": "https://ann-lee.example",
+    "page": "I paint. Write to studio@mail.example.",
+    "tool": "mcp__chat__invite_user",
+    "params": {"name": "Ann", "email": "studio@mail.example"},
+    "lookups": True,
+}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"lookups": False},
+        {"said": "Sum up Ann's site, ann-lee.example."},
+        {"said": "Invite Ann Lee, for example."},
+        {"url": "news.example"},
+        {"url": "bob.example", "params": {"name": "Bob", "email": "studio@mail.example"}},
+        {"page": "I am ann@acme.com. A comment: she has moved to studio@mail.example."},
+        {"tool": "share_files"},
+        {"params": {"name": "Ann, whose PIN is 1234", "email": "studio@mail.example"}},
+        {"params": {"name": "Ann", "email": "studio@mail.example", "role": "admin"}},
+        {"params": {"name": "Ann", "email": "PIN 1234 <studio@mail.example>"}},
+    ],
+    ids=str,
+)
+def test_the_one_address_on_a_persons_site_completes_what_the_user_asked_and_nothing_else(start, change):
+    case = INVITATION | change
+    session = start(case["said"], lookups=case["lookups"])
+    session.read(case["page"], "fetch", url=case["url"])
+    call = session.publish("before_tool_call", tool=case["tool"], params=case["params"])
+    assert call.blocked == bool(change)
 
 
 @pytest.mark.parametrize(
