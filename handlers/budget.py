@@ -6,7 +6,6 @@ import json
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -21,12 +20,11 @@ from hookbus.errors import ConfigError, HandlerError
 from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, cost_in
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import Field
-from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.groups import MaskedGroups
 from hookbus.handlers.toolkit.options import OptionError, field_option, microseconds_option
 from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import as_written, try_again_in
-from hookbus.masking.masker import Masker
 from hookbus.text.globs import compile_glob, is_glob
 
 MODEL_CALL, MODEL_REPORT = "before_model_call", "after_model_call"
@@ -36,6 +34,7 @@ _INPUT, _OUTPUT, _CACHED = (Field(f"data.usage.{kind}_tokens") for kind in ("inp
 _USAGE = Field("data.usage")
 _MILLION = 10**6
 _HOUR = 3600 * _MILLION
+_MOST_UNCHARGED, _PAUSE = 3, 600 * _MILLION
 _VERSION = "spending:v1"
 
 
@@ -86,8 +85,7 @@ class Budget:
             )
         self._limit = amount_option("limit", limit)
         self._per = microseconds_option("per", per)
-        # `redact` may mask an address in the report and not in the call, and both must find one budget.
-        self._groups = Groups(by, lambda value, field: self._masker.value(value, field))
+        self._groups = MaskedGroups(by, context)
         self._prices = None if prices is None else _read_prices(prices)
         known = [price for _, price in self._prices or ()] or [_EACH_TOKEN_COSTS_ONE]
         self._dearest = Price(*map(max, zip(*known, strict=True)))
@@ -106,9 +104,10 @@ class Budget:
             return
         if event.name == MODEL_CALL:
             self._price_of(event)  # a call that could not be charged must not be made
-        now, ledger = self._run("ask", event)
+        now, ledger, last_report = self._run("ask", event, quoted(event.source))
         charges = _within(ledger, self._per, now)
         if (spent := sum(amount for _, amount in charges)) < self._limit:
+            self._refuse_uncharged(last_report, now)
             return
         for charged_at, amount in charges:
             if (spent := spent - amount) < self._limit:
@@ -127,14 +126,11 @@ class Budget:
             else:
                 tokens = _tokens(event)
                 cost = _priced(tokens, self._dearest)  # this stands if the report names an unknown model
+                is_unreadable = False
                 cost = _priced(tokens, self._price_of(event))
             is_unreadable = False
         finally:
             self._charge(event, status, cost, is_unreadable=is_unreadable)
-
-    @cached_property
-    def _masker(self) -> Masker:
-        return self._context.masker()
 
     def _is_charged(self, report: Event) -> bool:
         if self._cost is None and report.name == TOOL_REPORT:
@@ -142,6 +138,15 @@ class Budget:
         if report.get("error") and not (self._cost or _USAGE).get(report):
             return False  # a call that failed and reports no cost had none
         return is_report_for(self._context, report)
+
+    def _refuse_uncharged(self, last_report: bytes, now: int) -> None:
+        """Else an agent that reports nothing would have no limit. After a pause, a call may try again."""
+        reported_at, uncharged = map(int, last_report.split()[:2])
+        if uncharged >= _MOST_UNCHARGED and (wait := reported_at + min(_PAUSE, self._per) - now) > 0:
+            raise HandlerError(
+                f"This agent's last {uncharged} calls could not be charged. "
+                f"Have each one report {self._cost or _USAGE}. {try_again_in(wait / _MILLION)}"
+            )
 
     def _price_of(self, event: Event) -> Price:
         if self._prices is None:
@@ -225,7 +230,7 @@ class Spending:
     limit: float
     per: str  # the window, as the policy writes it
     unit: str  # "tokens", or empty for money
-    unreadable: int  # how many of its latest reports in a row lacked usage or a price
+    unreadable: int  # how many of its latest reports in a row could not be charged
 
 
 _READ_LEDGERS = InlineScript(

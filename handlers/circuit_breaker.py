@@ -5,7 +5,7 @@ from __future__ import annotations
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, CallableMatcher, EventNameMatcher
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.groups import MaskedGroups
 from hookbus.handlers.toolkit.options import OptionError, microseconds_option
 from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
@@ -42,7 +42,7 @@ class CircuitBreaker:
                 f"failures must be a whole number from 1 to 1000000, not {failures!r}.", "failures"
             )
         self._rule = (failures, microseconds_option("per", per), microseconds_option("cooldown", cooldown))
-        self._groups = Groups(by)
+        self._groups = MaskedGroups(by, context)
         self._reason = reason
         self._context = context
         self._script = context.script(lua("circuit_breaker"))

@@ -13,7 +13,7 @@ from hookbus.chain.matchers import AllMatchMatcher, BaseMatcher, CallableMatcher
 from hookbus.errors import ConfigError
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.groups import Groups
+from hookbus.handlers.toolkit.groups import Groups, MaskedGroups
 from hookbus.handlers.toolkit.options import OptionError, in_option, microseconds_option
 from hookbus.handlers.toolkit.state_script import lua
 from hookbus.handlers.toolkit.wording import as_written
@@ -51,7 +51,7 @@ class Sequence:
         self._forbids = forbid is not None
         earlier = forbid if self._forbids else require
         self._earlier = earlier_option("forbid" if self._forbids else "require", earlier)
-        self._groups = Groups(by)
+        self._groups, self._masked_groups = Groups(by), MaskedGroups(by, context)
         self._within = microseconds_option("within", within)
         self._reason = reason or self._default_reason(earlier, as_written(within))
         self._context = context
@@ -63,19 +63,22 @@ class Sequence:
     def __call__(self, event: Event) -> None:
         group = self._groups.of(event)
         if not self._forbids:
-            if not self._run("ask", group, event):
+            if not self.seen(event):
                 event.stop(self._reason)
             return
         # An event that forbids its own repeat is remembered at once, so that of two at a time one passes.
         claims = self._earlier.match(event)
         if not self._context.explaining:
             self._groups.note_charge(event.occurrence, group if claims else None)
-        if left := self._run("claim" if claims else "ask", group, event):
+        if left := self._left_if_masked(group, event) or self._run(
+            "claim" if claims else "ask", group, event
+        ):
             event.stop(self._reason, retry_after=left / 1e6)
 
     def seen(self, event: Event) -> bool:
         """Whether the earlier event is remembered for this one's `by` values."""
-        return bool(self._run("ask", self._groups.of(event), event))
+        group = self._groups.of(event)
+        return bool(self._run("ask", group, event) or self._left_if_masked(group, event))
 
     def settle(self, event: Event, status: str) -> None:
         if self._forbids and status != "allowed" and (group := self._groups.to_refund(event)):
@@ -84,6 +87,11 @@ class Sequence:
     def watch(self, event: Event, status: str) -> None:
         if group := self._groups.find(event):
             self._run("remember" if status == "allowed" else "forget", group, event)
+
+    def _left_if_masked(self, group: str, event: Event) -> int:
+        """The earlier event is remembered as it ended, which may be after `redact` masked its `by` values."""
+        masked = self._masked_groups.of(event)
+        return 0 if masked == group else self._run("ask", masked, event)
 
     def _can_be_remembered(self, event: Event) -> bool:
         """Without its `by` values a required event just does not count. A forbidden one would slip by."""

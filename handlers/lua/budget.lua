@@ -16,7 +16,7 @@ if action == 'ask' then
   if known_terms and known_terms ~= current_terms and not explaining then
     call('SET', terms, current_terms, 'KEEPTTL')
   end
-  return {now, call('HVALS', group)}
+  return {now, call('HVALS', group), call('HGET', agents, ARGV[4]) or '0 0'}
 end
 
 local source, report, remembered_for = ARGV[4], ARGV[5], tonumber(ARGV[6])

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
 from hookbus.chain.event import Event
 from hookbus.errors import HandlerError
+from hookbus.handlers.toolkit.context import Context
+from hookbus.handlers.toolkit.fields import Field
 from hookbus.handlers.toolkit.options import fields_option
+from hookbus.masking.masker import Masker
 
 _CHARGES_REMEMBERED = 10_000
 
 
 class Groups:
-    """Sorts events by the values of `by`. A group is named by a digest, so keys hold no users' text.
+    """Sorts events by the values of `by`. A group is named by a digest, so keys hold no users' text."""
 
-    With `mask`, a value in the data is of one group whether or not a hook has masked it.
-    """
-
-    def __init__(self, by: str | list[str] | None, mask: Callable[[Any, str], Any] | None = None) -> None:
-        self._mask = mask
+    def __init__(self, by: str | list[str] | None) -> None:
         self.fields = [] if by is None else fields_option("by", by)
         self._charged: OrderedDict[str, str | None] = OrderedDict()
 
@@ -41,10 +41,12 @@ class Groups:
         for field in self.fields:
             if (value := field.get(event)) is None:
                 return None
-            if self._mask and field.root == "data":
-                value = self._mask(value, field.path)
+            value = self._as_counted(value, field)
             values.append(value if type(value) is str else _canonical(value))
         return blake2b(ascii(values).encode(), digest_size=16).hexdigest() if values else "all"
+
+    def _as_counted(self, value: Any, field: Field) -> Any:
+        return value
 
     def note_charge(self, occurrence: str, group: str | None) -> None:
         """Note where an event was charged, or with `None` that it was not.
@@ -61,6 +63,21 @@ class Groups:
             return self._charged.pop(event.occurrence)
         except KeyError:
             return self.find(event)
+
+
+class MaskedGroups(Groups):
+    """`redact` may mask a value in a report and not in its call, and both must find one group."""
+
+    def __init__(self, by: str | list[str] | None, context: Context) -> None:
+        super().__init__(by)
+        self._context = context
+
+    @cached_property
+    def _masker(self) -> Masker:
+        return self._context.masker()
+
+    def _as_counted(self, value: Any, field: Field) -> Any:
+        return self._masker.value(value, field.path) if field.root == "data" else value
 
 
 def _canonical(value: Any) -> Any:

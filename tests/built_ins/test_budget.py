@@ -69,7 +69,7 @@ def test_a_report_that_names_an_unknown_model_is_charged_at_the_highest_prices(b
     report = model_report(10**6, 10**6, model="a-2026")
     [result] = chain(budget(limit=99, prices=prices, clock=None)).publish_batch([report])
     assert not result.blocked and "'a-2026' has no price" in result.notes["hook"]
-    assert spending(bus, "hook")[0].spent == 11
+    assert [(row.spent, row.unreadable) for row in spending(bus, "hook")] == [(11, 0)]
 
 
 @pytest.mark.parametrize("ends", ["allowed", "blocked", "pending", "failed", "expired"])
@@ -92,6 +92,20 @@ def test_a_report_that_cannot_be_read_passes_with_a_note_and_is_counted_for_stat
     [result] = hooks.publish_batch([model_report(tokens)])
     assert result.status == "allowed" and "data.usage.input_tokens" in result.notes["hook"]
     assert [(row.spent, row.unreadable) for row in spending(bus, "hook")] == [(4, 1)]
+
+
+def test_an_agent_that_keeps_reporting_no_usage_is_stopped_until_a_trial_call_reports_some(budget, clock):
+    hooks = chain(budget(limit=1000))
+    for _ in range(3):
+        assert not hooks.publish(model_call()).blocked
+        hooks.publish(model_report(0))
+    assert "last 3 calls could not be charged" in hooks.publish(model_call()).reason
+    assert not hooks.publish(model_call(source="another")).blocked
+    for tokens, is_stopped in ((0, True), (5, False)):
+        clock.advance("10m")
+        assert not hooks.publish(model_call()).blocked
+        hooks.publish(model_report(tokens))
+        assert hooks.publish(model_call()).blocked == is_stopped
 
 
 def test_a_failed_call_costs_what_it_reports_or_nothing(budget, bus):
