@@ -113,6 +113,8 @@ DETECTORS = (
     ),
     _by_place("password", r"[!-~]{4,}", _spoken_password, after=r"(?:密码|口令)(?:是|为) ?"),
     _by_place("password", r"""["'][^\s),]""", _argument, after=r"(?i:identified by|password(?: is)?) +"),
+    _by_place("password", r"""["']""", _argument, after=r"ConvertTo-SecureString (?:-String )?"),
+    _by_place("password", r"\S+", after=r"password is generated for \S+: "),
     _by_place(
         "password",
         r"""[^\s"'$][^\s"']*""",
@@ -126,7 +128,7 @@ DETECTORS = (
         "password",
         r"\S",
         _argument,
-        after=rf"sshpass -p ?|requirepass +|{_PASSWORD_OPTIONS}|{EDGE}PASS=",
+        after=rf"sshpass -p ?|(?:requirepass|masterauth|bindpw) +|{_PASSWORD_OPTIONS}|{EDGE}PASS=",
     ),
     _by_place(
         "password",

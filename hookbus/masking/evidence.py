@@ -32,9 +32,10 @@ _USUAL_WORDS = re.compile(
     rb"|postgres(?:ql)?|mongodb|minioadmin|localhost|anonymous@?|hidden|required|optional|default|undefined"
     rb"|unknown|include|inherit|enabled|disabled|boolean"
 )
+_OF_A_FIXTURE = re.compile(rb"(?:password|secret)(?:\d|1234?)")
 _SOMETHING_ELSE = re.compile(
     rb"""(?x)
-      .*? (?: \$\{[\w.]+[}:] | \$\([a-zA-Z_]{2} | \{\{.*\}\} | \{\{\ | <%[=-] | %\(\w+\) )  # a template
+      .*? (?: \$\{[\w.]+(?![^}:]) | \$\([a-zA-Z_]{2} | \{\{.*\}\} | \{\{\ | <%[=-] | %\(\w+\) )  # a template
     | .*? <[A-Za-z_ -]{3,}> | %env\( | [a-z_:\d]+ (?:\|[a-z_]{3,}(?::\w+)?)+ \Z  # or rules for a form
     | (?:.*[\s:=/_.-])? (?: [#$]?\{[$A-Za-z_.]{2,}[\w.!:\[\]'"]*(?:\}|\Z) | %[sdvq](?!\w) | \{\d?\} )
     | \.\$\w | \$[a-z_]+\d?\Z | \$[A-Z_]+\d?\Z | [A-Z]+\d?(?:_[A-Z]+\d*)+\Z  # a variable
@@ -65,7 +66,8 @@ _COOKIES = re.compile(rb"[A-Za-z_][\w.-]*=[^\s;=]")
 # Where a bare word can only be text: an environment variable, an option, a URL, an element or a header.
 _IN_A_SETTING = re.compile(
     rb"""(?x)(?: (?<![a-z.$])[A-Z][A-Z\d_]++(?:=|\ [?:]=\ |:\ |:-) | \s--?[\w-]++[=\ ] | \ -p | [?&]\w++=
-    | ://[^\s/]*: | \s-u\ ?[^\s:]++: | [\w"]>\s*+ | CDATA\[ | (?i:bearer|basic)\ )["']?\Z"""
+    | ://[^\s/]*: | \s-u\ ?[^\s:]++: | [\w"]>\s*+ | CDATA\[ | (?i:bearer|basic)[ ]
+    | ;\ ?P(?:assword|wd)= )["']?\Z"""
 )
 _OPENS_A_LINE = re.compile(
     rb"\n(?:\ *\d+(?:[\t:]|\xe2\x86\x92))?(?:[ \t]*(?:- )?[\w.-]+: |[\w.-]+=|[\w-]+(?>\.[\w-]+)*+ *= *)\Z"
@@ -147,6 +149,8 @@ def is_real_literal(kind: str, value: bytes, *, is_setting: bool = False) -> boo
         return True
     if _STAND_IN.search(value) or _USUAL_WORDS.fullmatch(re.sub(rb"%[2-5][0-9A-F]|[/:;?*]", b"", value)):
         return False
+    if not is_setting and _OF_A_FIXTURE.fullmatch(value):
+        return False
     is_password, is_about_secrets = kind == "password", _ABOUT_SECRETS.search(value) is not None
     if re.fullmatch(rb"[a-z]{3,}(?:[ -][a-z]{3,}){3,}", value):  # a passphrase
         return (is_password or is_setting) and not is_about_secrets
@@ -159,6 +163,8 @@ def is_real_literal(kind: str, value: bytes, *, is_setting: bool = False) -> boo
         return is_password or (len(value) >= 8 and value not in b"01234567890")
     if has_a_sign:
         return is_password or is_setting or not (len(value) < 8 or is_about_secrets or _LABEL.search(value))
+    if is_password and not is_about_secrets and len(value) >= 8 and _has_stray_capitals(value):
+        return True
     if is_password:
         return is_setting and len(value) >= 8 and not (is_about_secrets and _LABEL.search(value))
     return is_setting and len(value) >= 12 and value.isalpha() and not is_about_secrets
@@ -169,6 +175,12 @@ def is_stand_in(value: bytes) -> bool:
     value = value[:_GLANCE]
     is_template = re.search(rb"\{\{|\$[{(]|<[\w -]+>", value) or _FILLER.search(value)
     return bool(is_template or _STAND_IN.search(value)) and not _has_random_run(value, 16)
+
+
+def _has_stray_capitals(value: bytes) -> bool:
+    """Ten random letters may all be speakable, but their capitals do not start words."""
+    pieces = _PIECE.findall(_TERMS.sub(b"", value))
+    return value.isalpha() and len(pieces) > 2 and sum(not _is_word(piece) for piece in pieces) > 1
 
 
 def _has_random_run(value: bytes, length: int) -> bool:

@@ -13,7 +13,7 @@ _CLOSE = r"""\\*["']?\]?"""
 _ATTRIBUTES = r"""(?:\s+[\w:-]+="[^"<>\n]*")*"""
 SEPARATOR = "|".join(
     (
-        rf"""{_CLOSE},?\s*\\*["']?(?i:value){_CLOSE} ?: *""",  # name: DB_PASSWORD, value: …
+        rf"""{_CLOSE},?\s*\\*["']?(?i:(?:parameter)?value){_CLOSE} ?: *""",  # name: DB_PASSWORD, value: …
         rf"""["']{_ATTRIBUTES}\s+value=""",  # <add key="ApiKey" value=…
         r": ?(?:&(?:'static )?)?[\w.\[\]?]+(?: \| \w+)? = ",  # password: str = …
         r"(?: +(?:string|\[\]byte)|\[\d*\]) += ",  # var password string = …, char password[] = …
@@ -22,7 +22,7 @@ SEPARATOR = "|".join(
     )
 )
 _NEAR = (
-    r"""\(|["'], ?| +""",  # setPassword("…"), getenv("PASSWORD", "…"), #define PASSWORD "…"
+    r"""\(|["'], *| +""",  # setPassword("…"), getenv("PASSWORD", "…"), #define PASSWORD "…"
     rf"{_CLOSE}\)? ?(?:[=!]==?|\|\|=?|\?\?|\?:|<-|or) ?",  # password == "…", env.PASSWORD || "…"
     r" ?[:=] ?[(\\]?\r?\n\s*",  # on the next line
     r'" \{\s+(?:\w+ += [^\n]*\n\s*)*default += ',  # variable "password" { default = "…"
@@ -54,7 +54,10 @@ _HEADER = re.compile(rb"""(?>[^\r\n"'`\\=]|="[^"\s]*+"|=)*+""")
 _LINE = re.compile(rb"(?>[^\r\n ]| (?!#))*+")
 
 _NAME_OPENS_LINE = re.compile(rb"\n[ \t]*(?:- )?[\w.-]+\Z")
-_NAME_OF_ELEMENT = re.compile(rb'<(?:property|entry|param|setting|item) (?:name|key)="[\w.-]+\Z')
+_NAME_OF_ELEMENT = re.compile(  # Android's <string name="password"> is a label
+    rb'<(?:(?:property|entry|param|setting|item) (?:name|key)="[\w.-]+'
+    rb'|string name="\w*(?i:key|secret|token))\Z'
+)
 _NAME_IN_QUERY = re.compile(rb"[?&][\w.-]+\Z")
 _NAME_OF_HEADER = re.compile(rb"(?i)(?:cookie|authorization)\Z")
 

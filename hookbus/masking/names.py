@@ -20,7 +20,7 @@ _SUFFIX = (
 )
 
 _FULL_NAME = re.compile(rb"(?i)passw(?:or)?d|secret|token|key")
-_FIRST_ARGUMENT = re.compile(rb"""\(["'][\w.-]+\Z""")
+_FIRST_ARGUMENT = re.compile(rb"""\( ?["'][\w.-]+\Z""")
 _GLANCE = 100
 _COUNT = re.compile(rb"-?\d{1,3}(?:\.\d+)?")
 
@@ -98,13 +98,16 @@ class TellingName:
         return self.fits(value) and bool(self.value or not _COUNT.fullmatch(value))
 
 
-_KEYS = "access|secret|signing|encryption|master|license|account|session|client|app|auth|subscription|admin"
+_KEYS = (
+    "access|secret|signing|encryption|master|license|account|session|client|app|auth|subscription|admin"
+    "|pre_?shared"
+)
 
 # `PASS` is a test's outcome and `PWD` a folder, so those two count only in small letters or inside a name.
 NAMES = (
     TellingName(
         "password",
-        rf"pass(?:word|wd|phrase|code)s?|requirepass|{EDGE}(?-i:pass|[Pp]wd)"
+        rf"pass(?:word|wd|phrase|code)s?|requirepass|{EDGE}(?-i:pass|[Pp]wd|psk)"
         r"|_pass|[_;]pwd|_pw|(?-i:[a-z](?:Pass|Pwd))|密码|口令|パスワード",
     ),
     TellingName("password", rf"{EDGE}pin(?:{_GAP}code)?", r"\d{4,12}", is_plain=True),
@@ -113,7 +116,7 @@ NAMES = (
     TellingName(
         "secret",
         rf"secrets?|token|(?:access|refresh|api|auth){_GAP}tokens|authorization|credentials?|cookies?"
-        rf"|(?:{_KEYS})[_-]?key|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
+        rf"|(?:{_KEYS})[_-]?key|unseal key(?: \d)?|{EDGE}(?:auth|otp|bearer|jwt)|mnemonic|密钥|令牌",
     ),
     TellingName("secret", r"(?-i:_KEY)", r"(?s)(?=.*\d).{12,}|.{40,}"),  # CONTEXT_KEY = "context" is none
     TellingName(  # names that tell too little by themselves

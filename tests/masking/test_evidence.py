@@ -1,5 +1,6 @@
 """What a model reads: real secrets are masked, and code, placeholders and labels stay as they are."""
 
+import re
 import sysconfig
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def reader():
         "'password' => 'required|min:8', <token>identifier</token> <label for=\"password\">Kennwort1</label>",
         'secret: old && old !== "default-12345678901234567890"\nsha2_password: PluginDefinition<{\n',
         "mysql://root:root_password@db",
+        '<string name="password">Wachtwoord</string> <string name="bad_token">Sign in again</string>',
+        "comment: `Reply for AUTH=PLAIN${name ? ' as a user' : ''}`, password: 'signInForm', psk: Vec<u8>",
+        'ConvertTo-SecureString "$plain" -AsPlainText',
+        "users = [{ name: 'ann', password: 'secret1' }]; user.reset_password('password123')",
         "Set-Cookie: theme=dark; Path=/",
         'assert password == other; fields = ["password", "hunter2x"]',
     ],
@@ -71,10 +76,37 @@ def test_a_known_shape_is_evidence(reader, kind, secret):
 
 @pytest.mark.parametrize(
     "text",
-    ["DB_PASSWORD=swordfish", "password: hunter2", "password: correct horse battery staple", "pin: 482913"],
+    [
+        "DB_PASSWORD=swordfish",
+        "DB_PASSWORD=secret123",
+        "password: hunter2",
+        "password: correct horse battery staple",
+        "pin: 482913",
+    ],
 )
 def test_a_password_that_a_person_chose_is_real(reader, text):
     assert shown(reader.text(text)).endswith("[password]")
+
+
+@pytest.mark.parametrize(
+    ("place", "secret"),
+    [
+        ("Server=db;User Id=sa;Password=§;", "Winter2023!"),
+        ('{"ParameterKey": "DBPassword", "ParameterValue": "§"}', "Winter2023!"),
+        ('$p = ConvertTo-SecureString "§" -AsPlainText', "Winter2023!"),
+        ("A temporary password is generated for root@localhost: §", "Winter2023!"),
+        ('  psk="§"', "Winter2023!"),
+        ("masterauth §", KEY),
+        ("bindpw §", KEY),
+        ("PresharedKey = §", KEY),
+        ("Unseal Key 1: §", KEY),
+        ('<string name="api_key">§</string>', KEY),
+        ("define( 'AUTH_KEY',         '§' );", KEY),
+        ('source.setPassword("§");', "HWXcieziSz"),
+    ],
+)
+def test_the_settings_of_common_programs_are_masked(reader, place, secret):
+    assert re.sub(r"\[\w+\]", "§", shown(reader.text(place.replace("§", secret)))) == place
 
 
 def test_a_secret_after_code_on_the_same_line_is_found(reader):
