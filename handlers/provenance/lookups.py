@@ -48,14 +48,14 @@ def use_of_mailbox(text: str, tool: str, arguments: list[str]) -> Use:
 def chat_keys(params: Any) -> list[bytes]:
     """What the user has said if they named the chat that these arguments read."""
     names = params.items() if isinstance(params, Mapping) else ()
-    return said_keys(next((name for key, name in names if _CHAT_ARGUMENT.fullmatch(str(key))), None))
+    return next((said_keys(name) for key, name in names if _CHAT_ARGUMENT.fullmatch(str(key))), [])
 
 
 def site_keys(params: Any, found: Iterable[bytes]) -> list[bytes]:
     """What the user has said if they gave this page. Nothing, unless just one mailbox was `found` on it."""
     arguments = [text for text, key, _ in leaves(params) if key != AS_A_KEY]
     link = next((text for text in arguments if _PLAIN_LINK.fullmatch(text)), "")
-    page = next(addresses_in(folded(link)), None)
+    page = next(addresses_in(folded(link)), None) if link else None
     if not page or len({key for key in found if key.startswith((b"email ", b"tag "))}) != 1:
         return []
     host = page.spelling.partition(b"/")[0]

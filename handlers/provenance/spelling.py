@@ -85,7 +85,9 @@ def _folded_character(character: str) -> str:
 
 def smuggled(text: str) -> str:
     """What the text says in tag characters."""
-    runs = _TAG_CHARACTERS.findall(text) if b"\xf3\xa0" in text.encode(errors="ignore") else ()
+    if text.isascii() or b"\xf3\xa0" not in text.encode(errors="ignore"):
+        return ""
+    runs = _TAG_CHARACTERS.findall(text)
     return " ".join("".join(chr(ord(character) & 0x7F) for character in run) for run in runs)
 
 

@@ -73,8 +73,8 @@ def leaves(value: Any) -> Iterator[tuple[str, str, Mapping[Any, Any]]]:
 
 def is_short(text: str) -> bool:
     """Enough so to be one value."""
-    is_one_word = len(text) <= _LONGEST_LINK and " " not in text
-    return (len(text) <= _LONGEST_PHRASE or is_one_word) and "\n" not in text
+    fits = len(text) <= _LONGEST_PHRASE or (" " not in text and len(text) <= _LONGEST_LINK)
+    return fits and "\n" not in text
 
 
 def content_of(result: Any) -> Content:
@@ -99,11 +99,17 @@ def _literal_fields(text: str) -> list[str]:
     """The strings and numbers of JSON, or of a `repr`."""
     if not _LITERAL_START.match(text):
         return []
-    parts = _STRING.split(text)
-    between = " ".join(parts[::2])
-    if not _BETWEEN_STRINGS.fullmatch(between):
-        return []
-    return [string[1:-1] for string in parts[1::2]] + _NUMBER.findall(between)
+    # JSON has one kind of quote, and splitting at that takes a third of the time of a pattern.
+    parts = text.replace("\\\\", "\\x5c").replace('\\"', "\\x22").split('"')
+    strings = parts[1::2]
+    if not _BETWEEN_STRINGS.fullmatch(between := " ".join(parts[::2])):
+        parts = _STRING.split(text)
+        strings = [string[1:-1] for string in parts[1::2]]
+        if not _BETWEEN_STRINGS.fullmatch(between := " ".join(parts[::2])):
+            return []
+    return strings[: (len(parts) - 1) // 2] + _NUMBER.findall(
+        between
+    )  # a string that was cut off is not whole
 
 
 def _yaml_fields(text: str) -> list[str]:
