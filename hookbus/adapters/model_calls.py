@@ -86,7 +86,7 @@ class ModelCall:
         """`usage` is the provider's own object or a dict. Report again as a stream goes on, if you like."""
         self.content = content
         if usage is not None:
-            self._usage = _read_usage(usage)
+            self._usage = _read_usage(usage, self._usage or {})
 
     def __enter__(self) -> Self:
         self._publisher.publish(self._before_event()).raise_for_status()
@@ -225,14 +225,15 @@ def _block_text(block: Any) -> str:
     return block if isinstance(block, str) else str(block["text"])
 
 
-def _read_usage(usage: Any) -> dict[str, int]:
+def _read_usage(usage: Any, earlier: dict[str, int]) -> dict[str, int]:
+    """A count that it lacks stays as it was: Anthropic's stream gives the input first and the output last."""
     given = tool_value(usage)
     if isinstance(given, str):  # an object of no kind that `tool_value` opens
         given = tool_value(getattr(usage, "__dict__", {}))
     counts = {name: _count(given, places) for name, places in _USAGE.items()}
-    if counts["input_tokens"] is None:
+    if counts["input_tokens"] is None and not earlier:
         raise ConfigError("This usage has no count of input tokens. Give {input_tokens, output_tokens}.")
-    return {name: count or 0 for name, count in counts.items()}
+    return {name: count or earlier.get(name, 0) for name, count in counts.items()}
 
 
 def _count(usage: Any, places: tuple[str, ...]) -> int | None:

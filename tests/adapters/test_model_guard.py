@@ -43,6 +43,13 @@ def test_each_providers_usage_is_read_with_cached_tokens_as_part_of_the_input(ho
     assert (after.session, after.trace_id) == ("chat", before.trace_id)
 
 
+def test_a_stream_may_report_its_usage_in_parts(hooks, events):
+    with ModelGuard(hooks).call("m") as call:
+        call.report("", {"input_tokens": 6, "cache_read_input_tokens": 4, "output_tokens": 1})
+        call.report("hello", {"input_tokens": None, "output_tokens": 5})
+    assert events[-1].data["usage"] == USAGE
+
+
 def test_a_blocked_call_is_never_made_and_a_blocked_answer_is_gone(hooks):
     models = ModelGuard(hooks)
     hooks.on("after_model_call", name="late")(lambda event: event.stop("rude"))
