@@ -98,11 +98,16 @@ class Redact:
         return None if masked is value else _finding(path, value, masked)
 
     def _to_tags(self, path: str, value: Any) -> str | None:
-        if not tags_in(str(value)):
+        if not _tags_written(value):
             return None
         written = without_removals(value, keep_unchanged=True, name=path.rpartition(".")[2])
-        tag = next((tag for tag, kind in tags_in(str(written)).items() if kind in self._kinds), None)
+        tag = next((tag for tag, kind in _tags_written(written).items() if kind in self._kinds), None)
         return tag and f"This call holds {tag}. {_HOW_TO_EDIT}"
+
+
+def _tags_written(value: Any) -> dict[str, str]:
+    """Also with its brackets escaped, as for `sed`."""
+    return tags_in(str(value).replace("\\", ""))
 
 
 def _finding(path: str, value: Any, masked: Any) -> str:
