@@ -138,6 +138,13 @@ def test_a_hook_is_doubted_only_if_it_reads_a_masked_field(policy, replay, hook,
     assert ("Masking or truncation may have changed 1 answer" in done.stderr) == is_doubted
 
 
+def test_the_tags_of_a_records_own_masking_stop_nothing(policy, replay):
+    policy("{name: tags, event: call, use: redact, with: {block: tags}}")
+    call = {"data": {"to": TAG}}
+    done = replay([call | {"status": OK}, call | {"status": NO, "blocked_by": "tags"}, call])
+    assert done.statuses == [OK, NO, NO]
+
+
 def test_a_change_that_a_cut_may_have_caused_fails_ci_unless_that_is_waived(policy, replay):
     policy("{name: words, event: call, use: words, with: {words: [falcon]}}")
     cut = {"status": NO, "truncated": True, "data": {"text": "long…"}}

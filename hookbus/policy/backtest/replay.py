@@ -44,10 +44,12 @@ class Replay:
         teams = [team.rules._replace(keep=()) for team in policy.team_records] if policy else []
         self.records = RecordRules.together([RecordRules.of(hooks), *teams])  # the strictest of any scope
         self.webhooks = [each.name for each in hooks.handlers if isinstance(each.func, Webhook)]
+        written = (hook for file in (policy.files if policy else ()) for hook in file.hooks)
+        self._tag_hooks = {hook.keys["name"] for hook in written if hook.options.get("block") == "tags"}
 
     def judge(self, published: Event, time: float, record: Mapping[str, Any], hidden: set[Path]) -> Answer:
         self._clock.now, started = time, perf_counter()
-        run = _RecordedRun(self.hooks.chain_for(published.name), published.copy(), record, self.webhooks)
+        run = _RecordedRun(self._chain_for(published, record), published.copy(), record, self.webhooks)
         run.event.occurrence = new_id()
         with quietly(), replaying(self._bus, self._clock):
             drive(run, run.calls())
@@ -62,6 +64,14 @@ class Replay:
             names = names[: names.index(result.blocked_by) + 1]
         ran = {step.name for step in result.steps}
         return Answer(result, self._blind_spots.doubted(published, hidden, names, ran))
+
+    def _chain_for(self, event: Event, record: Mapping[str, Any]) -> Chain:
+        """Masking puts tags into a record, so a hook against tags stops only what it stopped at the time."""
+        chain = self.hooks.chain_for(event.name)
+        if not self._tag_hooks or "status" not in record:
+            return chain
+        left_out = self._tag_hooks - {str(record.get("blocked_by"))}
+        return Chain([link for link in chain.links if link.handler.name not in left_out], chain.watchers)
 
 
 class _RecordedRun(Run):
