@@ -238,13 +238,15 @@ class _Code:
     def _filled(self, token: _Token) -> list[str]:
         self._budget.spend(len(token.interpolated))
         first, *pieces = token.text.split(UNKNOWN)
+        if not pieces or len(pieces) != len(token.interpolated):  # the shell has put in unknown parts too
+            return [token.text]
         choices = [[first]]
-        for expression, piece in zip(token.interpolated, pieces, strict=False):
+        for expression, piece in zip(token.interpolated, pieces, strict=True):
             choices += [
                 ["~"] if _HOME.fullmatch(expression) else self._variables.get(expression, [UNKNOWN]),
                 [piece],
             ]
-        return _combined(choices, "") if token.interpolated else [token.text]
+        return _combined(choices, "")
 
     def _call(self, act: str, tokens: _Tokens, at: int) -> Iterator[Step]:
         if at + 1 < len(tokens) and tokens[at + 1].kind == "(":

@@ -74,6 +74,7 @@ def test_a_plain_delete_or_shell_out_is_judged(objection, line):
         """node -e "fs.rmSync(path.join(os.tmpdir(), 'a'), {recursive: true})" """,
         """perl -pi -e 's/rmtree/remove_tree/' lib/App.pm""",
         """ruby -e 'puts "FileUtils.rm_rf(1)"' """,
+        """python -c "d = 'src'; shutil.rmtree(f'{d}/$NAME')" """,
         """python -c "d = tempfile.mkdtemp(); os.system(f'rm -rf {d}/src')" """,
         """python -c "[os.remove(f) for f in os.listdir('.') if f.endswith('.pyc')]" """,
         """node -e "['dist', 'build'].forEach(d => fs.rmSync(d, {recursive: true}))" """,
