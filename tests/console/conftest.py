@@ -111,5 +111,6 @@ def admins_window(windows):
 def page(windows, admins_window):
     """An admin who is signed in already."""
     admins_window.set_viewport_size(DESK)
+    admins_window.bring_to_front()
     yield admins_window
     windows.leave()

@@ -21,15 +21,15 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "color_sc
 
 def test_approving_on_a_phone_lets_the_waiting_agent_go_on(open_console, agent, source):
     page = open_console("reviewer", **PHONE)
-    page.get_by_role("navigation").get_by_role("link", name="Reviews").tap()
+    page.get_by_role("navigation").get_by_role("link", name="Reviews").click()
     expect(page.get_by_role("heading", name="Reviews")).to_be_visible()
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(agent.publish, refund(order="A-1"), review_wait=90)
-        page.get_by_role("link", name=source).tap()  # it appears with no reload
+        page.get_by_role("link", name=source).click()  # it appears with no reload
         expect(page.locator(".data").first).to_contain_text("A-1")
         page.get_by_label("Note for the agent").fill("Only this once")
         assert not waiting.done()
-        page.get_by_role("button", name="Approve").tap()
+        page.get_by_role("button", name="Approve").click()
         verdict = waiting.result(60)
     assert verdict.status == "allowed" and "Only this once" in verdict.reason
     expect(page.get_by_role("status")).to_contain_text(f"Approved by {page.name}")

@@ -237,3 +237,13 @@ def test_an_agent_that_holds_half_of_a_cap_is_named(site, source, admin):
     finally:
         admin.post(f"reviews?source={source}", all="1")
         site.bus.set_limits(review_entries=Limits().review_entries)
+
+
+def test_each_count_of_an_agents_stops_opens_as_many_results(site, agent, source, reviewer):
+    for number, approve in enumerate((True, False, False)):
+        decide(site.bus, agent.publish(refund(order=number)).review_id, approve=approve, by="on-call")
+    links = re.findall(r'href="(results[^"]+status[^"]+)">(\d+) (\w+)', reviewer.read("agents", text=source))
+    counts = {
+        kind: (int(count), len(rows(reviewer.read(html.unescape(link))))) for link, count, kind in links
+    }
+    assert counts == {"held": (3, 3), "blocked": (2, 2)}

@@ -62,6 +62,7 @@ class Windows(ExitStack):
             self._pages[key] = self._new_page(options)
         site, page = self.site, self._pages[key]
         page.context.clear_cookies()
+        page.bring_to_front()  # in Firefox, only the front window has a focus
         page.name = f"{role}-{os.urandom(4).hex()}"
         page.token = site.gateway.token(page.name, role)
         if signed_in:

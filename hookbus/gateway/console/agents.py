@@ -99,7 +99,7 @@ def _count_stops(bus: Bus, agents: _Agents, since: float) -> float:
     """Returns since when it has counted, which is later than `since` if there were too many."""
     found = find(bus, Filters(status=_STOPPED, since=since), _STOPS, _SEARCH_SECONDS)
     for result in found.results:
-        if not is_decision(result):
+        if not (is_decision(result) and result.status == "pending"):  # an approval's record is no stop
             agents[result.source or ""].stops[result.status] += 1
     return found.beyond.milliseconds / 1000 if found.beyond else since
 
