@@ -118,7 +118,7 @@ def main(name):
         sys.exit(f"{sample} was taken already.")
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server, Bus(server.url) as bus:
         scratch = Path(folder)
-        user = {"PATH": os.environ["PATH"], "HOME": str(scratch / "user"), "PYTHONPATH": folder}
+        user = {"PATH": os.defpath, "HOME": str(scratch / "user"), "PYTHONPATH": folder}
         (scratch / "sitecustomize.py").write_text(ELSEWHERE)
         exec(ELSEWHERE, {})
         with (
