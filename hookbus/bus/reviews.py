@@ -11,7 +11,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 from msgpack import unpackb
@@ -189,11 +188,6 @@ def waiting(bus: Bus, after: Place = (0, "")) -> Iterator[Review]:
             yield review if review.source else with_call(bus, review)  # 0.1 kept the source only there
 
 
-def waiting_reviews(bus: Bus, *, limit: int = 0, whole: bool = False) -> list[Review]:
-    """With their calls. A limit of 0 means all."""
-    return [with_call(bus, review, whole=whole) for review in islice(waiting(bus), limit or None)]
-
-
 def count_waiting_reviews(bus: Bus) -> int:
     return int(bus.call(bus.keys, "ZCOUNT", bus.keys.reviews, f"({int(bus.now() * 1000)}", "+inf"))
 
@@ -212,17 +206,6 @@ def decision_counts(bus: Bus) -> dict[str, Counter[str]]:
         state, _, handler = name.decode().partition(":")
         counts[handler][state] = int(count)
     return dict(counts)
-
-
-def decide(bus: Bus, review_id: str, **decision: Any) -> Review:
-    """Decide one review, with the keywords of `decide_all`. Returns it as it then stands."""
-    if (review := review_state(bus, review_id)) is None:
-        raise ReviewError(f"There is no review {review_id!r}. `hookbus reviews list` shows those that wait.")
-    was_waiting = decide_all(bus, [review], **decision)
-    review = find_review(bus, review.id, whole=False) or review
-    if not was_waiting:
-        raise too_late(review)
-    return review
 
 
 def check_terms(note: str | None, seconds: float | None) -> None:

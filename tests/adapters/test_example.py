@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from hookbus.bus.reviews import waiting_reviews
 from hookbus.handlers.budget import spending
 from tests.support.docs import ROOT, blocks
+from tests.support.reviews import waiting_reviews
 
 FOLDER = ROOT / "examples/planted_account"
 

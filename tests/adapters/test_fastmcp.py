@@ -88,9 +88,9 @@ def test_one_approval_covers_a_call_that_asks_the_client_for_input(bus, start_wo
     from fastmcp import Context, FastMCP
 
     from hookbus.adapters.fastmcp import Guard
-    from hookbus.bus.reviews import decide, waiting_reviews
     from tests.adapters.sdk_server import question
     from tests.adapters.test_on_the_bus import HOOKS
+    from tests.support.reviews import decide, waiting_reviews
 
     def deploy(command: str, context: Context):
         return question(context) or "deployed"

@@ -106,8 +106,8 @@ def test_one_approval_covers_a_tool_that_interrupts(bus, start_worker, producer)
     from langgraph.types import Command, interrupt
 
     from hookbus.adapters.langchain import Guard
-    from hookbus.bus.reviews import decide, waiting_reviews
     from tests.adapters.test_on_the_bus import HOOKS
+    from tests.support.reviews import decide, waiting_reviews
 
     def shell(command: str) -> str:
         """Run a command."""

@@ -174,8 +174,8 @@ def test_a_tool_that_changes_is_stopped_until_a_person_accepts_it(tmp_path, mode
 
 
 def test_one_approval_covers_a_call_that_asks_the_client_for_input(tmp_path, bus, start_worker):
-    from hookbus.bus.reviews import decide, waiting_reviews
     from tests.adapters.test_on_the_bus import HOOKS
+    from tests.support.reviews import decide, waiting_reviews
 
     async def conversation(client):
         assert "waiting for a person's review" in await words(client, "deploy", {"command": "deploy"})

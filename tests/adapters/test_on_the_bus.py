@@ -11,11 +11,11 @@ import pytest
 from hookbus import AsyncProducer, Producer
 from hookbus.adapters import guard
 from hookbus.bus.bus import Bus
-from hookbus.bus.reviews import decide, waiting_reviews
 from tests.adapters import shop_hooks
 from tests.adapters.loops import SHOP_SERVER
 from tests.adapters.test_mcp_command import Client, call, cancel
 from tests.support import RedisServer, wait_until
+from tests.support.reviews import decide, waiting_reviews
 from tests.support.workers import WorkerProcess
 
 HOOKS = f"{shop_hooks.__file__}:hooks"

@@ -12,10 +12,10 @@ import pytest
 from hookbus import Event
 from hookbus.bus import dead_letters
 from hookbus.bus.freezes import freeze
-from hookbus.bus.reviews import decide
 from hookbus.handlers.budget import spending
 from tests.built_ins.calls import model_call, model_report
 from tests.support import wait_until
+from tests.support.reviews import decide
 
 POLICY = """
 version: 1

@@ -9,10 +9,11 @@ from playwright.sync_api import expect
 from hookbus import Event, Producer
 from hookbus.adapters.calls import refusal
 from hookbus.bus.freezes import freeze, freezes, unfreeze
-from hookbus.bus.reviews import decide, review_state
+from hookbus.bus.reviews import review_state
 from tests.console.conftest import POLICY
 from tests.console.visitors import letter_page, refund, result_page
 from tests.support import wait_until
+from tests.support.reviews import decide
 
 pytestmark = pytest.mark.browser
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from hookbus.bus.reviews import decide, waiting_reviews
 from tests.support import wait_until
 from tests.support.docs import ROOT, blocks
+from tests.support.reviews import decide, waiting_reviews
 
 PAGE = "docs/reviews-and-console.md"
 

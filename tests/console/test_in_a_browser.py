@@ -10,9 +10,10 @@ from hookbus import Event
 from hookbus.access.sign_in import sign_in_link
 from hookbus.access.tokens import revoke_tokens
 from hookbus.bus.freezes import freezes, unfreeze
-from hookbus.bus.reviews import decide, review_state
+from hookbus.bus.reviews import review_state
 from tests.console.visitors import hostile_pages, letter_page, refund
 from tests.support import wait_until
+from tests.support.reviews import decide
 
 pytestmark = pytest.mark.browser
 

@@ -7,9 +7,10 @@ import pytest
 from hookbus import Event, Producer
 from hookbus.bus.freezes import freezes
 from hookbus.bus.limits import Limits
-from hookbus.bus.reviews import count_waiting_reviews, decide, review_state
+from hookbus.bus.reviews import count_waiting_reviews, review_state
 from tests.console.visitors import Visitor, hostile_pages, letter_page, refund, result_page
 from tests.support import wait_until
+from tests.support.reviews import decide
 
 KEY = "sk-ant-api03-" + "Zx81Qw7Er5Ty3Ui9" * 5
 

@@ -14,11 +14,11 @@ import psutil
 import pytest
 
 from hookbus import AsyncProducer, Event, HookbusError, Producer
-from hookbus.bus.reviews import decide
 from hookbus.errors import AccessError, ConfigError, InvalidEventError
 from hookbus.producer.gateway import EXCHANGE_PATH
 from tests.gateway.calls import REFUND, waiting_review_of
 from tests.support import RedisServer
+from tests.support.reviews import decide
 from tests.support.streams import recorded
 
 

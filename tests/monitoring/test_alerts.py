@@ -10,13 +10,13 @@ import pytest
 from hookbus import Event, Producer
 from hookbus.bus import dead_letters
 from hookbus.bus.bus import Bus
-from hookbus.bus.reviews import decide, waiting_reviews
 from hookbus.errors import ConfigError
 from hookbus.monitoring import alerts
 from hookbus.monitoring.alerts import BURST, AlertSettings, Announcer
 from hookbus.monitoring.risks import find_risks
 from hookbus.monitoring.status import read_status
 from tests.support import wait_until
+from tests.support.reviews import decide, waiting_reviews
 from tests.support.workers import WorkerProcess
 
 HOOKS = f"{Path(__file__).with_name('hooks.py')}:hooks"

@@ -10,7 +10,6 @@ from hookbus import Event, Producer
 from hookbus.archive.archiver import Archiver
 from hookbus.archive.files import Folder
 from hookbus.bus.acts import about_calls, record_act
-from hookbus.bus.reviews import decide
 from hookbus.chain.result import Result
 from hookbus.search.acts import ActMatcher, find_acts
 from hookbus.search.archived import archived_results
@@ -18,6 +17,7 @@ from hookbus.search.filters import Filters, Matcher
 from hookbus.text.spreadsheets import csv_row
 from tests.support.gateways import start_gateway
 from tests.support.records import add_result
+from tests.support.reviews import decide
 
 POLICY = """
 version: 1

@@ -24,11 +24,11 @@ from hookbus import (
 )
 from hookbus.bus import values
 from hookbus.bus.bus import Bus
-from hookbus.bus.reviews import decide
 from hookbus.chain.scalars import as_scalar
 from hookbus.producer.redis import RedisTransport
 from tests.support import RedisServer, free_port, wait_until
 from tests.support.records import with_shards
+from tests.support.reviews import decide
 from tests.support.streams import SCRIPTED, Gate, recorded, unfinished
 
 

@@ -7,10 +7,11 @@ import pytest
 from hookbus import Event, load_policy
 from hookbus.adapters.hosts import dialect_of
 from hookbus.adapters.hosts.translation import Translation
-from hookbus.bus.reviews import decide, find_review
+from hookbus.bus.reviews import find_review
 from tests.adapters.loops import LOOPS
 from tests.hosts import samples
 from tests.support.docs import blocks
+from tests.support.reviews import decide
 
 IBAN = "DE89370400440532013000"
 POLICY = """

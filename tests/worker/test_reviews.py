@@ -6,15 +6,9 @@ from hookbus import Event, Producer
 from hookbus.bus.bus import Bus
 from hookbus.bus.dead_letters import dead_letters
 from hookbus.bus.freezes import freeze, unfreeze
-from hookbus.bus.reviews import (
-    ReviewError,
-    decide,
-    find_review,
-    is_decision,
-    record_decisions,
-    waiting_reviews,
-)
+from hookbus.bus.reviews import ReviewError, find_review, is_decision, record_decisions
 from tests.support import RedisServer, wait_until
+from tests.support.reviews import decide, waiting_reviews
 from tests.support.streams import SCRIPTED, recorded
 
 KEY = "AKIA" + "Q7RZ4M2XW9PL3KD8"
