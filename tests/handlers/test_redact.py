@@ -179,5 +179,9 @@ def test_a_call_that_would_write_a_tag_is_stopped_and_told_how_to_go_on(params):
     assert not event.blocked or (tag in event.reason and "Change only the text around it" in event.reason)
 
 
+def test_a_tag_with_its_brackets_escaped_is_stopped_too():
+    assert publish({"command": r"sed -i 's/old/\[password:3f9a1c20\]/' app.cfg"}, block="tags").blocked
+
+
 def test_only_the_tags_of_the_hooks_kinds_stop_a_call():
     assert not publish({"text": f"[email:3f9a1c20] {OPENAI_KEY}"}, kinds="secrets", block="tags").blocked
