@@ -58,7 +58,8 @@ def test_a_link_to_a_review_leads_through_the_form_to_the_decision(site, open_co
     page.get_by_label("token").fill(page.token)
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Reject").click()
-    wait_until(lambda: review_state(site.bus, review_id).state == "rejected")
+    expect(page.get_by_role("status")).to_contain_text("Rejected by")
+    assert review_state(site.bus, review_id).state == "rejected"
 
 
 def test_an_open_page_notices_another_persons_decision_and_its_own_revocation(site, open_console, agent):
@@ -92,6 +93,7 @@ def test_an_admin_freezes_and_drops_where_a_reviewer_has_no_button(site, open_co
         wait_until(lambda: "A drill" in (agent.publish(Event("tick")).reason or ""))
         admin.get_by_role("button", name="Unfreeze").click()
         admin.get_by_role("dialog").get_by_role("button", name="Unfreeze").click()
+        expect(admin.get_by_role("status")).to_contain_text("is lifted")
         wait_until(lambda: not agent.publish(Event("tick")).blocked)
     finally:
         unfreeze(site.bus, None, by="tests")
@@ -133,7 +135,7 @@ def test_a_review_can_be_found_and_approved_by_keyboard_alone(site, open_console
     press("?", reaching=review_id)
     expect(page.get_by_role("dialog", name="Keyboard")).to_be_visible()
     press("Escape", "n", *"ok", "Tab", "Tab", "Tab", "Enter", reaching=review_id)
-    wait_until(lambda: review_state(site.bus, review_id).state == "approved")
+    expect(page.get_by_role("status")).to_contain_text("Approved by")
     assert review_state(site.bus, review_id).note == "ok"
 
 
