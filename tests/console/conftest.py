@@ -70,7 +70,7 @@ def agent(site, source):
         yield producer
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")  # while Playwright runs, no other test can start an event loop
 def browser():
     """The program in HOOKBUS_TEST_BROWSER, else a Chromium on PATH, else Playwright's own."""
     from playwright.sync_api import expect, sync_playwright
@@ -89,7 +89,7 @@ def browser():
         browser.close()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def windows(site, browser):
     with Windows(site, browser) as windows:
         yield windows
@@ -102,7 +102,7 @@ def open_console(windows):
     windows.leave()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def admins_window(windows):
     return windows.open("admin", viewport=DESK)
 
