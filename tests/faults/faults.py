@@ -147,7 +147,9 @@ def flood_the_workers(world):
     """With more slow events than all workers have slots. They are held until another source is served."""
     world.wait_until_recovered()
     gate = Gate(world.folder, f"flood-{len(world.probes)}")
-    flood, quiet = world.flood(200, gate=gate.path), world.send()
+    flood = world.flood(200, gate=gate.path)
+    gate.wait_for(48 * len(world.machines))  # one source's share: until then, any worker has room
+    quiet = world.send()
     with Producer(world.bus.url, source=quiet.source) as producer:
         producer.result(quiet.id, wait=world.patience)
     gate.open()
