@@ -56,10 +56,10 @@ BREAKS = {
         [faults.kill_worker, faults.cut_links],
         checker.events_with_one_order_key_run_in_turn,
     ),
-    "one source may take every slot": Break(
+    "no slot is kept for other sources": Break(
         "worker/slots.py",
         "math.ceil((tenths_free - own) / 11)",
-        "tenths_free // 10",
+        "math.ceil((tenths_free - self.in_hand) / 11)",
         [faults.flood_the_workers],
         checker.a_flood_holds_up_no_other_source,
     ),
@@ -102,7 +102,7 @@ BREAKS = {
 IN_CI = (
     "a worker need not own what it finishes",
     "an event need not wait for its turn",
-    "one source may take every slot",
+    "no slot is kept for other sources",
 )
 
 
@@ -120,7 +120,9 @@ def test_the_checker_catches_a_broken_copy(tmp_path, name):
     file, right, wrong, faults_to_show_it, rule = BREAKS[name]
     copy = shutil.copytree(ROOT / "hookbus", tmp_path / "product" / "hookbus")
     (copy / file).write_text((copy / file).read_text().replace(right, wrong))
-    with World(tmp_path, 1, rate=1000, product=copy.parent) as world:
+    # Steady traffic would pass its slots on to the quiet source, and so hide that none is kept.
+    rate = 5 if rule is checker.a_flood_holds_up_no_other_source else 1000
+    with World(tmp_path, 1, rate=rate, product=copy.parent) as world:
         world.patience = 2
         inflict(world, faults_to_show_it)
         history = world.finish(patience=3)
