@@ -11,7 +11,7 @@ from hookbus.chain.drivers import drive
 from hookbus.chain.event import Event, copy_data
 from hookbus.chain.handler import Handler
 from hookbus.chain.result import Status
-from hookbus.chain.run import Call, Chain, Link, Run
+from hookbus.chain.run import Call, Chain, Run
 from hookbus.errors import describe
 
 explaining: ContextVar[bool] = ContextVar("explaining", default=False)
@@ -90,7 +90,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def explain(handlers: list[Handler], event: Event) -> Explanation:
-    run = Run(Chain([Link(handler, handler.matcher) for handler in handlers], []), event.copy())
+    run = Run(Chain([(handler, handler.matcher) for handler in handlers], []), event.copy())
     reports = {h.name: HandlerReport(h.name, h.priority, h.mode) for h in handlers}
     token = explaining.set(True)
     try:

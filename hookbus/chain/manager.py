@@ -316,4 +316,4 @@ def _watched(handler: Handler) -> BaseMatcher | None:
 
 def _links(matchers: list[tuple[Handler, BaseMatcher | None]], name: str) -> list[Link]:
     rests = [(handler, matcher.given_name(name)) for handler, matcher in matchers if matcher is not None]
-    return [Link(handler, None if rest is True else rest) for handler, rest in rests if rest is not False]
+    return [(handler, None if rest is True else rest) for handler, rest in rests if rest is not False]

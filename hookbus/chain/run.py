@@ -15,7 +15,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler, HandlerFunction
@@ -35,11 +35,9 @@ Settlements = list[tuple[Handler, str]]  # who is to be told the verdict, and by
 log = logging.getLogger("hookbus")
 
 
-class Link(NamedTuple):
-    """A handler's place in the chain for one event name."""
-
-    handler: Handler
-    condition: BaseMatcher | None  # what the name alone does not decide
+# A handler, and what is left of its matcher once the event's name is known: None if it always applies.
+# A plain tuple, since Python unpacks a named one much more slowly.
+Link = tuple[Handler, BaseMatcher | None]
 
 
 class Chain:
@@ -47,7 +45,7 @@ class Chain:
 
     def __init__(self, links: list[Link], watchers: list[Link]) -> None:
         self.links, self.watchers = links, watchers
-        self.settlers = {link.handler: None for link in links if hasattr(link.handler.func, "settle")}
+        self.settlers = {handler: None for handler, _ in links if hasattr(handler.func, "settle")}
         # With only default options, a handler runs on the event itself, and its stop or its error is final.
         self.is_plain = not (watchers or self.settlers) and all(
             (each.on_error, each.mode) == ("raise", "enforce")
@@ -137,7 +135,7 @@ class Run:
                     self._before_teams = event.copy()
                 if handler.mode == "shadow" and self.deadline != math.inf:
                     # It runs last, so that it cannot use the time of those that decide.
-                    shadows.append((Link(handler, condition), event.copy()))
+                    shadows.append(((handler, condition), event.copy()))
                 else:
                     yield Call(handler, condition, self._traced(handler), event, now)
         if self.chain.watchers:

@@ -59,7 +59,7 @@ class Replay:
         result.original = published.data if published.data != result.data else None
         if not hidden:
             return Answer(result, [])
-        names = [link.handler.name for link in run.chain.links]
+        names = [handler.name for handler, _ in run.chain.links]
         if result.status != "pending" and result.blocked_by in names:
             names = names[: names.index(result.blocked_by) + 1]
         ran = {step.name for step in result.steps}
@@ -71,7 +71,9 @@ class Replay:
         if not self._tag_hooks or "status" not in record:
             return chain
         left_out = self._tag_hooks - {str(record.get("blocked_by"))}
-        return Chain([link for link in chain.links if link.handler.name not in left_out], chain.watchers)
+        return Chain(
+            [(handler, rest) for handler, rest in chain.links if handler.name not in left_out], chain.watchers
+        )
 
 
 class _RecordedRun(Run):
