@@ -14,7 +14,7 @@ from hookbus.chain.drivers import adrive, drive
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.explain import Explanation, explain
 from hookbus.chain.handler import Handler, HandlerFunction, Mode, OnError
-from hookbus.chain.matchers import BaseMatcher, EventNameMatcher, ask
+from hookbus.chain.matchers import BaseMatcher, EventNameMatcher
 from hookbus.chain.result import Result
 from hookbus.chain.run import Chain, Link, Run, is_tracing
 from hookbus.errors import ConfigError, InvalidEventError
@@ -135,13 +135,12 @@ class HookManager:
             drive(run, run.calls())
             return _event_or_error(run)
         # With only default options in play, the whole rule comes down to this loop, at a fifth of the cost.
-        for handler, condition in chain.links:
-            if condition is None or ask(condition, event):
-                if (returned := handler.func(event)) is not None:
-                    handler.complete(returned)
-                if event.blocked:
-                    event.blocked_by = handler.name
-                    break
+        for call, handler in chain.plain_calls:
+            if (returned := call(event)) is not None:
+                handler.complete(returned)
+            if event.blocked:
+                event.blocked_by = handler.name
+                break
         return event
 
     async def apublish(self, event: Event) -> Event:

@@ -52,6 +52,11 @@ class Chain:
             and not (each.timeout or each.owner or each.exception)
             for each, _ in links
         )
+        self.plain_calls = [(_only_if(condition, handler.func), handler) for handler, condition in links]
+
+
+def _only_if(condition: BaseMatcher | None, func: HandlerFunction) -> HandlerFunction:
+    return func if condition is None else lambda event: func(event) if ask(condition, event) else None
 
 
 class Call:
