@@ -16,7 +16,7 @@ from hookbus.handlers.conditions.reviewers import describe_reviewers
 from hookbus.operations import reviews as operations
 from hookbus.operations.client import Client
 from hookbus.operations.operation import Answer, ConflictError, Operation
-from hookbus.text.durations import format_duration
+from hookbus.text.durations import format_duration, format_period
 from hookbus.text.printable import to_json
 
 _OF_THE_CALL = (
@@ -79,7 +79,7 @@ def list_(url: str | None, namespace: str | None, as_json: bool, **filters: Any)
 
 
 def _row(review: Answer, now: float) -> tuple[object, ...]:
-    waited = format_duration(max(round(now - review["asked_at"]), 1))
+    waited = format_period(now - review["asked_at"])
     state = f"{review['review']} by {review['decided_by']}" if review["decided_by"] else waited
     call = review.get("source"), review.get("name"), ", ".join(review["asking"])
     return review["review_id"], state, *call, brief(to_json(review.get("data")))

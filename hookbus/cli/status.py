@@ -16,7 +16,7 @@ from hookbus.monitoring.status import RECENT_MINUTES
 from hookbus.operations.client import Client
 from hookbus.operations.status import show_status
 from hookbus.text.amounts import format_amount
-from hookbus.text.durations import format_duration
+from hookbus.text.durations import format_duration, format_period
 
 _HANDLERS_SHOWN, _AGENTS_SHOWN = 50, 10
 
@@ -114,7 +114,7 @@ def _lane(lane: Fields) -> str:
 
 def _lag(lag: Fields) -> str:
     return (
-        f"{some(lag['unseen'], 'result')} and {_period(lag['seconds'])} behind"
+        f"{some(lag['unseen'], 'result')} and {format_period(lag['seconds'])} behind"
         if lag["unseen"]
         else "up to date"
     )
@@ -124,7 +124,7 @@ def _print_workers(found: Fields) -> None:
     rows = [
         (
             *(worker[key] for key in ("host", "pid", "state")),
-            _period(found["now"] - worker["started_at"]),
+            format_period(found["now"] - worker["started_at"]),
             f"{worker['in_hand']}/{worker['concurrency']}",
             format_bytes(worker["memory_bytes"]),
             *(worker[key] for key in ("hooks", "policy")),
@@ -206,7 +206,3 @@ def _print_section(
 
 def _listed(*parts: Any) -> str:
     return ", ".join(filter(None, parts))
-
-
-def _period(seconds: float) -> str:
-    return format_duration(max(round(seconds), 1))

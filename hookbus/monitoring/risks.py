@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hookbus.bus.limits import format_bytes
 from hookbus.monitoring.servers import Server
 from hookbus.monitoring.status import Status
-from hookbus.text.durations import format_duration
+from hookbus.text.durations import format_period
 
 _NEARLY_FULL = 0.8
 _WELL_BEHIND = 0.5  # of the way to being trimmed
@@ -78,7 +78,9 @@ def _of_policy(status: Status) -> Iterator[Risk]:
     for each in policy.exceptions:
         if 0 < (left := each["until"] - status.now) < _SOON_SECONDS:
             which = f"The exception to {each['hook']} ({each['why']})"
-            yield Risk("exception_ending", f"{which} ends in {_period(left)}. Extend it, or let it end.")
+            yield Risk(
+                "exception_ending", f"{which} ends in {format_period(left)}. Extend it, or let it end."
+            )
 
 
 def _of_load(status: Status) -> Iterator[Risk]:
@@ -117,22 +119,22 @@ def _of_results(status: Status) -> Iterator[Risk]:
         if lag and lag.missed:
             yield Risk(code, f"{who} missed {_counted(lag.missed, 'result')}, now trimmed. {remedy}")
         elif lag and lag.danger >= _WELL_BEHIND:
-            unseen = f"{_counted(lag.unseen, 'result')} of the last {_period(lag.seconds)}"
+            unseen = f"{_counted(lag.unseen, 'result')} of the last {format_period(lag.seconds)}"
             yield Risk(code, f"{who} has not seen {unseen}, which will soon be trimmed. {remedy}")
     if (ago := status.now - status.total.results_gave_way_at) < _RECENT_SECONDS:
-        what = f"Redis was full {_period(ago)} ago, so results were trimmed early"
+        what = f"Redis was full {format_period(ago)} ago, so results were trimmed early"
         yield Risk("results_gave_way", f"{what}. Raise its maxmemory, or lower `hookbus limits`.")
     if loss := status.data_loss:
         back = f"{_counted(loss.freezes, 'freeze')} and {_counted(loss.registered, 'registered hook')}"
         lost = "Tokens, counters, reviews and results are gone."
-        when = _period(status.now - loss.at)
+        when = format_period(status.now - loss.at)
         yield Risk("data_lost", f"Redis lost its data {when} ago. Workers put back {back}. {lost}")
 
 
 def _for_people(status: Status) -> Iterator[Risk]:
     for each in status.freezes:
         who = "All agents are" if each.source is None else f"{each.source} is"
-        ago = _period(status.now - each.at)
+        ago = format_period(status.now - each.at)
         why = f" ({each.reason})" if each.reason else ""
         yield Risk(
             "frozen", f"{who} frozen, by {each.by}, {ago} ago{why}. `hookbus unfreeze` lifts a freeze."
@@ -180,7 +182,3 @@ def _of_server(server: Server, is_one_of_several: bool) -> Iterator[Risk]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _period(seconds: float) -> str:
-    return format_duration(max(round(seconds), 1))

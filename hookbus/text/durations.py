@@ -29,3 +29,8 @@ def format_duration(seconds: float) -> str:
         if seconds >= _SECONDS[unit]:
             return f"{round(seconds / _SECONDS[unit], 1):g}{unit}"
     return f"{seconds * 1000:.0f}ms"
+
+
+def format_period(seconds: float) -> str:
+    """For an age or a wait: to the nearest second, and never "0s"."""
+    return format_duration(max(round(seconds), 1))
