@@ -16,9 +16,10 @@ from hookbus.archive.head import Head, read_heads
 from hookbus.archive.verifying import Finding, Verification
 from hookbus.bus.bus import Bus
 from hookbus.cli.options import DURATION, bus_options, json_option, setting
-from hookbus.cli.output import BLOCKED, note, print_json, safe, some
+from hookbus.cli.output import BLOCKED, note, print_json, safe
 from hookbus.errors import AccessError, ConfigError, HookbusError, UnavailableError
 from hookbus.logs import configure_logging
+from hookbus.text.amounts import counted
 
 _DAY = 86_400
 _MOST_SHOWN = 50
@@ -131,7 +132,9 @@ def _sum_up(checked: Verification, head: Head | None, problems: int, as_json: bo
     period = f", {days[0]} to {days[-1]}" if days else ""
     if problems:
         unshown = " --json lists them all." if problems > _MOST_SHOWN else ""
-        return click.echo(f"{click.style('FAIL', fg='red')}  {some(problems, 'problem')}{period}.{unshown}")
+        return click.echo(
+            f"{click.style('FAIL', fg='red')}  {counted(problems, 'problem')}{period}.{unshown}"
+        )
     click.echo(f"{click.style('ok', fg='green')}  {_in_words(counts)}{period}.")
     click.echo(f"The chain ends at seq {checked.seq}, with the hash {checked.hash}.")
     if checked.removed_through:
@@ -148,5 +151,5 @@ def _counts(lines: Counter[str]) -> dict[str, int]:
 
 
 def _in_words(counts: dict[str, int]) -> str:
-    gaps = f", with {some(counts['gaps'], 'gap')}" if counts["gaps"] else ""
-    return f"{some(counts['results'], 'result')} and {some(counts['acts'], 'admin act')}{gaps}"
+    gaps = f", with {counted(counts['gaps'], 'gap')}" if counts["gaps"] else ""
+    return f"{counted(counts['results'], 'result')} and {counted(counts['acts'], 'admin act')}{gaps}"

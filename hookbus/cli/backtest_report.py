@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 import click
 
 from hookbus.cli.listing import brief, local_time
-from hookbus.cli.output import print_table, safe, some
+from hookbus.cli.output import print_table, safe
 from hookbus.policy.backtest.run import Outcome
 from hookbus.policy.backtest.tally import Tally
+from hookbus.text.amounts import counted
 from hookbus.text.printable import to_json
 
 _MOST_AGENTS = 20
@@ -21,8 +22,8 @@ def headline(tally: Tally, source: str, baseline: str) -> str:
     if not tally.statuses:
         return f"There are no such events in {source}."
     counts = ", ".join(f"{count:,} {status}" for status, count in tally.statuses.most_common())
-    changes = f" {some(tally.changes.total(), 'change')} against {baseline}." if tally.compared else ""
-    return f"{some(tally.statuses.total(), 'event')} in {source}: {counts}.{changes}"
+    changes = f" {counted(tally.changes.total(), 'change')} against {baseline}." if tally.compared else ""
+    return f"{counted(tally.statuses.total(), 'event')} in {source}: {counts}.{changes}"
 
 
 def print_report(tally: Tally, source: str, baseline: str) -> None:
@@ -32,11 +33,11 @@ def print_report(tally: Tally, source: str, baseline: str) -> None:
         _print_counts("agent", dict(busiest[:_MOST_AGENTS]), len(busiest) - _MOST_AGENTS)
         for hook, examples in tally.hook_examples.items():
             stops = sum(tally.by_hook[hook][how] for how in _STOPS)
-            _print_examples(f"{hook} stops {some(stops, 'event')}", examples, hook)
+            _print_examples(f"{hook} stops {counted(stops, 'event')}", examples, hook)
         if tally.altered:
             _print_changed_data(tally)
         for (was, now, by), count in tally.changes.most_common():
-            title = f"Changed from {was} to {now}{f' ({by})' if by else ''}: {some(count, 'event')}"
+            title = f"Changed from {was} to {now}{f' ({by})' if by else ''}: {counted(count, 'event')}"
             _print_examples(title, tally.change_examples[was, now, by], by)
         click.echo(f"From {local_time(tally.period[0])} to {local_time(tally.period[1])}.")
         if tally.sessions and tally.has_all_sessions:
@@ -45,7 +46,7 @@ def print_report(tally: Tally, source: str, baseline: str) -> None:
 
 
 def _sessions_line(sessions: Counter[str]) -> str:
-    line = f"{sessions['stopped']:,} of {some(sessions.total(), 'session')} met a stop or a question"
+    line = f"{sessions['stopped']:,} of {counted(sessions.total(), 'session')} met a stop or a question"
     return line + (f", and {sessions['unsure']:,} more may have." if sessions["unsure"] else ".")
 
 
@@ -54,12 +55,12 @@ def notes_on(tally: Tally) -> Iterator[str]:
         hooks = ", ".join(f"{hook} ({count:,})" for hook, count in tally.doubted.most_common())
         changes = f", {tally.doubtful_changes:,} of the changes among them" if tally.changes else ""
         yield (
-            f"Masking or truncation may have changed {some(tally.doubtful, 'answer')}{changes}. "
+            f"Masking or truncation may have changed {counted(tally.doubtful, 'answer')}{changes}. "
             f"These hooks read a masked, cut or dropped field: {hooks}. "
             "`records.keep` leaves a field readable."
         )
     if tally.bad_lines:
-        yield f"{some(tally.bad_lines, 'line')} could not be used."
+        yield f"{counted(tally.bad_lines, 'line')} could not be used."
 
 
 def _print_counts(
@@ -77,7 +78,7 @@ def _print_counts(
 
 
 def _print_changed_data(tally: Tally) -> None:
-    click.secho(f"Hooks change the data of {some(tally.altered, 'allowed event')}", bold=True)
+    click.secho(f"Hooks change the data of {counted(tally.altered, 'allowed event')}", bold=True)
     for outcome, fields in tally.altered_examples:
         click.echo(safe(f"  {_about(outcome)}: {brief(', '.join(fields))}"))
     click.echo()

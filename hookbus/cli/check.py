@@ -13,6 +13,7 @@ from hookbus.extras import MissingExtraError
 from hookbus.policy.offline import quietly
 from hookbus.policy.problems import PolicyError, Problem
 from hookbus.policy.sources import import_hooks, is_python
+from hookbus.text.amounts import counted
 
 
 @click.command()
@@ -40,8 +41,8 @@ def check(hooks: str, strict: bool, schema: bool, as_json: bool) -> None:
     for problem in problems:
         print_json(problem._asdict()) if as_json else click.echo(safe(problem))
     errors = sum(problem.severity == "error" for problem in problems)
-    counts = [_counted(errors, "error")] if errors else [f"valid, {summary}"]
-    counts += [_counted(len(problems) - errors, "warning")] if len(problems) > errors else []
+    counts = [counted(errors, "error")] if errors else [f"valid, {summary}"]
+    counts += [counted(len(problems) - errors, "warning")] if len(problems) > errors else []
     (note if as_json else click.echo)(safe(f"{hooks}: {', '.join(counts)}."))
     if errors or (strict and problems):
         sys.exit(BLOCKED)
@@ -56,7 +57,7 @@ def _check_policy(path: str) -> tuple[list[Problem], str]:
     except PolicyError as refusal:
         return refusal.problems, ""
     files = f" in {len(policy.files)} files" if len(policy.files) > 1 else ""
-    return problems_of(policy), f"{_counted(len(policy.hooks), 'hook')}{files}, digest {policy.digest}"
+    return problems_of(policy), f"{counted(len(policy.hooks), 'hook')}{files}, digest {policy.digest}"
 
 
 def _check_python(hooks: str) -> tuple[list[Problem], str]:
@@ -70,8 +71,4 @@ def _check_python(hooks: str) -> tuple[list[Problem], str]:
     with manager:
         return [] if manager.handler_count else [
             empty
-        ], f"{_counted(manager.handler_count, 'handler')}, digest {manager.policy}"
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"
+        ], f"{counted(manager.handler_count, 'handler')}, digest {manager.policy}"

@@ -20,7 +20,6 @@ __all__ = [
     "print_json",
     "print_table",
     "safe",
-    "some",
     "style_status",
     "table_row",
     "width_of",
@@ -41,11 +40,6 @@ def print_json(item: Any) -> None:
 def note(text: str) -> None:
     """A line for people, on standard error, so that standard output stays clean for programs."""
     click.echo(safe(text), err=True)
-
-
-def some(count: int, thing: str) -> str:
-    """`1 event`, `1,200 events`."""
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 def style_status(text: str) -> str:

@@ -11,11 +11,12 @@ from hookbus.bus.reviews import check_terms
 from hookbus.chain.result import Result
 from hookbus.cli.listing import RunningTable, brief, fields_of, local_time, print_fields
 from hookbus.cli.options import DURATION, Function, client_options, json_option
-from hookbus.cli.output import note, print_json, safe, some
+from hookbus.cli.output import note, print_json, safe
 from hookbus.handlers.conditions.reviewers import describe_reviewers
 from hookbus.operations import reviews as operations
 from hookbus.operations.client import Client
 from hookbus.operations.operation import Answer, ConflictError, Operation
+from hookbus.text.amounts import counted
 from hookbus.text.durations import format_duration, format_period
 from hookbus.text.printable import to_json
 
@@ -189,7 +190,7 @@ def _decide(
         whose = answer.get("source") or "an unnamed agent"
         click.echo(safe(f"{done.capitalize()} {ids[0]}{period}: {answer.get('name')} from {whose}."))
     else:
-        click.echo(f"{done.capitalize()} {some(answer['count'], 'review')}{period}.")
+        click.echo(f"{done.capitalize()} {counted(answer['count'], 'review')}{period}.")
     if len(ids) == 1 and answer["review"] == "pending":
         others = {hook: rule for hook, rule in answer["reviewers"].items() if hook not in answer["signed"]}
         note(f"It still waits for other reviewers: {describe_reviewers(others)}.")

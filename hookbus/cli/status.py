@@ -11,11 +11,11 @@ from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.limits import format_bytes
 from hookbus.cli.listing import print_fields
 from hookbus.cli.options import client_options, json_option
-from hookbus.cli.output import note, print_json, print_table, safe, some
+from hookbus.cli.output import note, print_json, print_table, safe
 from hookbus.monitoring.status import RECENT_MINUTES
 from hookbus.operations.client import Client
 from hookbus.operations.status import show_status
-from hookbus.text.amounts import format_amount
+from hookbus.text.amounts import counted, format_amount
 from hookbus.text.durations import format_duration, format_period
 
 _HANDLERS_SHOWN, _AGENTS_SHOWN = 50, 10
@@ -83,10 +83,10 @@ def _policy(policy: Fields, now: float) -> str:
     exceptions = sum(each["until"] > now for each in policy["exceptions"])
     return _listed(
         policy["name"] or policy["hooks"],
-        len(policy["files"]) > 1 and some(len(policy["files"]), "file"),
-        in_shadow and f"{some(in_shadow, 'file')} in shadow",
-        exceptions and some(exceptions, "exception"),
-        policy["warnings"] and f"{some(len(policy['warnings']), 'warning')} from `hookbus check`",
+        len(policy["files"]) > 1 and counted(len(policy["files"]), "file"),
+        in_shadow and f"{counted(in_shadow, 'file')} in shadow",
+        exceptions and counted(exceptions, "exception"),
+        policy["warnings"] and f"{counted(len(policy['warnings']), 'warning')} from `hookbus check`",
     )
 
 
@@ -114,7 +114,7 @@ def _lane(lane: Fields) -> str:
 
 def _lag(lag: Fields) -> str:
     return (
-        f"{some(lag['unseen'], 'result')} and {format_period(lag['seconds'])} behind"
+        f"{counted(lag['unseen'], 'result')} and {format_period(lag['seconds'])} behind"
         if lag["unseen"]
         else "up to date"
     )

@@ -1,6 +1,11 @@
-"""Tokens and money, for people."""
+"""Counts, tokens and money, for people."""
 
 from __future__ import annotations
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 event`, `1,200 events`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def format_amount(amount: float, unit: str = "") -> str:
