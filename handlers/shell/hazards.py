@@ -27,7 +27,7 @@ from hookbus.handlers.shell.wrappers import find_roots
 _PRODUCT = re.compile(
     r"node_modules|__pycache__|build|dist|target|coverage|htmlcov|venv|[^/]*\.(?:egg-info|pyc|tsbuildinfo)"
     r"|package-lock\.json|pnpm-lock\.yaml|yarn\.lock|\.(?:angular|cache|coverage|eggs|gradle|svelte-kit|vite)"
-    r"|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|next|nox|nuxt|message-cache|tox|turbo|venv)"
+    r"|\.(?:(?:pytest|mypy|ruff)_cache|hypothesis|next|nox|nuxt|parcel-cache|tox|turbo|venv)"
 )
 _HOME_OR_SYSTEM = re.compile(
     rf"(?!/tmp/)/+[^/]*(?:/[^/]+)?|~(?!\+)[^/]*(?:/[^/]+)?|(?:~\+/)?\.\.(?:/\.\.)*|{UNKNOWN}"

@@ -179,6 +179,12 @@ def test_a_preset_lets_everyday_uses_through(judge, preset):
     assert [line for line in lines(PASSED[preset]) if objection(line)] == []
 
 
+@pytest.mark.parametrize("how", ["spelling", "loss"])
+@pytest.mark.parametrize("cache", [".parcel-cache", ".turbo", ".pytest_cache"])
+def test_a_tools_cache_may_be_deleted(judge, how, cache):
+    assert judge(Shell, presets=["files"], judge=how)(f"rm -rf {cache}") is None
+
+
 def test_a_users_own_rule_has_none_of_a_presets_exceptions(judge):
     assert judge(Shell, presets=["files"], deny=["rm -rf"])("rm -rf build") == "`rm -rf` is denied."
 
