@@ -8,7 +8,7 @@ from typing import Any, Literal
 from hookbus.chain.event import Event
 from hookbus.handlers.finders.edits import without_removals
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import OptionError, fields_option, in_option, listed
+from hookbus.handlers.toolkit.options import OptionError, choice_option, fields_option, in_option, listed
 from hookbus.masking.effort import bounded
 from hookbus.masking.kinds import CUSTOM, expand
 from hookbus.masking.patterns import OwnPattern
@@ -61,9 +61,7 @@ class Redact:
             )
         if isinstance(block, str) and block != "tags":
             raise OptionError(f"block must be true, false or tags, not {block!r}.", "block")
-        if removals not in ("block", "allow"):
-            raise OptionError(f"removals must be block or allow, not {removals!r}.", "removals")
-        if removals == "allow" and not block:
+        if choice_option("removals", removals, "block", "allow") == "allow" and not block:
             raise OptionError(
                 "removals has no effect on a hook that masks. Add `block: true`, or remove it.", "removals"
             )

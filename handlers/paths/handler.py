@@ -5,24 +5,18 @@ from __future__ import annotations
 import os
 import re
 from functools import partial
+from typing import Literal
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
 from hookbus.handlers.paths.globs import Glob, GlobList, globs_for, is_vague
 from hookbus.handlers.paths.targets import BadPaths, Target, targets_of
-from hookbus.handlers.shell.losses import Judge, Surroundings, judges_loss
+from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.places import UNKNOWN_FOLDER, Place, is_within, normal
 from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, has_wildcard, join_path, shown
-from hookbus.handlers.toolkit.allow_deny import (
-    OnUnreadable,
-    Rules,
-    blocks_unreadable,
-    cannot_read,
-    missing_field,
-    rules_option,
-)
+from hookbus.handlers.toolkit.allow_deny import Rules, cannot_read, missing_field, rules_option
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import field_option
+from hookbus.handlers.toolkit.options import choice_option, field_option
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+)")
 _CREDENTIAL_ADVICE = (
@@ -57,19 +51,19 @@ class Paths:
         credentials: Rules = None,
         templates: Rules = None,
         judge: Judge = "spelling",
-        unreadable: OnUnreadable = "block",
+        unreadable: Literal["block", "allow"] = "block",
         field: str = "data.paths",
         reason: str | None = None,
     ) -> None:
         if not (deny or read_only or credentials) and allow is None:
             raise ConfigError('Give deny or allow, such as deny: ["~/.ssh/**"].')
         self._deny = _glob_list("deny", deny) if deny else None
-        self._judges_loss = judges_loss(judge)
+        self._judges_loss = choice_option("judge", judge, "spelling", "loss") == "loss"
         self._allow = None if allow is None else _glob_list("allow", allow)
         self._read_only = _glob_list("read_only", read_only) if read_only else None
         self._credentials = _glob_list("credentials", credentials) if credentials else None
         self._templates = _glob_list("templates", templates) if templates else None
-        self._blocks_unreadable = blocks_unreadable(unreadable)
+        self._blocks_unreadable = choice_option("unreadable", unreadable, "block", "allow") == "block"
         self._field = field_option("field", field)
         self._reason = reason
         self._verdict = "guarded" if context.review else "denied"  # a person may yet approve it

@@ -7,21 +7,15 @@ from typing import Literal
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
-from hookbus.handlers.shell.losses import Judge, Surroundings, judges_loss
+from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.presets import PresetName, preset_rules
 from hookbus.handlers.shell.reader import is_powershell, read_field
 from hookbus.handlers.shell.reading import Command, Reading
 from hookbus.handlers.shell.rules import Fit, RuleBook, rules_for
 from hookbus.handlers.shell.words import UNKNOWN, shown
-from hookbus.handlers.toolkit.allow_deny import (
-    Rules,
-    blocks_unreadable,
-    cannot_read,
-    missing_field,
-    rules_option,
-)
+from hookbus.handlers.toolkit.allow_deny import Rules, cannot_read, missing_field, rules_option
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import field_option
+from hookbus.handlers.toolkit.options import choice_option, field_option
 
 
 class Shell:
@@ -51,7 +45,7 @@ class Shell:
         field: str = "data.command",
         reason: str | None = None,
     ) -> None:
-        judge = "loss" if judges_loss(judge) else "spelling"
+        choice_option("judge", judge, "spelling", "loss")
         self._verdict = "guarded" if context.review else "denied"  # a person may yet approve it
         denied = rules_option("deny", deny, rules_for)
         rules_of = partial(preset_rules, judge=judge, verdict=self._verdict)
@@ -61,8 +55,8 @@ class Shell:
         self._deny = RuleBook(denied)
         self._allow = None if allow is None else RuleBook(rules_option("allow", allow, rules_for))
         self._except = RuleBook(rules_option("except", except_, rules_for))
-        self._is_lenient = unreadable == "lenient"
-        self._blocks_unreadable = unreadable == "lenient" or blocks_unreadable(unreadable)
+        choice_option("unreadable", unreadable, "lenient", "block", "allow")
+        self._is_lenient, self._blocks_unreadable = unreadable == "lenient", unreadable != "allow"
         self._field = field_option("field", field)
         self._reason = reason
 

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
-from hookbus.errors import ConfigError
 from hookbus.handlers.shell.listings import Search
 from hookbus.handlers.shell.places import Place, is_within, normal
 from hookbus.handlers.shell.reading import Command
@@ -76,12 +75,6 @@ _WHAT_IS_LOST = {
     "older": "files that this session did not make",
     "changes": "uncommitted changes that this session did not make",
 }
-
-
-def judges_loss(judge: Judge) -> bool:
-    if judge not in ("spelling", "loss"):
-        raise ConfigError(f"judge must be spelling or loss, not {judge!r}.")
-    return judge == "loss"
 
 
 class Target(NamedTuple):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from hookbus.chain.event import Event
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.handlers.toolkit.options import OptionError, in_option, listed
 
 Rules = str | list[str] | None
-OnUnreadable = Literal["block", "allow"]
 T = TypeVar("T")
 
 
@@ -23,12 +22,6 @@ def rules_option(option: str, rules: Rules, compile_rule: Callable[[str], Iterab
         with in_option(option, index):
             compiled += compile_rule(rule.strip())
     return compiled
-
-
-def blocks_unreadable(unreadable: OnUnreadable) -> bool:
-    if unreadable not in ("block", "allow"):
-        raise OptionError(f"unreadable must be block or allow, not {unreadable!r}.", "unreadable")
-    return unreadable == "block"
 
 
 def cannot_read(why: str) -> str:

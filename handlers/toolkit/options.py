@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from hookbus.errors import ConfigError
 from hookbus.extras import MissingExtraError
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.text.durations import parse_duration
 
+T = TypeVar("T")
 _LONGEST_DAYS = 3660  # times are microseconds in Lua's doubles, and must stay exact
 
 
@@ -55,3 +56,10 @@ def microseconds_option(option: str, duration: str | float) -> int:
     if not 0.001 <= seconds <= _LONGEST_DAYS * 86400:
         raise OptionError(f"{option} must be between 1ms and {_LONGEST_DAYS}d, not {duration!r}.", option)
     return round(seconds * 1e6)
+
+
+def choice_option(option: str, value: T, *choices: T) -> T:
+    if value not in choices:
+        *others, last = map(str, choices)
+        raise OptionError(f"{option} must be {', '.join(others)} or {last}, not {value!r}.", option)
+    return value

@@ -190,7 +190,8 @@ def test_the_items_of_an_argument_list_are_data(judge):
         ({"deny": ["echo 'a"]}, "unclosed quote"),
         ({"deny": ["--force"]}, "does not start with a program"),
         ({"allow": [""]}, "allow takes rules as text"),
-        ({"deny": ["rm"], "unreadable": "ask"}, "block or allow"),
+        ({"deny": ["rm"], "unreadable": "ask"}, "lenient, block or allow"),
+        ({"deny": ["rm"], "judge": "facts"}, "spelling or loss"),
         ({"deny": ["rm"], "field": "command"}, "data.command"),
     ],
 )
