@@ -9,10 +9,9 @@ from hookbus.chain.event import Event
 from hookbus.handlers.finders.edits import without_removals
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.options import OptionError, choice_option, fields_option, in_option, listed
+from hookbus.masking.detector import OwnPattern
 from hookbus.masking.effort import bounded
-from hookbus.masking.kinds import CUSTOM, expand
-from hookbus.masking.patterns import OwnPattern
-from hookbus.masking.tags import kinds_in, tags_in
+from hookbus.masking.kinds import CUSTOM, expand, tags_in
 
 _HOW_TO_EDIT = (
     "That tag stands for a value that is hidden from you, and writing it would destroy the real one. "
@@ -120,6 +119,6 @@ def _finding(path: str, value: Any, masked: Any) -> str:
         for index, (item, new_item) in enumerate(zip(value, masked, strict=True)):
             if new_item is not item:
                 return _finding(f"{path}.{index}", item, new_item)
-    if not (kinds := kinds_in(str(masked))):
+    if not (kinds := dict.fromkeys(tags_in(str(masked)).values())):
         return f"{path} is nested too deeply to be checked for secrets."
     return f"{path} holds sensitive data ({', '.join(kinds)}). Leave it out, or refer to it by name."

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from hookbus.masking.detector import Span
 from hookbus.masking.effort import spend
-from hookbus.masking.evidence import is_stand_in
-from hookbus.masking.look_alikes import is_reference
+from hookbus.masking.evidence import is_reference, is_stand_in
 
 DATA_KEYS = ("data", "stringData")
 PACKED_SECRET = r"kind\xa6Secret"

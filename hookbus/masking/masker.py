@@ -9,20 +9,20 @@ from typing import Any
 
 import msgpack
 
-from hookbus.masking.cutting import LISTS, TEXTS, fits, size_of_leaf, whole_characters
+from hookbus.masking.detector import OwnPattern
 from hookbus.masking.effort import VALUES_PER_CANDIDATE, spend
 from hookbus.masking.gaps import COLOUR_SIGN, SHORTEST_BULK, Abridged, bulk_in, is_compressed
-from hookbus.masking.kinds import expand
-from hookbus.masking.numbers import PACKED_CARD, is_card_number
-from hookbus.masking.patterns import OwnPattern
-from hookbus.masking.places import ANYWHERE, Place, Places
+from hookbus.masking.kinds import Tagger, expand
+from hookbus.masking.personal import PACKED_CARD, is_card_number
+from hookbus.masking.places import ANYWHERE, DataPlace, DataPlaces
 from hookbus.masking.scanner import Scanner, pattern_set
-from hookbus.masking.tags import Tagger
 
 MAX_DEPTH = 200
 TOO_DEEP = "[nested too deeply]"
 CUT = "…"
 
+_LISTS = (list, tuple, set, frozenset)
+_TEXTS = (str, bytes, bytearray)
 _LOOK_PAST_CUT = 8192
 _ROOM_PER_FIELD = 256
 _SMALLEST_SECRET_NUMBER = 1000  # `"token": 12` is a count
@@ -57,7 +57,7 @@ class Masker:
         self._scanner = Scanner(
             self._tag, self._kinds, self._patterns, show_operators=show_operators, needs_evidence=evidence
         )
-        self._places = Places(self._kinds, keep)
+        self._places = DataPlaces(self._kinds, keep)
         signs = [detector.sign for detector in self._scanner.detectors] + self._places.packed_patterns()
         self._signs = _prefilter((*signs, COLOUR_SIGN, *[PACKED_CARD] * ("card" in self._kinds)))
 
@@ -91,7 +91,7 @@ class Masker:
 
     def cut(self, data: Any, limit: int) -> tuple[Any, bool]:
         """The masked data, shortened to about `limit` bytes, and whether anything was left out."""
-        if fits(data, limit):
+        if _is_within(data, limit):
             return self.value(data), False
         return self._cut(data, self._places.of_field("data"), limit, 0)[0], True
 
@@ -102,12 +102,12 @@ class Masker:
         except (TypeError, ValueError, OverflowError):
             return False
 
-    def _mask(self, value: Any, place: Place, parents: tuple[int, ...]) -> Any:
+    def _mask(self, value: Any, place: DataPlace, parents: tuple[int, ...]) -> Any:
         if place.keep and place.kept:
             return value
         if isinstance(value, str) and place.name is None:
             return self.text(value)
-        if not isinstance(value, (dict, *LISTS, Mapping)):
+        if not isinstance(value, (dict, *_LISTS, Mapping)):
             return self._leaf(value, place)
         if len(parents) >= MAX_DEPTH or id(value) in parents:
             return TOO_DEEP
@@ -120,7 +120,7 @@ class Masker:
             return value
         return tuple(items) if isinstance(value, (tuple, frozenset)) else items
 
-    def _mapping(self, mapping: Mapping[Any, Any], place: Place, parents: tuple[int, ...]) -> Any:
+    def _mapping(self, mapping: Mapping[Any, Any], place: DataPlace, parents: tuple[int, ...]) -> Any:
         masked: dict[Any, Any] = {}
         changed = False
         for key, item, here in self._places.in_mapping(mapping, place):
@@ -129,7 +129,7 @@ class Masker:
             masked[_unused(new_key, masked)] = new_item
         return masked if changed else mapping
 
-    def _leaf(self, value: Any, place: Place) -> Any:
+    def _leaf(self, value: Any, place: DataPlace) -> Any:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, (int, float)):
@@ -141,7 +141,7 @@ class Masker:
             return value
         return masked if isinstance(value, (bytes, bytearray)) else _decode(masked)
 
-    def _number(self, number: float, place: Place) -> Any:
+    def _number(self, number: float, place: DataPlace) -> Any:
         if name := place.name:
             raw = b"%d" % number if abs(number) < 1e30 and number == int(number) else repr(number).encode()
             if name.fits(raw, self._evidence) and (name.value or abs(number) >= _SMALLEST_SECRET_NUMBER):
@@ -150,20 +150,20 @@ class Masker:
             return self._tag("card", b"%d" % number).decode()
         return number
 
-    def _cut(self, value: Any, place: Place, room: int, depth: int) -> tuple[Any, int]:
+    def _cut(self, value: Any, place: DataPlace, room: int, depth: int) -> tuple[Any, int]:
         """The masked value within `room`, and how much of the room it used."""
-        if isinstance(value, (dict, *LISTS, Mapping)):
+        if isinstance(value, (dict, *_LISTS, Mapping)):
             if depth >= MAX_DEPTH:
                 return TOO_DEEP, len(TOO_DEEP)
             cut = self._cut_mapping if isinstance(value, Mapping) else self._cut_list
             return cut(value, place, room, depth + 1)
         room = max(room, 32)
-        if (size := size_of_leaf(value, room)) > room and isinstance(value, TEXTS):
+        if (size := _size_of_leaf(value, room)) > room and isinstance(value, _TEXTS):
             return self._cut_text(value, place, room), room
         masked = self._mask(value, place, ())
-        return masked, size if masked is value else max(size, size_of_leaf(masked, room * 4))
+        return masked, size if masked is value else max(size, _size_of_leaf(masked, room * 4))
 
-    def _cut_mapping(self, mapping: Any, place: Place, room: int, depth: int) -> tuple[Any, int]:
+    def _cut_mapping(self, mapping: Any, place: DataPlace, room: int, depth: int) -> tuple[Any, int]:
         """One huge field leaves room for the fields after it."""
         kept: dict[Any, Any] = {}
         used = 1
@@ -179,7 +179,7 @@ class Masker:
             used += key_size + size
         return kept, used
 
-    def _cut_list(self, items: Any, place: Place, room: int, depth: int) -> tuple[Any, int]:
+    def _cut_list(self, items: Any, place: DataPlace, room: int, depth: int) -> tuple[Any, int]:
         kept: list[Any] = []
         used = 1
         for item, here in self._places.in_list(items, place):
@@ -191,14 +191,14 @@ class Masker:
             used += size
         return kept, used
 
-    def _cut_text(self, text: str | bytes | bytearray, place: Place, room: int) -> str | bytes:
+    def _cut_text(self, text: str | bytes | bytearray, place: DataPlace, room: int) -> str | bytes:
         raw = _bytes_of(text[: room + _LOOK_PAST_CUT])
         if not place.kept:
             if place.name and place.name.fits(raw, self._evidence):
                 raw = self._tag(place.name.kind, raw)
                 return _decode(raw) if isinstance(text, str) else raw
-            raw = self._scanner.mask_start(raw, whole_characters(raw, room))
-        raw = raw[: whole_characters(raw, room)] + CUT.encode()  # tags can be longer than what they hide
+            raw = self._scanner.mask_start(raw, _whole_characters(raw, room))
+        raw = raw[: _whole_characters(raw, room)] + CUT.encode()  # tags can be longer than what they hide
         return _decode(raw) if isinstance(text, str) else raw
 
 
@@ -219,3 +219,37 @@ def _decode(raw: bytes) -> str:
 def _unused(key: Any, mapping: dict[Any, Any]) -> Any:
     """Two spellings of one address get the same tag, and neither entry may be lost."""
     return f"{key}#{len(mapping) + 1}" if key in mapping else key
+
+
+def _size_of_leaf(value: Any, limit: int) -> int:
+    """About its size in msgpack. Past `limit` the answer only says that it is larger."""
+    if isinstance(value, str):
+        return len(value[: limit + 1].encode(errors="surrogatepass")) + 1
+    if isinstance(value, _TEXTS):
+        return len(value) + 2
+    if value is None or (isinstance(value, int) and -32 <= value < 128):
+        return 1
+    return 3 if isinstance(value, int) and abs(value) < 1 << 16 else 9
+
+
+def _is_within(data: Any, limit: int) -> bool:
+    """Whether it would pack into about `limit` bytes. It looks at no more of the data than that."""
+    waiting = [data]
+    while waiting and limit >= 0:
+        value = waiting.pop()
+        if not isinstance(value, (dict, *_LISTS, Mapping)):
+            limit -= _size_of_leaf(value, limit)
+        elif len(value) + len(waiting) > limit:
+            return False
+        else:
+            limit -= 1
+            waiting += [*value, *value.values()] if isinstance(value, Mapping) else value
+    return limit >= 0
+
+
+def _whole_characters(text: bytes, length: int) -> int:
+    """The greatest length up to `length` that splits no UTF-8 character."""
+    for shorter in range(length, max(length - 4, -1), -1):
+        if shorter >= len(text) or text[shorter] & 0xC0 != 0x80:
+            return shorter
+    return length

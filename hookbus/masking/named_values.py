@@ -4,9 +4,24 @@ from __future__ import annotations
 
 import re
 
-from hookbus.masking.commands import PLAINLY_NEXT
 from hookbus.masking.detector import Span, before
-from hookbus.masking.look_alikes import is_expression, is_reference, is_variable
+from hookbus.masking.evidence import is_expression, is_reference, is_variable
+
+# A password may hold `;` or `>`, and a text does not say whether a shell will read it. So what follows the
+# operator decides whether the next command, or the file of a redirection, begins there.
+_COMMAND = rb"[a-z][a-z_-]{1,30}+\d?"
+_PATH = rb"(?:(?:\.\.?|~|\$\w++)/|/(?=[a-z]++/)|%b(?=[./][a-z]))[\w./-]{1,200}+" % _COMMAND
+_ENDS = rb"(?=[\s;&|<>)`]|\Z)"
+_OPERATOR = rb"[;|&<>]"
+
+# Hardly any password holds this.
+_PLAINLY_NEXT = rb"(?:(?:;|&&|\|\|?)(?:[a-z]{2,12})?[ ]|%b{1,2}%b%b)" % (_OPERATOR, _PATH, _ENDS)
+_LIKELY_NEXT = re.compile(
+    rb"%b|&&|\|\||(?:%b{1,3}+[ ]?|\$\(|`)(?:%b|%b)%b" % (_PLAINLY_NEXT, _OPERATOR, _PATH, _COMMAND, _ENDS)
+)
+_SUBSTITUTION = re.compile(rb"(?:\$\(|`)(?:%b|%b)%b" % (_PATH, _COMMAND, _ENDS))
+_COOKIE = re.compile(rb"; [\w.-]+=")
+
 
 # What stands between a name and its value.
 _CLOSE = r"""\\*["']?\]?"""
@@ -42,7 +57,7 @@ _WORD = re.compile(
       (?! %b | &[a-z_]{4,32}= | ;[A-Z][a-z][A-Za-z ]{2,30}= | \xe3\x80 | \xef\xbc )
       (?: [^\s"'\\] | \\(?![nr"']) | ["'](?=\w) )
     )*+"""
-    % PLAINLY_NEXT
+    % _PLAINLY_NEXT
 )
 _PARAMETER = re.compile(rb"""[^\s"'\\&#]*+""")
 _ELEMENT = re.compile(
@@ -138,3 +153,15 @@ def _unless_reference(text: bytes, start: int, end: int) -> Span | None:
     if start >= end or is_reference(text[start:end]):
         return None
     return default.span(1) if (default := _WITH_A_DEFAULT.match(text, start, end + 1)) else (start, end)
+
+
+def end_for_a_reviewer(text: bytes, start: int, end: int) -> int:
+    """A reviewer must see every command, even at the price of a password's last few letters."""
+    quote = text[start - 1 : start]
+    if quote == b"'":
+        return end
+    pattern = _SUBSTITUTION if quote == b'"' else _LIKELY_NEXT
+    for found in pattern.finditer(text, start, end + 256):
+        if found.start() < end and not _COOKIE.match(text, found.start()):
+            return start + len(text[start : found.start()].rstrip())
+    return end

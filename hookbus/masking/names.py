@@ -8,11 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from hookbus.masking.detector import EDGE, Check, Detector, Span, before, compile_bytes
-from hookbus.masking.evidence import is_real_literal, is_real_value, is_stand_in
-from hookbus.masking.kinds import SECRETS
-from hookbus.masking.look_alikes import RANDOM, is_harmless
+from hookbus.masking.evidence import RANDOM, is_harmless, is_real_literal, is_real_value, is_stand_in
+from hookbus.masking.kinds import SECRETS, TAG
 from hookbus.masking.named_values import BEFORE_A_LITERAL, SEPARATOR, read_argument, read_value
-from hookbus.masking.tags import TAG
 
 _GAP = r"[_. -]?"
 _SUFFIX = (

@@ -21,7 +21,7 @@ _PAIRS = {
 _AFTER_A_NAME = re.compile(r"""(?i)(?:["'\]]| (?:box|field|input|textbox))+\Z""")
 
 
-class Place(NamedTuple):
+class DataPlace(NamedTuple):
     name: TellingName | None = None
     keep: tuple[str, ...] = ()  # the fields to keep, as paths from here; "" is this place itself
     in_list: bool = False
@@ -31,14 +31,14 @@ class Place(NamedTuple):
         return "" in self.keep
 
 
-ANYWHERE = Place()
+ANYWHERE = DataPlace()
 
 
-class Places:
+class DataPlaces:
     def __init__(self, kinds: frozenset[str], keep: Iterable[str]) -> None:
         self._names = [name for name in NAMES if name.kind in kinds]
         self._finds_secrets = IN_A_SECRET.kind in kinds
-        self._top = Place(None, tuple(keep))
+        self._top = DataPlace(None, tuple(keep))
         self._by_ending = lru_cache(maxsize=4096)(self._look_up)
 
     def packed_patterns(self) -> list[str]:
@@ -54,13 +54,15 @@ class Places:
             PACKED_SECRET,
         ]
 
-    def of_field(self, field: str) -> Place:
+    def of_field(self, field: str) -> DataPlace:
         place = self._top
         for key in field.split("."):
             place = self._under(place, key, key)
         return place
 
-    def in_mapping(self, mapping: Mapping[Any, Any], place: Place) -> Iterator[tuple[Any, Any, Place]]:
+    def in_mapping(
+        self, mapping: Mapping[Any, Any], place: DataPlace
+    ) -> Iterator[tuple[Any, Any, DataPlace]]:
         for key, item in mapping.items():
             name = _name_of_pair(mapping, _PAIRS[key]) if key in _PAIRS else key
             here = self._under(place, key, name)
@@ -68,7 +70,7 @@ class Places:
                 here = here._replace(name=IN_A_SECRET)
             yield key, item, here
 
-    def in_list(self, items: Collection[Any], place: Place) -> Iterator[tuple[Any, Place]]:
+    def in_list(self, items: Collection[Any], place: DataPlace) -> Iterator[tuple[Any, DataPlace]]:
         """An item is named by the option before it (`--password`), or by the first of a pair in a list."""
         is_pair = place.in_list and len(items) == 2
         previous = None
@@ -76,14 +78,14 @@ class Places:
             named = previous is not None and (is_pair or (isinstance(previous, str) and previous[:2] == "--"))
             # A field to keep may give an item's index, or leave it out to mean every item.
             keep = place.keep and place.keep + _below(place.keep, str(index))
-            yield item, Place((named and self._telling(previous)) or place.name, keep, True)
+            yield item, DataPlace((named and self._telling(previous)) or place.name, keep, True)
             previous = item
 
-    def _under(self, place: Place, key: Any, name: Any) -> Place:
+    def _under(self, place: DataPlace, key: Any, name: Any) -> DataPlace:
         telling = place.name if place.name is IN_A_SECRET else self._telling(name) or place.name
         if telling is None and not place.keep:
             return ANYWHERE
-        return Place(telling, _below(place.keep, str(key)))
+        return DataPlace(telling, _below(place.keep, str(key)))
 
     def _telling(self, name: Any) -> TellingName | None:
         return self._by_ending(name[-_LONGEST_ENDING:]) if isinstance(name, (str, bytes)) else None

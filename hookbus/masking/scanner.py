@@ -9,25 +9,21 @@ from typing import Any
 
 import re2
 
-from hookbus.masking import contacts, credentials, numbers, vendors
-from hookbus.masking.commands import end_for_a_reviewer
-from hookbus.masking.detector import Detector, Span, byte_options
+from hookbus.masking import credentials, personal
+from hookbus.masking.detector import Detector, OwnPattern, Span, byte_options
 from hookbus.masking.gaps import COLOUR, COLOUR_SIGN, SHORTEST_BULK, Abridged, bulk_in
-from hookbus.masking.kinds import SECRETS
+from hookbus.masking.kinds import SECRETS, TAG, Tagger
 from hookbus.masking.kubernetes import SecretFinder
+from hookbus.masking.named_values import end_for_a_reviewer
 from hookbus.masking.names import NAMES
-from hookbus.masking.patterns import OwnPattern
-from hookbus.masking.tags import TAG, Tagger
 
 Finding = tuple[int, int, str]
 Finder = Detector | SecretFinder
 
 # Where two find the same stretch, the earlier one names its kind.
 DETECTORS: tuple[Finder, ...] = (
-    *vendors.DETECTORS,
     *credentials.DETECTORS,
-    *numbers.DETECTORS,
-    *contacts.DETECTORS,
+    *personal.DETECTORS,
     *(detector for name in NAMES for detector in name.detectors()),
     SecretFinder(),
 )
@@ -114,11 +110,9 @@ class Scanner:
         for detector in (self.detectors[index] for index in indexes if index < len(self.detectors)):
             may_hide_a_command = self._show_operators and detector.kind in SECRETS
             for start, end in detector.find(text, needs_evidence=self._needs_evidence):
-                yield (
-                    start,
-                    end_for_a_reviewer(text, start, end) if may_hide_a_command else end,
-                    detector.kind,
-                )
+                if may_hide_a_command:
+                    end = end_for_a_reviewer(text, start, end)
+                yield start, end, detector.kind
 
     def _replace(self, text: bytes, findings: list[Finding], length: int) -> bytes:
         pieces, position = [], 0

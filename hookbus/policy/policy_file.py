@@ -10,7 +10,7 @@ from hookbus.adapters.tool_kinds import ToolKind
 from hookbus.bus.policies import RecordRules
 from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.fields import Field
-from hookbus.masking.patterns import OwnPattern
+from hookbus.masking.detector import OwnPattern
 from hookbus.policy.document import read_yaml
 from hookbus.policy.examples import check_example
 from hookbus.policy.exceptions import HookException

@@ -12,8 +12,8 @@ from hookbus.chain.matchers import BaseMatcher
 from hookbus.handlers import BUILT_INS
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.handlers.toolkit.fields import Field
+from hookbus.masking.kinds import TAG
 from hookbus.masking.masker import CUT
-from hookbus.masking.tags import TAG
 
 if TYPE_CHECKING:
     from hookbus.policy.hooks import Hook
