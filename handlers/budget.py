@@ -17,14 +17,12 @@ from hookbus.bus.scripts import InlineScript
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, AnyMatchMatcher, CallableMatcher, EventNameMatcher
 from hookbus.errors import ConfigError, HandlerError
-from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, cost_in
+from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, as_written, cost_in, try_again_in
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import Field
-from hookbus.handlers.toolkit.groups import MaskedGroups
+from hookbus.handlers.toolkit.groups import MaskedGroups, is_report_for
 from hookbus.handlers.toolkit.options import OptionError, field_option, microseconds_option
-from hookbus.handlers.toolkit.reports import is_report_for
 from hookbus.handlers.toolkit.state_script import lua
-from hookbus.handlers.toolkit.wording import as_written, try_again_in
 from hookbus.text.globs import compile_glob, is_glob
 
 MODEL_CALL, MODEL_REPORT = "before_model_call", "after_model_call"

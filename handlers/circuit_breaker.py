@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, CallableMatcher, EventNameMatcher
+from hookbus.handlers.toolkit.amounts import try_again_in
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.groups import MaskedGroups
-from hookbus.handlers.toolkit.options import OptionError, microseconds_option
-from hookbus.handlers.toolkit.reports import is_report_for
+from hookbus.handlers.toolkit.groups import MaskedGroups, is_report_for
+from hookbus.handlers.toolkit.options import microseconds_option, whole_number_option
 from hookbus.handlers.toolkit.state_script import lua
-from hookbus.handlers.toolkit.wording import try_again_in
 
 CALL, REPORT = "before_tool_call", "after_tool_call"
 
@@ -37,10 +36,7 @@ class CircuitBreaker:
         by: str | list[str] = "data.tool",
         reason: str | None = None,
     ) -> None:
-        if isinstance(failures, bool) or not isinstance(failures, int) or not 1 <= failures <= 1_000_000:
-            raise OptionError(
-                f"failures must be a whole number from 1 to 1000000, not {failures!r}.", "failures"
-            )
+        whole_number_option("failures", failures, 1, 1_000_000)
         self._rule = (failures, microseconds_option("per", per), microseconds_option("cooldown", cooldown))
         self._groups = MaskedGroups(by, context)
         self._reason = reason

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from hookbus.chain.event import Event
-from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, cost_in
+from hookbus.handlers.toolkit.amounts import TRILLION, amount_option, as_written, cost_in, try_again_in
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
 from hookbus.handlers.toolkit.options import OptionError, field_option, microseconds_option
 from hookbus.handlers.toolkit.state_script import lua
-from hookbus.handlers.toolkit.wording import as_written, try_again_in
 
 _NEVER, _AGAIN = -1, -2  # the scripts' answers, beside a wait
 

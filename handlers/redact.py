@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from hookbus.chain.event import Event
-from hookbus.handlers.finders.edits import without_removals
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import OptionError, choice_option, fields_option, in_option, listed
+from hookbus.handlers.toolkit.options import (
+    OptionError,
+    choice_option,
+    in_option,
+    listed,
+    searched_fields_option,
+)
 from hookbus.masking.detector import OwnPattern
 from hookbus.masking.effort import bounded
 from hookbus.masking.kinds import CUSTOM, expand, tags_in
+from hookbus.masking.masker import MAX_DEPTH
 
 _HOW_TO_EDIT = (
     "That tag stands for a value that is hidden from you, and writing it would destroy the real one. "
@@ -45,11 +52,7 @@ class Redact:
         removals: Literal["block", "allow"] = "block",
         reason: str | None = None,
     ) -> None:
-        self._fields = fields_option("field", field)
-        if not self._fields:
-            raise OptionError(
-                "field is an empty list. Name a field, or leave it out to mean all of data.", "field"
-            )
+        self._fields = searched_fields_option(field)
         if not block and (fixed := [each for each in self._fields if each.root != "data"]):
             raise OptionError(
                 f"field {fixed[0].path!r} cannot be changed. Name data, or add `block: true`.", "field"
@@ -76,28 +79,27 @@ class Redact:
         self._reason = reason
 
     def __call__(self, event: Event) -> None:
+        objection_in = self._tag_in if self._block == "tags" else self._secret_in
         for field in self._fields:
             value = field.get(event)
             if not self._block:
                 if (masked := bounded(self._masker.value, value, field.path)) is not value:
                     field.replace(event, masked)
-            elif objection := (self._to_tags if self._block == "tags" else self._to_secrets)(
-                field.path, value
-            ):
+            elif objection := objection_in(field.path, value):
                 event.stop(self._reason or objection)
                 return
 
-    def _to_secrets(self, path: str, value: Any) -> str | None:
+    def _secret_in(self, path: str, value: Any) -> str | None:
         masked = bounded(self._masker.value, value, path)
         if masked is not value and self._allows_removals:
-            value = without_removals(value, keep_unchanged=False, name=path.rpartition(".")[2])
+            value = _without_removals(value, keep_unchanged=False, name=path.rpartition(".")[2])
             masked = bounded(self._masker.value, value, path)
         return None if masked is value else _finding(path, value, masked)
 
-    def _to_tags(self, path: str, value: Any) -> str | None:
+    def _tag_in(self, path: str, value: Any) -> str | None:
         if not _tags_written(value):
             return None
-        written = without_removals(value, keep_unchanged=True, name=path.rpartition(".")[2])
+        written = _without_removals(value, keep_unchanged=True, name=path.rpartition(".")[2])
         tag = next((tag for tag, kind in _tags_written(written).items() if kind in self._kinds), None)
         return tag and f"This call holds {tag}. {_HOW_TO_EDIT}"
 
@@ -122,3 +124,50 @@ def _finding(path: str, value: Any, masked: Any) -> str:
     if not (kinds := dict.fromkeys(tags_in(str(masked)).values())):
         return f"{path} is nested too deeply to be checked for secrets."
     return f"{path} holds sensitive data ({', '.join(kinds)}). Leave it out, or refer to it by name."
+
+
+# What an edit puts into a file, as against what it takes out or only quotes to find its place
+
+
+_OLD = re.compile(r"old_?(?:str|string|text|content|source)", re.IGNORECASE)
+_ENVELOPE = re.compile(r"(?ms)^\*\*\* Begin Patch.*?(?:^\*\*\* End Patch|\Z)")  # as `apply_patch` takes it
+_HUNK = re.compile(r"(?m)^@@ -\d.*(?>\n[-+ ].*)++")
+_APPLIES_A_DIFF = re.compile(r"\s*(?:cd \S+ && )?(?:git apply|patch) ")
+# The pattern of `sed -i '/…/d'` or `sed -i 's|…|new|'`.
+_SED = re.compile(
+    r"""(?x) ( (?:^|[;&]\ *) sed (?:\ +(?:-[\w.-]+|''|""))+ \ +["']? (?:s([/|\#,])|/) )
+    (?:[^\\\n]|\\.){1,4096}? (?=(?(2)\2|/d))"""
+)
+
+
+def _without_removals(value: Any, *, keep_unchanged: bool, name: str = "", depth: int = 0) -> Any:
+    """A copy of a call's data. Lines that an edit leaves as they were go too, unless `keep_unchanged`."""
+    if isinstance(value, str):
+        return _in_text(value, name, "-" if keep_unchanged else "- ")
+    if depth >= MAX_DEPTH or not isinstance(value, (Mapping, list, tuple)):
+        return value
+
+    def inner(item: Any, name: str) -> Any:
+        return _without_removals(item, keep_unchanged=keep_unchanged, name=name, depth=depth + 1)
+
+    if not isinstance(value, Mapping):
+        return [inner(item, name) for item in value]
+    added = {key: inner(item, str(key)) for key, item in value.items()}
+    for key, old in value.items():
+        if isinstance(key, str) and isinstance(old, str) and _OLD.fullmatch(key):
+            added[key], new = "", added.get(new_key := "new" + key[3:])
+            if isinstance(new, str) and not keep_unchanged:
+                unchanged = set(old.splitlines())
+                added[new_key] = "\n".join(line for line in new.splitlines() if line not in unchanged)
+    return added
+
+
+def _in_text(text: str, name: str, marks: str) -> str:
+    def unmarked_lines(patch: re.Match[str]) -> str:
+        return re.sub(rf"(?m)^[{marks}].*", "", patch[0])
+
+    if "*** Begin Patch" in text:
+        return _ENVELOPE.sub(unmarked_lines, text)
+    if "\n@@ -" in text and (name in ("patch", "diff") or _APPLIES_A_DIFF.match(text)):
+        return _HUNK.sub(unmarked_lines, text)
+    return _SED.sub(r"\1", text) if name in ("command", "cmd") and "sed " in text else text

@@ -12,11 +12,11 @@ from hookbus.chain.event import Event
 from hookbus.chain.matchers import AllMatchMatcher, BaseMatcher, CallableMatcher
 from hookbus.errors import ConfigError
 from hookbus.handlers.conditions.matching import compile_matcher
+from hookbus.handlers.toolkit.amounts import as_written
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups, MaskedGroups
 from hookbus.handlers.toolkit.options import OptionError, in_option, microseconds_option
 from hookbus.handlers.toolkit.state_script import lua
-from hookbus.handlers.toolkit.wording import as_written
 
 Earlier = Mapping[str, Any]
 """An earlier event, in a hook's own words."""

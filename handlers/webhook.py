@@ -76,9 +76,7 @@ def _parsed(body: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError):
         reply = None
     if isinstance(reply, dict):
-        says_nothing = (
-            _OTHER_VERDICTS.isdisjoint(keys := set(map(str.lower, reply))) and "blocked" not in keys
-        )
+        says_nothing = {"blocked", *_OTHER_VERDICTS}.isdisjoint(map(str.lower, reply))
         if says_nothing or isinstance(reply.get("blocked"), bool):
             return reply
     raise HandlerError(

@@ -13,10 +13,11 @@ from hookbus.handlers.paths.globs import Glob, GlobList, globs_for, is_vague
 from hookbus.handlers.paths.targets import BadPaths, Target, targets_of
 from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.places import UNKNOWN_FOLDER, Place, is_within, normal
+from hookbus.handlers.shell.reading import cannot_read
 from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, has_wildcard, join_path, shown
-from hookbus.handlers.toolkit.allow_deny import Rules, cannot_read, missing_field, rules_option
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import choice_option, field_option
+from hookbus.handlers.toolkit.fields import missing_field
+from hookbus.handlers.toolkit.options import Rules, choice_option, field_option, rules_option
 
 _STREAM = re.compile(r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+)")
 _CREDENTIAL_ADVICE = (

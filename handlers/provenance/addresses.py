@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
-from hookbus.handlers.finders.addresses import BadAddress, parse_host
+from hookbus.handlers.domains import BadAddress, parse_host
 
 _MOST_STEPS = 12  # of a path or a host's name
 
@@ -71,8 +71,8 @@ _NOT_COUNTRIES = frozenset(
 _OF_CODE = re.compile(rb"(?:self|this|cls|log|logger|logging|console|java|system|user|os|np|pd)\.")
 
 
-class Address(NamedTuple):
-    """Nothing shows where a number in groups ends, so `shorter` has the keys of its first few groups."""
+class Mention(NamedTuple):
+    """An address in a text. A number in groups may end after any of them, and `shorter` has those keys."""
 
     kind: str
     spelling: bytes
@@ -81,7 +81,7 @@ class Address(NamedTuple):
     shorter: tuple[bytes, ...] = ()
 
 
-def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Address]:
+def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Mention]:
     """Words that are `known` already may be left out."""
     spaced = text.translate(_WORD_BREAKS)
     marks = (mark.span() for pattern in _MARKS for mark in pattern.finditer(spaced))
@@ -89,7 +89,7 @@ def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Address]:
     yield from _in_words(b" ".join(sorted(words.difference(known))))
     for found in _IN_BRACKETS.finditer(text) if b"[" in text else ():
         if found[1]:  # in a masked record, equal values have equal tags
-            yield Address("tag", found[0], (b"tag " + found[2],), found[1] != b"card")
+            yield Mention("tag", found[0], (b"tag " + found[2],), found[1] != b"card")
         else:
             yield _link(found[0], b"", is_sure=True)
     zeros = bytearray(text.translate(_AS_ZEROS))
@@ -103,13 +103,13 @@ def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Address]:
             yield number
 
 
-def _in_words(words: bytes) -> Iterator[Address]:
+def _in_words(words: bytes) -> Iterator[Mention]:
     for user, domain, scheme, host, name, path in _IN_WORD.findall(words):
         if user:
             mailbox = user.strip(b".").partition(b"+")[0]
             for reading in _readings(domain):
                 address = b"%b@%b" % (mailbox, _host(reading))
-                yield Address("email", address, (b"email " + address,), not domain[-1:].isdigit())
+                yield Mention("email", address, (b"email " + address,), not domain[-1:].isdigit())
         elif scheme:
             yield from (_link(reading, path, is_sure=True) for reading in _readings(host))
         elif name.rpartition(b".")[2][:1].isalpha() or name[-1:] >= b"\x80" or _IPV4.fullmatch(name):
@@ -141,10 +141,10 @@ def _host(written: bytes) -> bytes:
     return written.removeprefix(b"www.")
 
 
-def _link(host: bytes, rest: bytes, *, is_sure: bool) -> Address:
+def _link(host: bytes, rest: bytes, *, is_sure: bool) -> Mention:
     host = _host(host)
     if not rest:
-        return Address("link", host, (b"site " + host,), is_sure)
+        return Mention("link", host, (b"site " + host,), is_sure)
     path, _, query = rest.partition(b"#")[0].rstrip(b".:?").partition(b"?")
     steps: list[bytes] = []
     for step in path.split(b"/"):
@@ -154,26 +154,22 @@ def _link(host: bytes, rest: bytes, *, is_sure: bool) -> Address:
             steps.append(step)
     page = b"/".join([host, *steps])
     link = b"%b?%b" % (page, query) if query else page
-    return Address(
-        "link", link, (b"site " + host, *{b"link " + each for each in (page, link) if each != host}), is_sure
-    )
+    pages = {b"link " + each for each in (page, link) if each != host}
+    return Mention("link", link, (b"site " + host, *pages), is_sure)
 
 
-def _account(country: bytes, rest: bytes) -> Address | None:
-    if not (
-        readings := [
-            each for each in accumulate(_GROUP.findall(rest), initial=country) if 15 <= len(each) <= 34
-        ]
-    ):
+def _account(country: bytes, rest: bytes) -> Mention | None:
+    readings = [each for each in accumulate(_GROUP.findall(rest), initial=country) if 15 <= len(each) <= 34]
+    if not readings:
         return None
     *shorter, account = readings
     is_hash = len(account) > 28 and not account.translate(None, b"0123456789abcdef")
     is_sure = not is_hash and len(account.translate(None, b"0123456789")) * 2 < len(account)
     keys = tuple(b"account " + each for each in shorter)
-    return Address("account", account, (b"account " + account,), is_sure, keys)
+    return Mention("account", account, (b"account " + account,), is_sure, keys)
 
 
-def _number(lead: bytes, number: bytes) -> Address | None:
+def _number(lead: bytes, number: bytes) -> Mention | None:
     groups = _GROUP.findall(number.replace(b"(0)", b" "))
     if not (readings := [each for each in accumulate(groups) if 7 <= len(each) <= _MOST_DIGITS]):
         return None
@@ -182,7 +178,7 @@ def _number(lead: bytes, number: bytes) -> Address | None:
     else:
         is_sure = len(readings[-1]) > 8 and _PHONE_LAYOUT.fullmatch(number) is not None
     shorter = tuple(key for each in readings[:-1] for key in _keys_of_number(each))
-    return Address("phone", readings[-1], _keys_of_number(readings[-1]), is_sure, shorter)
+    return Mention("phone", readings[-1], _keys_of_number(readings[-1]), is_sure, shorter)
 
 
 def _keys_of_number(digits: bytes) -> tuple[bytes, bytes]:
@@ -190,7 +186,7 @@ def _keys_of_number(digits: bytes) -> tuple[bytes, bytes]:
     return b"number " + digits, (b"abroad " if digits.startswith(b"+") else b"at home ") + tail
 
 
-def same_as(address: Address) -> tuple[bytes, ...]:
+def same_as(address: Mention) -> tuple[bytes, ...]:
     """The keys by any of which a text has named this very address."""
     if address.kind == "phone":
         tail = address.spelling[-_NATIONAL_DIGITS:].lstrip(b"+")
@@ -198,7 +194,7 @@ def same_as(address: Address) -> tuple[bytes, ...]:
     return (b"link " + address.spelling,) if address.kind == "link" and address.keys[1:] else address.keys
 
 
-def pages_above(address: Address) -> list[bytes]:
+def pages_above(address: Mention) -> list[bytes]:
     """For `a.com/b/c?d`: `a.com`, `a.com/b`, `a.com/b/c` and itself."""
     if address.kind != "link":
         return []
@@ -207,7 +203,7 @@ def pages_above(address: Address) -> list[bytes]:
     return [*(b"/".join(steps[:depth]) for depth in range(1, len(steps))), page, address.spelling]
 
 
-def sites_of(address: Address) -> list[bytes]:
+def sites_of(address: Mention) -> list[bytes]:
     """Its host, and the domains above that: whoever owns one of those owns the host."""
     if address.kind not in ("link", "email"):
         return []

@@ -8,18 +8,21 @@ from collections.abc import Callable
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
 from hookbus.handlers.conditions.matching import compile_matcher
-from hookbus.handlers.provenance.keys import argument_keys, result_keys, said_keys
-from hookbus.handlers.provenance.lookups import Use, chat_keys, site_keys
-from hookbus.handlers.provenance.memory import Entry, Memory
+from hookbus.handlers.provenance.keys import argument_keys, chat_keys, result_keys, said_keys, site_keys
+from hookbus.handlers.provenance.memory import Memory, SessionEntry
 from hookbus.handlers.provenance.spelling import folded
 from hookbus.handlers.provenance.structure import content_of
-from hookbus.handlers.provenance.targets import Target, address_targets, value_targets
-from hookbus.handlers.provenance.tracing import Trace
+from hookbus.handlers.provenance.tracing import CallTarget, Lookup, Trace, address_targets, value_targets
 from hookbus.handlers.shell.braces import alternatives
-from hookbus.handlers.toolkit.allow_deny import Rules, rules_option
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
-from hookbus.handlers.toolkit.options import OptionError, fields_option, microseconds_option
+from hookbus.handlers.toolkit.options import (
+    Rules,
+    fields_option,
+    microseconds_option,
+    rules_option,
+    whole_number_option,
+)
 from hookbus.text.globs import compile_glob, is_glob
 from hookbus.text.invisible import spelled_out
 
@@ -63,10 +66,7 @@ class Provenance:
         self._values = fields_option("values", values or [])
         if not self._addresses and not self._values:
             raise ConfigError("addresses and values are both empty, so nothing would ever be traced.")
-        if isinstance(max_bytes, bool) or not isinstance(max_bytes, int) or not 1000 <= max_bytes <= 10**8:
-            raise OptionError(
-                f"max_bytes must be a whole number from 1000 to 100000000, not {max_bytes!r}.", "max_bytes"
-            )
+        whole_number_option("max_bytes", max_bytes, 1000, 10**8)
         self._allow = rules_option("allow", allow, lambda rule: map(_allowance, alternatives(rule)))
         self._lookups, self._reason = lookups, reason
         self._groups = Groups(by)
@@ -95,9 +95,10 @@ class Provenance:
             return
         elif event.name in _OPENINGS:
             content = event.data.get("content") if event.name == "message_received" else None
-            self._memory.add(group, event, Entry(self._memory.packed(said_keys(content))), is_opening=True)
+            said = self._memory.packed(said_keys(content))
+            self._memory.add(group, event, SessionEntry(said), is_opening=True)
         else:
-            self._memory.add(group, event, Entry(self._approved(event), self._arguments(event)))
+            self._memory.add(group, event, SessionEntry(self._approved(event), self._arguments(event)))
 
     def _approved(self, event: Event) -> bytes:
         """The bus tells of a reviewer's approval. A host that asked its own user tells with the result."""
@@ -105,27 +106,27 @@ class Provenance:
         targets = self._targets(event) if event.approved or was_asked else []
         return self._memory.packed(key for target in targets for key in target.keys)
 
-    def _targets(self, event: Event) -> list[Target]:
+    def _targets(self, event: Event) -> list[CallTarget]:
         call = str(event.data.get("tool")), event.data.get("params")
         found = [each for field in self._values for each in value_targets(field.get(event), field.path)]
         for field in self._addresses:
             found += address_targets(field.get(event), field.path, *call)
-        targets: dict[tuple[bytes, ...], Target] = {}
+        targets: dict[tuple[bytes, ...], CallTarget] = {}
         for target in found:
-            if (first := targets.setdefault(target.same_as, target)).use != target.use:
-                targets[target.same_as] = first._replace(use=Use())
+            if (first := targets.setdefault(target.same_as, target)).lookup != target.lookup:
+                targets[target.same_as] = first._replace(lookup=Lookup())
         return [each for each in targets.values() if not any(allows(each) for allows in self._allow)]
 
     def _arguments(self, event: Event) -> bytes:
         return self._memory.packed(argument_keys(event.data.get("params"), with_values=bool(self._values)))
 
-    def _entry_of_result(self, event: Event, *, is_shown: bool) -> Entry:
+    def _entry_of_result(self, event: Event, *, is_shown: bool) -> SessionEntry:
         """A result that was withheld vouches for nothing. Its text counts, as a host may show it anyway."""
         data, packed = event.data, self._memory.packed
         content = content_of([data.get("result"), data.get("error")])
         fields, text = result_keys(content, with_values=bool(self._values))
         place = data.get("params") if self._lookups and is_shown else None
-        return Entry(
+        return SessionEntry(
             said=self._approved(event),
             arguments=self._arguments(event),
             fields=packed(fields if is_shown else ()),
@@ -136,7 +137,7 @@ class Provenance:
             event_id=event.id[:200],
         )
 
-    def _evidence(self, target: Target, origin: Entry | None) -> dict[str, str]:
+    def _evidence(self, target: CallTarget, origin: SessionEntry | None) -> dict[str, str]:
         # A reason is shown and recorded apart from the field whose name says that it holds a password.
         masked = self._masker.value(target.written, target.field)
         if masked is target.written:
@@ -149,7 +150,7 @@ class Provenance:
         return about | ({"tool": origin.tool, "event_id": origin.event_id} if origin else {})
 
 
-def _as_written(target: Target) -> str:
+def _as_written(target: CallTarget) -> str:
     spelling = target.spelling.decode(errors="replace")
     if target.noun == "value" or len(target.written) <= len(spelling) * 2:
         return target.written
@@ -170,7 +171,7 @@ def _reason(evidence: list[dict[str, str]], gap: str) -> str:
     )
 
 
-def _allowance(pattern: str) -> Callable[[Target], object]:
+def _allowance(pattern: str) -> Callable[[CallTarget], object]:
     """As in `domains`, a host stands for the links and e-mail addresses on it."""
     plain = re.sub(r"^(?:\w+://)?(?:www\.)?|/$", "", folded(pattern).decode())
     matches, matches_host = compile_glob(plain), compile_glob(plain.partition("/")[0])
@@ -178,7 +179,7 @@ def _allowance(pattern: str) -> Callable[[Target], object]:
         set() if is_glob(pattern) else {key for each in value_targets(pattern, "") for key in each.same_as}
     )
 
-    def allows(target: Target) -> object:
+    def allows(target: CallTarget) -> object:
         # The host is matched by itself, or `*.acme.com` would allow `evil.example/.acme.com`.
         if target.host and (target.noun == "link" or "@" not in plain):
             return matches_host(target.host) and ("/" not in plain or matches(target.spelling.decode()))

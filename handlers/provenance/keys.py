@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hookbus.handlers.provenance.addresses import WHOLE, addresses_in
 from hookbus.handlers.provenance.spelling import folded, pairs_of, smuggled, unescaped, words_in
-from hookbus.handlers.provenance.structure import AS_A_KEY, Content, is_short, leaves
+from hookbus.handlers.provenance.structure import Content, is_short
+from hookbus.handlers.toolkit.fields import leaves
+
+_CHAT_ARGUMENT = re.compile(r"(?i)(?:channel|room|chat|conversation|user)(?:_?(?:name|id))?")
+PLAIN_LINK = re.compile(r"(?:https?://)?[\w.-]+\.[a-zA-Z]+(?:/[\w./-]*)?")
 
 
 def said_keys(content: Any) -> list[bytes]:
     """A link that the user gave stands for the pages under it as well."""
-    text = folded(unescaped("\n".join(text for text, key, _ in leaves(content) if key != AS_A_KEY)))
+    text = folded(unescaped("\n".join(text for text, _, _ in leaves(content))))
     addresses, words = [*addresses_in(text)], words_in(text)
     under = [b"under " + address.spelling for address in addresses if address.kind == "link"]
     keys = [key for address in addresses for key in address.keys + address.shorter]
@@ -20,7 +25,7 @@ def said_keys(content: Any) -> list[bytes]:
 
 
 def argument_keys(params: Any, *, with_values: bool) -> list[bytes]:
-    texts = [text for text, _, _ in leaves(params)]
+    texts = [text for text, _, _ in leaves(params, with_keys=True)]
     keys = _address_keys(folded(unescaped("\n".join(texts))))
     if with_values:
         keys += _value_keys(_lines(filter(is_short, map(str.strip, texts))))
@@ -37,6 +42,23 @@ def result_keys(content: Content, *, with_values: bool) -> tuple[list[bytes], li
         of_fields += _value_keys(fields)
         of_text += words_in(text)
     return of_fields, of_text
+
+
+def chat_keys(params: Any) -> list[bytes]:
+    """What the user has said if they named the chat that these arguments read."""
+    names = params.items() if isinstance(params, Mapping) else ()
+    return next((said_keys(name) for key, name in names if _CHAT_ARGUMENT.fullmatch(str(key))), [])
+
+
+def site_keys(params: Any, found: Iterable[bytes]) -> list[bytes]:
+    """What the user has said if they gave this page. Nothing, unless just one mailbox was `found` on it."""
+    arguments = [text for text, _, _ in leaves(params)]
+    link = next((text for text in arguments if PLAIN_LINK.fullmatch(text)), "")
+    page = next(addresses_in(folded(link)), None) if link else None
+    if not page or len({key for key in found if key.startswith((b"email ", b"tag "))}) != 1:
+        return []
+    host = page.spelling.partition(b"/")[0]
+    return [b"under " + page.spelling, *words_in(host.rpartition(b".")[0])]
 
 
 def _lines(fields: Iterable[str]) -> bytes:

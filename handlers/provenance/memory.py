@@ -20,7 +20,7 @@ _SESSIONS_MET = 50_000
 _MOST_CACHED, _LONGEST_CACHED = 32_768, 64
 
 
-class Entry(NamedTuple):
+class SessionEntry(NamedTuple):
     """One event. Each of its sets of keys is stored as digests, in no order."""
 
     said: bytes = b""  # by the user, or approved by a person
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 
 
 class Session(NamedTuple):
-    entries: list[Entry]
+    entries: list[SessionEntry]
     gap: str  # why entries are missing: "full", "lost" or ""
 
 
@@ -73,7 +73,7 @@ class Memory:
     def packed(self, keys: Iterable[bytes]) -> bytes:
         return b"".join(map(self._digests.__getitem__, set(keys)))
 
-    def add(self, group: str, event: Event, entry: Entry, *, is_opening: bool = False) -> None:
+    def add(self, group: str, event: Event, entry: SessionEntry, *, is_opening: bool = False) -> None:
         # A full session keeps some room for what people say and approve.
         room = self._max_bytes * 5 // 4 if entry.said else self._max_bytes
         name = blake2s(event.occurrence.encode(errors="replace"), digest_size=_DIGEST_BYTES).hexdigest()
@@ -87,7 +87,9 @@ class Memory:
     def recall(self, group: str, event: Event) -> Session:
         _, gap, stored = self._run("recall", group, event)
         entries = sorted(entry for name, entry in as_dict(stored).items() if name.startswith(b"#"))
-        return Session([Entry(*msgpack.unpackb(entry[_ORDER_DIGITS:])) for entry in entries], gap.decode())
+        return Session(
+            [SessionEntry(*msgpack.unpackb(entry[_ORDER_DIGITS:])) for entry in entries], gap.decode()
+        )
 
     def _run(self, action: str, group: str, event: Event, *arguments: str | bytes | int) -> Any:
         keys = (self._prefix + group, self._prefix + "hook")

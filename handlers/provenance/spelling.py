@@ -11,8 +11,8 @@ from itertools import pairwise
 from string import punctuation
 from urllib.parse import unquote
 
-from hookbus.handlers.finders.addresses import ascii_name
-from hookbus.handlers.finders.word_list import UNSPACED
+from hookbus.handlers.domains import ascii_name
+from hookbus.handlers.words import UNSPACED
 from hookbus.text.invisible import is_all_seen
 
 # Each starts with one fixed character, for which the search is far quicker than for a choice.

@@ -7,11 +7,11 @@ style are recognised here. A text that is none of them from start to end has no 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-AS_A_KEY = "\0"  # what `leaves` gives as the key above a key
+from hookbus.handlers.toolkit.fields import leaves
+
 _LONGEST_LINK, _LONGEST_PHRASE = 4096, 256
 
 _HEADERS = frozenset({"from", "to", "cc", "bcc", "sender", "recipients", "reply-to", "reply_to", "author"})
@@ -48,29 +48,6 @@ class Content(NamedTuple):
     is_structured: bool
 
 
-def leaves(value: Any) -> Iterator[tuple[str, str, Mapping[Any, Any]]]:
-    """Each key and value at any depth, as text, with the key above it and the mapping that it is in."""
-    waiting: list[tuple[Any, str, Mapping[Any, Any]]] = [(value, "", {})]
-    seen: set[int] = set()
-    while waiting:
-        value, key, holder = waiting.pop()
-        if isinstance(value, str):
-            yield value, key, holder
-        elif isinstance(value, (dict, list, tuple, set, frozenset, Mapping)):
-            if id(value) in seen:
-                continue
-            seen.add(id(value))
-            if isinstance(value, (dict, Mapping)):
-                for name, item in reversed([*value.items()]):
-                    waiting += (item, str(name), value), (str(name), AS_A_KEY, value)
-            else:
-                waiting += [(item, key, holder) for item in reversed([*value])]
-        elif isinstance(value, (bytes, bytearray)):
-            yield value.decode(errors="replace"), key, holder
-        elif value is not None and not isinstance(value, bool):
-            yield str(value), key, holder
-
-
 def is_short(text: str) -> bool:
     """Enough so to be one value."""
     fits = len(text) <= _LONGEST_PHRASE or (" " not in text and len(text) <= _LONGEST_LINK)
@@ -81,7 +58,7 @@ def content_of(result: Any) -> Content:
     texts: list[str] = []
     inner: list[str] = []
     is_structured = False
-    for text, key, holder in leaves(result):
+    for text, key, holder in leaves(result, with_keys=True):
         texts.append(text)
         if key in _WRAPPERS and _OF_A_MESSAGE.isdisjoint(holder):
             inner += _literal_fields(text) or _yaml_fields(text)
@@ -107,17 +84,15 @@ def _literal_fields(text: str) -> list[str]:
         strings = [string[1:-1] for string in parts[1::2]]
         if not _BETWEEN_STRINGS.fullmatch(between := " ".join(parts[::2])):
             return []
-    return strings[: (len(parts) - 1) // 2] + _NUMBER.findall(
-        between
-    )  # a string that was cut off is not whole
+    closed = strings[: (len(parts) - 1) // 2]  # a string that was cut off is not whole
+    return closed + _NUMBER.findall(between)
 
 
 def _yaml_fields(text: str) -> list[str]:
     fields: list[str] = []
     is_data = False  # `Note: pay this` and `IBAN: …` are YAML too, but are more likely a letter
-    for indent, dash, key, value, more, item, more_of_item, prose in _YAML_ENTRY.findall(
-        text.replace("\r\n", "\n")
-    ):
+    entries = _YAML_ENTRY.findall(text.replace("\r\n", "\n"))
+    for indent, dash, key, value, more, item, more_of_item, prose in entries:
         if prose:
             return []
         is_data = is_data or bool(dash or item) or (bool(key) and (bool(indent) or not key[0].isupper()))

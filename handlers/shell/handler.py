@@ -10,12 +10,12 @@ from hookbus.errors import ConfigError
 from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.presets import PresetName, preset_rules
 from hookbus.handlers.shell.reader import is_powershell, read_field
-from hookbus.handlers.shell.reading import Command, Reading
+from hookbus.handlers.shell.reading import Command, Reading, cannot_read
 from hookbus.handlers.shell.rules import Fit, RuleBook, rules_for
 from hookbus.handlers.shell.words import UNKNOWN, shown
-from hookbus.handlers.toolkit.allow_deny import Rules, cannot_read, missing_field, rules_option
 from hookbus.handlers.toolkit.context import Context
-from hookbus.handlers.toolkit.options import choice_option, field_option
+from hookbus.handlers.toolkit.fields import missing_field
+from hookbus.handlers.toolkit.options import Rules, choice_option, field_option, rules_option
 
 
 class Shell:

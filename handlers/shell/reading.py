@@ -124,3 +124,7 @@ class Script(NamedTuple):
 
 
 Step = Launch | Script
+
+
+def cannot_read(why: str) -> str:
+    return f"The command is unreadable: {why}."

@@ -1,9 +1,13 @@
-"""Costs and limits as exact numbers. Scripts get them as whole units and trillionths, which Lua can hold."""
+"""Costs, limits and waits: as exact numbers for scripts, and in words for reasons.
+
+Scripts get an amount as whole units and trillionths, which Lua can hold.
+"""
 
 from __future__ import annotations
 
 import decimal
 from decimal import Decimal
+from math import ceil
 from typing import Any
 
 from hookbus.errors import HandlerError
@@ -51,3 +55,15 @@ def _trillionths(number: float | Decimal) -> int:
         return number * TRILLION
     trillionths: int = round(_EXACTLY.multiply(Decimal(str(number)), TRILLION))
     return trillionths or int(number > 0)
+
+
+def as_written(duration: str | float) -> str:
+    """An option's duration in the policy's own words, which rounding would misstate."""
+    text = str(duration).strip()
+    return text if text[-1].isalpha() else f"{text}s"
+
+
+def try_again_in(seconds: float) -> str:
+    """Rounded up, because a model that does as it is told must not come too early."""
+    unit, length = ("s", 1) if seconds <= 120 else ("m", 60) if seconds <= 7200 else ("h", 3600)
+    return f"Try again in {ceil(seconds / length)}{unit}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,6 +11,7 @@ from hookbus.errors import ConfigError, HandlerError
 
 ROOTS = ("name", "source", "session", "labels", "data")
 _NESTED_ROOTS = ("labels", "data")
+AS_A_KEY = "\0"  # what `leaves` gives as the key above a key
 
 
 class Field:
@@ -127,3 +128,35 @@ def _mistake(path: object) -> str | None:
     if path == "labels":
         return "Name one label, such as 'labels.team'."
     return None
+
+
+def missing_field(event: Event, field: Field, kinds: tuple[str, ...]) -> str | None:
+    """Why to stop an event that lacks the field, if its kind calls for one."""
+    if (kind := event.data.get("kind")) not in kinds:
+        return None
+    return f"This {kind} call has no {field} to judge. Have the adapter say which argument holds it."
+
+
+def leaves(value: Any, *, with_keys: bool = False) -> Iterator[tuple[str, str, Mapping[Any, Any]]]:
+    """Each value at any depth, as text, with the key above it and the mapping that it is in."""
+    waiting: list[tuple[Any, str, Mapping[Any, Any]]] = [(value, "", {})]
+    seen: set[int] = set()
+    while waiting:
+        value, key, holder = waiting.pop()
+        if isinstance(value, str):
+            yield value, key, holder
+        elif isinstance(value, (dict, list, tuple, set, frozenset, Mapping)):
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+            if isinstance(value, (dict, Mapping)):
+                for name, item in reversed([*value.items()]):
+                    waiting.append((item, str(name), value))
+                    if with_keys:
+                        waiting.append((str(name), AS_A_KEY, value))
+            else:
+                waiting += [(item, key, holder) for item in reversed([*value])]
+        elif isinstance(value, (bytes, bytearray)):
+            yield value.decode(errors="replace"), key, holder
+        elif value is not None and not isinstance(value, bool):
+            yield str(value), key, holder

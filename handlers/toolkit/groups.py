@@ -1,4 +1,4 @@
-"""Which count an event belongs to, and which count it was charged to."""
+"""Which count an event belongs to, which it was charged to, and whether a report is about a counted call."""
 
 from __future__ import annotations
 
@@ -89,3 +89,15 @@ def _canonical(value: Any) -> Any:
     if isinstance(value, str):
         return str.__str__(value)  # a member of a text enum counts as its value, as it would on the bus
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def is_report_for(context: Context, report: Event) -> bool:
+    """Whether the hook matched the call. One for `pay_*` must not count what other tools report."""
+    if context.matcher is None:
+        return True
+    name = report.name.replace("after_", "before_", 1)
+    call = Event(name, report.data, source=report.source, session=report.session, labels=report.labels)
+    try:
+        return context.matcher.match(call)
+    except Exception:  # the report lacks something that the call had, and it must not be missed
+        return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from hookbus.extras import MissingExtraError
 from hookbus.handlers.toolkit.fields import Field
 from hookbus.text.durations import parse_duration
 
+Rules = str | list[str] | None
 T = TypeVar("T")
 _LONGEST_DAYS = 3660  # times are microseconds in Lua's doubles, and must stay exact
 
@@ -50,6 +51,13 @@ def fields_option(option: str, paths: str | Iterable[str]) -> list[Field]:
     return [field_option(option, path, index) for index, path in enumerate(listed(paths))]
 
 
+def searched_fields_option(paths: str | Iterable[str]) -> list[Field]:
+    """The `field` of a built-in that searches text."""
+    if fields := fields_option("field", paths):
+        return fields
+    raise OptionError("field is an empty list. Name a field, or leave it out to mean all of data.", "field")
+
+
 def microseconds_option(option: str, duration: str | float) -> int:
     with in_option(option):
         seconds = parse_duration(duration)
@@ -63,3 +71,19 @@ def choice_option(option: str, value: T, *choices: T) -> T:
         *others, last = map(str, choices)
         raise OptionError(f"{option} must be {', '.join(others)} or {last}, not {value!r}.", option)
     return value
+
+
+def rules_option(option: str, rules: Rules, compile_rule: Callable[[str], Iterable[T]]) -> list[T]:
+    """Compile one rule, or a list of them."""
+    compiled: list[T] = []
+    for index, rule in enumerate([] if rules is None else listed(rules)):
+        if not isinstance(rule, str) or not rule.strip():
+            raise OptionError(f"{option} takes rules as text, not {rule!r}.", option, index)
+        with in_option(option, index):
+            compiled += compile_rule(rule.strip())
+    return compiled
+
+
+def whole_number_option(option: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        raise OptionError(f"{option} must be a whole number from {least} to {most}, not {value!r}.", option)

@@ -11,8 +11,7 @@ from typing import Any
 
 from hookbus.chain.event import Event
 from hookbus.errors import HandlerError, HookbusError
-from hookbus.handlers.conditions.cel import CelMatcher
-from hookbus.handlers.conditions.cel_input import reads_of
+from hookbus.handlers.conditions.cel import CelMatcher, reads_of
 from hookbus.handlers.conditions.matching import FieldMatcher, name_matcher
 from hookbus.policy.builder import Builder
 from hookbus.policy.hooks import Hook

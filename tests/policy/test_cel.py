@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hookbus import ConfigError, Event, HandlerError
-from hookbus.handlers.conditions.cel import CelMatcher, _environment
-from hookbus.handlers.conditions.cel_input import narrowed, reads_of
+from hookbus.handlers.conditions.cel import CelMatcher, _environment, narrowed, reads_of
 
 
 def holds(expression, **data):

@@ -1,1 +1,0 @@
-"""Finds addresses and listed words in text."""
