@@ -31,7 +31,7 @@ if TYPE_CHECKING:
         UnavailableError,
     )
     from hookbus.handlers.toolkit.context import Context
-    from hookbus.policy.loader import load_policy
+    from hookbus.policy.sources import load_policy
     from hookbus.producer.producer import AsyncProducer, Producer
     from hookbus.producer.reader import AsyncResultReader, ResultReader
 
@@ -94,7 +94,7 @@ _HOMES = {
     "ResultReader": "producer.reader",
     "Step": "chain.result",
     "UnavailableError": "errors",
-    "load_policy": "policy.loader",
+    "load_policy": "policy.sources",
 }
 
 

@@ -13,7 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from hookbus.bus.policies import RecordRules
+from hookbus.adapters.tool_kinds import ToolKind
+from hookbus.bus.policies import TOOLS_HANDLER, RecordRules
+from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError
@@ -22,6 +24,7 @@ from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.words import ReadFile
 from hookbus.policy.uses import Use
 from hookbus.text.durations import parse_duration
+from hookbus.text.globs import compile_glob, is_glob
 
 if TYPE_CHECKING:
     from hookbus.bus.bus import Bus
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("hookbus")
 
 _BUILT_BETWEEN_COLLECTIONS = 16
+_BEFORE_EVERY_HOOK = -1e9
 _CLOSING_SECONDS = 5
 
 
@@ -146,3 +150,27 @@ class Builder:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _GiveKind:
+    """A tool's own name wins over a glob, and an earlier glob over a later."""
+
+    can_stop = False
+
+    def __init__(self, tools: Mapping[str, Any]) -> None:
+        self._kinds = [
+            (compile_glob(name), ToolKind(name, tools[name])) for name in sorted(tools, key=is_glob)
+        ]
+
+    def __call__(self, event: Event) -> None:
+        data, tool, params = event.data, str(event.get("tool")), event.get("params")
+        if kind := next((kind for fits, kind in self._kinds if fits(tool)), None):
+            if data.get("kind") == "mcp":
+                data["mcp"] = True
+            data.update(kind.fields(params if isinstance(params, dict) else {}))
+
+
+def tools_handler(tools: Mapping[str, Any]) -> Handler:
+    """A policy's `tools`: gives tools a kind, so that hooks such as `shell` and `paths` can judge them."""
+    matcher = compile_matcher(["before_tool_call", "after_tool_call"], {"data.tool": list(tools)})
+    return Handler(TOOLS_HANDLER, matcher, _GiveKind(tools), _BEFORE_EVERY_HOOK, on_error="block")

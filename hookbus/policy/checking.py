@@ -13,6 +13,7 @@ from hookbus.chain.event import Event
 from hookbus.errors import HandlerError, HookbusError
 from hookbus.handlers.conditions.cel import CelMatcher, reads_of
 from hookbus.handlers.conditions.matching import FieldMatcher, name_matcher
+from hookbus.handlers.toolkit.options import listed
 from hookbus.policy.builder import Builder
 from hookbus.policy.hooks import Hook
 from hookbus.policy.offline import scratch_bus
@@ -20,7 +21,7 @@ from hookbus.policy.policy import SUFFIXES, Policy
 from hookbus.policy.problems import Place, PolicyError, Problem, nearest
 from hookbus.text.globs import is_glob
 
-Finding = tuple[Place, str]
+_Warning = tuple[Place, str]
 
 _CALL = ("tool", "params", "user", "kind", "command", "paths", "urls", "cwd", "home", "mcp")
 _STANDARD_EVENTS = {
@@ -125,7 +126,7 @@ def _warn_of_subfolders(policy: Policy) -> None:
         )
 
 
-def _misuses(hook: Hook) -> Iterator[Finding]:
+def _misuses(hook: Hook) -> Iterator[_Warning]:
     for path in _loose_commands(hook, hook.keys.get("unless", {})):
         yield ("unless", path), _WHOLE_LINE
     if hook.keys["use"] == "shell" and _SPARES_PART_OF_A_LINE.search(hook.keys.get("when", "")):
@@ -136,22 +137,21 @@ def _misuses(hook: Hook) -> Iterator[Finding]:
 
 def _loose_commands(hook: Hook, exempting: Mapping[str, Any]) -> Iterator[str]:
     """The fields that exempt a shell line by a glob or a regex. A whole line written out is safe."""
-    judged = _listed(hook.options.get("field", [])) if hook.keys["use"] == "shell" else []
+    judged = listed(hook.options.get("field", [])) if hook.keys["use"] == "shell" else []
     for path, wanted in exempting.items():
-        if path in ("data.command", "data.params.command", *judged) and not all(
-            map(_is_exact, _listed(wanted))
-        ):
+        is_command = path in ("data.command", "data.params.command", *judged)
+        if is_command and not all(map(_is_exact, listed(wanted))):
             yield path
 
 
-def _why_it_never_runs(hook: Hook, earlier: list[Hook]) -> Iterator[Finding]:
+def _why_it_never_runs(hook: Hook, earlier: list[Hook]) -> Iterator[_Warning]:
     keys, events = hook.keys, name_matcher(hook.keys["event"])
     match = keys.get("match", {})
     if keys.get("unless") and _covers(keys["unless"], {"name": keys["event"]} | match):
         yield ("unless",), "'unless' exempts every event that it matches."
     if "when" in keys and _is_always_false(keys["when"]):
         yield ("when",), "its condition is always false."
-    names = _listed(match.get("name", "*"))
+    names = listed(match.get("name", "*"))
     if all(_is_exact(name) and not events.match(Event(str(name) or "-")) for name in names):
         yield ("match", "name"), "no name fits both its 'event' and its 'match'."
     if keys["use"] == "circuit_breaker" and not events.match(Event("before_tool_call")):
@@ -180,7 +180,7 @@ def _blocker_of(hook: Hook, earlier: list[Hook]) -> Hook | None:
 def _covers(wide: Mapping[str, Any], narrow: Mapping[str, Any]) -> bool:
     """Whether all that `narrow` matches is sure to match `wide` too."""
     return all(
-        path in narrow and all(_takes(path, _listed(wanted), choice) for choice in _listed(narrow[path]))
+        path in narrow and all(_takes(path, listed(wanted), choice) for choice in listed(narrow[path]))
         for path, wanted in wide.items()
     )
 
@@ -200,8 +200,8 @@ def _is_always_false(when: str) -> bool:
     return False
 
 
-def _misspellings(hook: Hook) -> Iterator[Finding]:
-    names = _listed(hook.keys["event"])
+def _misspellings(hook: Hook) -> Iterator[_Warning]:
+    names = listed(hook.keys["event"])
     for name in names:
         near = _OTHER_NAMES.get(re.sub(r"[\W_]", "", name).lower())
         near = near or nearest(re.sub(r"\W", "_", name), _STANDARD_EVENTS, cutoff=0.92)
@@ -217,22 +217,17 @@ def _misspellings(hook: Hook) -> Iterator[Finding]:
                 yield (part, path), f"Adapters send no {path}. Did you mean {meant!r}?"
 
 
-def _odd_values(fields: Mapping[Any, Mapping[str, Any]]) -> Iterator[Finding]:
+def _odd_values(fields: Mapping[Any, Mapping[str, Any]]) -> Iterator[_Warning]:
     """`fields` has mappings in the shape of `match`, by their places."""
     written = {(*place, path): wanted for place, each in fields.items() for path, wanted in each.items()}
     for place, wanted in written.items():
-        for choice in _listed(wanted):
-            if not isinstance(choice, str):
-                continue
-            if oddity := next(
-                (words for shape, words in _ODD_VALUES if re.fullmatch(shape, choice, re.S)), None
-            ):
+        for choice in (each for each in listed(wanted) if isinstance(each, str)):
+            oddities = (words for shape, words in _ODD_VALUES if re.fullmatch(shape, choice, re.S))
+            if oddity := next(oddities, None):
                 yield place, f"{choice!r} {oddity}"
             elif not unicodedata.is_normalized("NFC", choice):
-                yield (
-                    place,
-                    f"{choice!r} has its accents as separate characters, unlike most text. Retype it.",
-                )
+                oddity = "has its accents as separate characters, unlike most text. Retype it."
+                yield place, f"{choice!r} {oddity}"
             elif _LOOKS_LIKE_A_REGEX.search(choice):
                 fix = "Use a list or a glob." if place == ("event",) else "For a regex, write {regex: '…'}."
                 yield place, f"{choice!r} is taken as it stands, but for * and ?. {fix}"
@@ -240,7 +235,3 @@ def _odd_values(fields: Mapping[Any, Mapping[str, Any]]) -> Iterator[Finding]:
 
 def _is_exact(choice: object) -> bool:
     return not is_glob(choice) if isinstance(choice, str) else not isinstance(choice, dict)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

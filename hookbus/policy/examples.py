@@ -1,44 +1,27 @@
-"""The examples kept with a policy: reading them, and running them."""
+"""What `hookbus test` does: runs the examples that are kept with a policy."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from hookbus.chain.event import Event, copy_data
 from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
 from hookbus.handlers.conditions.matching import compile_matcher
 from hookbus.policy.builder import Builder
-from hookbus.policy.format import ADVANCE, EXAMPLE, STEP, STORY
-from hookbus.policy.hooks import check_fields
 from hookbus.policy.offline import scratch_bus, status_on_a_bus
-from hookbus.policy.problems import Place, Report, suggest
+from hookbus.policy.policy import Policy
+from hookbus.policy.policy_file import Example
+from hookbus.policy.problems import suggest
 from hookbus.testing import Clock
-from hookbus.text.durations import parse_duration
-
-if TYPE_CHECKING:
-    from hookbus.policy.policy import Policy
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC)  # a Monday, and always the same, so that examples repeat
 
 
-class ExampleStep(NamedTuple):
-    line: int
-    keys: dict[str, Any]
-
-
-class Example(NamedTuple):
-    name: str
-    file: str
-    line: int
-    steps: list[ExampleStep]
-    prefix: str  # of the hooks in its own file, which it may name without
-
-
-class Outcome(NamedTuple):
+class ExampleResult(NamedTuple):
     """`line` is that of the step that went wrong, if one did. `hooks_run` have handled one of its events."""
 
     name: str
@@ -48,30 +31,7 @@ class Outcome(NamedTuple):
     hooks_run: set[str]
 
 
-def check_example(written: Any, place: Place, report: Report, prefix: str) -> Example:
-    if isinstance(written, dict) and "steps" in written:
-        keys = STORY.check(written, place, report)
-        if keys.get("steps") == []:
-            report.error((*place, "steps"), "'steps' is empty, so it would show nothing. Add an event.")
-        steps = []
-        for index, step in enumerate(keys.get("steps", [])):
-            shape = ADVANCE if isinstance(step, dict) and "advance" in step else STEP
-            at = (*place, "steps", index)
-            steps.append(_step(shape.check(step, at, report), at, report, shared=keys))
-    else:
-        keys = EXAMPLE.check(written, place, report)
-        steps = [_step(keys, place, report, shared={})]
-    return Example(keys.get("name", ""), report.file, report.line_of(place), steps, prefix)
-
-
-def _step(keys: dict[str, Any], place: Place, report: Report, shared: dict[str, Any]) -> ExampleStep:
-    check_fields(keys.get("match", {}), (*place, "match"), report)
-    with report.at((*place, "advance")):
-        parse_duration(keys.get("advance", 1))
-    return ExampleStep(report.line_of(place), shared | keys)
-
-
-def run_examples(policy: Policy) -> Iterator[Outcome]:
+def run_examples(policy: Policy) -> Iterator[ExampleResult]:
     """Each example starts with empty counters, and with the clock at the same time."""
     clock, needs_redis = Clock(START.timestamp()), policy.may_need_redis
 
@@ -87,7 +47,7 @@ def run_examples(policy: Policy) -> Iterator[Outcome]:
                 bus.call(bus.keys, "FLUSHDB")
 
 
-def _run(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
+def _run(example: Example, hooks: HookManager, clock: Clock) -> ExampleResult:
     """Publish the example's events, up to the first that ends otherwise than it expects."""
     clock.now = START.timestamp()
     hooks_run: set[str] = set()
@@ -102,8 +62,8 @@ def _run(example: Example, hooks: HookManager, clock: Clock) -> Outcome:
             hooks_run.update(each.name for each in result.steps)
             if failure := next(_differences(step, event, result, hooks), None):
                 which = f"on event {count} of {step['repeat']}: " if "repeat" in step else ""
-                return Outcome(example.name, example.file, line, which + failure, hooks_run)
-    return Outcome(example.name, example.file, example.line, None, hooks_run)
+                return ExampleResult(example.name, example.file, line, which + failure, hooks_run)
+    return ExampleResult(example.name, example.file, example.line, None, hooks_run)
 
 
 def _with_whole_names(step: dict[str, Any], example: Example, hooks: HookManager) -> dict[str, Any]:

@@ -1,32 +1,39 @@
-"""One reading of a policy, which is a file or a folder of them: checked, and ready to be built for a bus."""
+"""One reading of a policy, which is a file or a folder of them: checked, and ready to be built for a bus.
+
+Three rules keep a team's file from weakening the company's:
+
+1. A team's hooks see only the events in its scope, and run after all of the company's (`Handler.scoped`).
+2. It needs a right from the company's `teams` to set data, run code, or keep or drop a field in records.
+3. When it masks or sets data, the company's hooks judge the changed event again (team_changes.py).
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hookbus.bus.policies import RecordRules
+from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.extras import MissingExtraError
-from hookbus.handlers.conditions.matching import within
+from hookbus.handlers.conditions.matching import compile_matcher, within
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.options import OptionError
-from hookbus.policy import teams
-from hookbus.policy.builder import Builder
+from hookbus.policy.builder import Builder, tools_handler
 from hookbus.policy.digests import code_digest, digest_of
-from hookbus.policy.exceptions import exception_finder
-from hookbus.policy.hooks import Hook
-from hookbus.policy.policy_file import PolicyFile
-from hookbus.policy.problems import PolicyError, Problem
+from hookbus.policy.format import missing_right
+from hookbus.policy.hooks import Hook, check_name
+from hookbus.policy.policy_file import HookException, PolicyFile
+from hookbus.policy.problems import PolicyError, Problem, nearest
 from hookbus.policy.team_changes import CompanyHook, TeamChange, company_hook
-from hookbus.policy.tools import tools_handler
 from hookbus.policy.uses import described_with_place
 from hookbus.text.files import decode_text
+from hookbus.text.globs import compile_glob, is_glob
 from hookbus.worker.policy import TeamRecords
 
 MAX_BYTES = 4 << 20
@@ -50,7 +57,7 @@ class Policy:
         self.path = Path(path).expanduser().absolute()  # links stay: a ConfigMap's lead elsewhere each time
         self.yaml, self.word_lists = yaml or read_policy_files(self.path), dict(word_lists or {})
         self.files = sorted(self._read_files(), key=lambda file: file.is_scoped)
-        teams.read_hooks(self.files)
+        _read_hooks(self.files)
         self.company = [file for file in self.files if not file.is_scoped]
         self.hooks = [hook for file in self.files for hook in file.hooks]
         self.name = self._agreed_name()
@@ -84,12 +91,12 @@ class Policy:
         company: list[CompanyHook] = []  # complete before any team's hook is built, as its files come first
         for file in self.files:
             for hook in file.hooks:
-                if hook.use is None or (handler := self._handler(file, hook, builder)) is None:
+                if (handler := self._handler(file, hook, builder)) is None:
                     continue
                 handlers.append(handler)
                 if not file.is_scoped:
                     company += company_hook(handler, hook.keys)
-                elif hook.use.name in ("redact", "set"):
+                elif hook.keys["use"] in ("redact", "set"):
                     secrets = Context(handler.name, bus=builder.bus).masker(["secrets"])
                     handler.func = TeamChange(handler.func, company, secrets, give_kind)
         self.raise_errors()
@@ -169,7 +176,8 @@ class Policy:
         return code_digest(hook.use.target) if hook.use and not hook.use.is_built_in else None
 
     def _handler(self, file: PolicyFile, hook: Hook, builder: Builder) -> Handler | None:
-        assert hook.use is not None
+        if hook.use is None:
+            return None
         keys = {"name": "unnamed"} | hook.keys | ({"mode": "shadow"} if file.shadow else {})
         try:
             handler = builder.handler(
@@ -196,8 +204,78 @@ class Policy:
             return None
         handler.owner = handler.owner or file.owner
         if exceptions := [each for each in file.exceptions if each.hook == handler.name]:
-            handler.exception = exception_finder(exceptions, builder.date)
+            handler.exception = _exception_finder(exceptions, builder.date)
         return handler
+
+
+def _read_hooks(files: Sequence[PolicyFile]) -> None:
+    """Read each file's hooks, with the rights that the company's files give it."""
+    unscoped = [file for file in files if not file.is_scoped]
+    # A team's file that has dropped its scope must not pass for the company's, and hand out rights.
+    company = [file for file in unscoped if not _entries_for(file, unscoped)]
+    for file in files:
+        if file in company:
+            _warn_of_unknown_teams(file, files)
+            file.read_hooks()
+            continue
+        entries = _entries_for(file, company)
+        rights = {right for entry in entries for right in entry.get("may", ())}
+        file.scopes += [
+            each["scope"] for each in entries if "scope" in each and each["scope"] not in file.scopes
+        ]
+        _check_team(file, rights, files)
+        file.read_hooks(rights)
+
+
+def _entries_for(file: PolicyFile, others: Sequence[PolicyFile]) -> list[dict[str, Any]]:
+    """What the others say of this file under `teams`."""
+    names = (file.path.stem, file.path.name)
+    entries = (each for other in others if other is not file for each in other.teams.items())
+    return [entry for glob, entry in entries if any(map(compile_glob(glob), names))]
+
+
+def _check_team(file: PolicyFile, rights: set[str], files: Sequence[PolicyFile]) -> None:
+    report = file.report
+    with report.at(()):
+        check_name("A file's name, which starts the names of its hooks,", file.path.stem)
+    if not (file.is_scoped or report.errors):
+        report.error(1, "Another file lists this one under `teams`, so it needs a `scope`.")
+    elif file.is_scoped and file.teams:
+        report.error(("teams",), "Only the company's files, which have no scope, can have `teams`.")
+    if file.tools:
+        fix = "Move it to a file without a scope."
+        report.error(("tools",), f"A tool's kind decides which of the company's hooks judge it. {fix}")
+    for right in ("keep", "drop"):
+        if getattr(file.records, right) and right not in rights:
+            report.error(("records", right), missing_right(right, file.path.stem))
+    if (first := next(each for each in files if each.path.stem == file.path.stem)) is not file:
+        report.error(
+            1, f"This file would share its rights and its hooks' names with {first.path.name}. Rename it."
+        )
+
+
+def _warn_of_unknown_teams(company: PolicyFile, files: Sequence[PolicyFile]) -> None:
+    names = [name for file in files for name in (file.path.stem, file.path.name)]
+    for name in company.teams if len(files) > 1 else ():
+        if name not in names and not is_glob(name):
+            fix = f" Did you mean {near!r}?" if (near := nearest(name, names)) else ""
+            company.report.warn(("teams", name), f"The folder has no file {name!r}.{fix}")
+
+
+def _exception_finder(
+    exceptions: Sequence[HookException], now: Callable[[], float]
+) -> Callable[[Event], str | None]:
+    """For `Handler.exception`. It goes by `now`, since an agent can give its event any time."""
+    # An exception is an `unless` that expires, and is as strict about missing fields and types.
+    others = [(compile_matcher(unless=each.match), each) for each in exceptions]
+
+    def why(event: Event) -> str | None:
+        for is_another, exception in others:
+            if not is_another.match(event) and now() < exception.until.timestamp():
+                return exception.why
+        return None
+
+    return why
 
 
 def read_policy_files(path: Path) -> Contents:

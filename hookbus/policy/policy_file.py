@@ -3,21 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hookbus.adapters.tool_kinds import ToolKind
 from hookbus.bus.policies import RecordRules
 from hookbus.errors import ConfigError
 from hookbus.handlers.toolkit.fields import Field
+from hookbus.handlers.toolkit.options import listed
 from hookbus.masking.detector import OwnPattern
 from hookbus.policy.document import read_yaml
-from hookbus.policy.examples import check_example
-from hookbus.policy.exceptions import HookException
-from hookbus.policy.format import EXCEPTION, POLICY, RECORDS, RIGHTS, TEAM, VERSION
+from hookbus.policy.format import (
+    ADVANCE,
+    EXAMPLE,
+    EXCEPTION,
+    POLICY,
+    RECORDS,
+    RIGHTS,
+    STEP,
+    STORY,
+    TEAM,
+    VERSION,
+)
 from hookbus.policy.hooks import MAX_DESCRIPTION_LENGTH, Hook, check_fields, check_hook, check_name, check_who
 from hookbus.policy.problems import Place, Report, suggest
+from hookbus.text.durations import parse_duration
 from hookbus.text.times import parse_time
+
+
+class HookException(NamedTuple):
+    """An entry of `exceptions`: events that one hook lets through, until a date."""
+
+    hook: str
+    match: dict[str, Any]
+    until: datetime
+    why: str
+    place: Place
+
+    @property
+    def end(self) -> str:
+        return f"{self.until.astimezone(UTC):%Y-%m-%d %H:%M} UTC".removesuffix(" 00:00 UTC")
+
+
+class ExampleStep(NamedTuple):
+    line: int
+    keys: dict[str, Any]
+
+
+class Example(NamedTuple):
+    """An entry of `tests`."""
+
+    name: str
+    file: str
+    line: int
+    steps: list[ExampleStep]
+    prefix: str  # of the hooks in its own file, which it may name without
 
 
 class PolicyFile:
@@ -39,10 +80,7 @@ class PolicyFile:
         self.records = self._records(written.get("records", {}))
         self.tools = self._tools(written.get("tools", {}))
         self.teams = {glob: self._team(glob, entry) for glob, entry in written.get("teams", {}).items()}
-        self.examples = [
-            check_example(example, ("tests", index), self.report, self.prefix)
-            for index, example in enumerate(written.get("tests", []))
-        ]
+        self.examples = [self._example(each, ("tests", i)) for i, each in enumerate(written.get("tests", []))]
         self.hooks: list[Hook] = []
         self.exceptions: list[HookException] = []
         for key in written.keys() & {"name", "owner"}:
@@ -60,11 +98,9 @@ class PolicyFile:
             if "name" in hook.keys:
                 hook.keys["name"] = self.prefix + hook.keys["name"]
             self.hooks.append(hook)
-            if (
-                hook.use and hook.use.name == "redact"
-            ):  # `audit` and `webhook` must know its patterns when built
-                own = hook.options.get("patterns", ())
-                patterns = RecordRules(patterns=(own,) if isinstance(own, str) else own)
+            # `audit` and `webhook` must know the patterns of `redact` when they are built.
+            if hook.use and hook.use.name == "redact":
+                patterns = RecordRules(patterns=tuple(listed(hook.options.get("patterns", ()))))
                 self.records = RecordRules.together([self.records, patterns])
         self.exceptions = list(self._exceptions(self._written.get("exceptions", [])))
 
@@ -103,6 +139,27 @@ class PolicyFile:
     def _team(self, glob: str, written: Any) -> dict[str, Any]:
         team = TEAM.check({} if written is None else written, ("teams", glob), self.report)
         return team | {"scope": self._scope(team, ("teams", glob))} if "scope" in team else team
+
+    def _example(self, written: Any, place: Place) -> Example:
+        report = self.report
+        if isinstance(written, dict) and "steps" in written:
+            keys, steps = STORY.check(written, place, report), []
+            if keys.get("steps") == []:
+                report.error((*place, "steps"), "'steps' is empty, so it would show nothing. Add an event.")
+            for index, step in enumerate(keys.get("steps", [])):
+                shape = ADVANCE if isinstance(step, dict) and "advance" in step else STEP
+                at = (*place, "steps", index)
+                steps.append(self._step(keys | shape.check(step, at, report), at))
+        else:
+            keys = EXAMPLE.check(written, place, report)
+            steps = [self._step(keys, place)]
+        return Example(keys.get("name", ""), report.file, report.line_of(place), steps, self.prefix)
+
+    def _step(self, keys: dict[str, Any], place: Place) -> ExampleStep:
+        check_fields(keys.get("match", {}), (*place, "match"), self.report)
+        with self.report.at((*place, "advance")):
+            parse_duration(keys.get("advance", 1))
+        return ExampleStep(self.report.line_of(place), keys)
 
     def _exceptions(self, written: list[Any]) -> Iterator[HookException]:
         names = [hook.keys["name"].removeprefix(self.prefix) for hook in self.hooks if "name" in hook.keys]

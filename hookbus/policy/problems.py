@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
@@ -39,9 +39,9 @@ class PolicyError(ConfigError):
 class Report:
     """Gathers the problems of one file, so that they can all be shown at once."""
 
-    def __init__(self, file: str, lines: Mapping[Place, int] | None = None) -> None:
+    def __init__(self, file: str) -> None:
         self.file = file
-        self.lines = dict(lines or {})
+        self.lines: dict[Place, int] = {}
         self.error_count = 0
         self._found: dict[Problem, None] = {}  # an anchor that is used twice is still one mistake
 

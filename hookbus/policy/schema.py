@@ -12,7 +12,7 @@ from typing import Any
 from hookbus.adapters.calls import KINDS
 from hookbus.handlers import BUILT_INS
 from hookbus.policy.format import ADVANCE, EXAMPLE, EXCEPTION, HOOK, POLICY, RECORDS, STEP, STORY, TEAM
-from hookbus.policy.options import options_of
+from hookbus.policy.hooks import options_of
 from hookbus.policy.uses import find_use
 
 Schema = dict[str, Any]

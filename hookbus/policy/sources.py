@@ -1,4 +1,4 @@
-"""HOOKS, in each of its forms, as something that a worker can ask for its hooks."""
+"""Loads HOOKS, a policy or a `HookManager` in Python: once for this process, or as a source for workers."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import logging
 import os
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from hookbus.bus.bus import Bus
 from hookbus.chain.handler import Handler
 from hookbus.chain.manager import HookManager
 from hookbus.errors import ConfigError
@@ -21,7 +22,6 @@ from hookbus.policy.uses import import_named
 from hookbus.worker.policy import HookSource
 
 if TYPE_CHECKING:
-    from hookbus.bus.bus import Bus
     from hookbus.policy.live import LivePolicy
 
 log = logging.getLogger("hookbus")
@@ -29,9 +29,35 @@ log = logging.getLogger("hookbus")
 RETRY_SECONDS = 5.0
 
 
-def hook_source(hooks: str) -> HookSource:
-    """For a policy, `module:attribute` or `file.py:attribute`. Nothing is loaded before `open`."""
-    return _Source(hooks)
+def load_policy(
+    path: str | os.PathLike[str], url: str | None = None, namespace: str | None = None
+) -> HookManager:
+    """The hooks of a policy file or folder, read once. Those that keep state need a Redis `url`.
+
+    Raises `ConfigError` with all of the policy's mistakes. Close the manager, or use it in a `with`.
+    """
+    from hookbus.policy.policy import Policy  # needs the `server` extra
+
+    policy = Policy(path)
+    with ExitStack() as on_failure:
+        bus = on_failure.enter_context(Bus(url, namespace)) if url else None
+        hooks = policy.build(on_failure.enter_context(Builder(bus)))
+        on_failure.pop_all()
+    return _LoadedPolicy(hooks, bus)
+
+
+class _LoadedPolicy(HookManager):
+    """Also owns the connections that its handlers use."""
+
+    def __init__(self, hooks: HookManager, bus: Bus | None) -> None:
+        super().__init__(policy=hooks.policy, keep=hooks.keep, patterns=hooks.patterns, drop=hooks.drop)
+        self._bus = bus
+        for handler in hooks.handlers:
+            self.register(handler)
+
+    def close(self) -> None:
+        with self._bus or nullcontext():
+            super().close()
 
 
 def is_python(hooks: str) -> bool:
@@ -48,6 +74,11 @@ def import_hooks(hooks: str, folder: Path | None = None) -> HookManager:
         raise ConfigError(f"{hooks} is of type {type(manager).__name__}. It must be a HookManager.")
     manager.policy = manager.policy or handlers_digest(manager, file)
     return manager
+
+
+def hook_source(hooks: str) -> HookSource:
+    """For a policy, `module:attribute` or `file.py:attribute`. Nothing is loaded before `open`."""
+    return _Source(hooks)
 
 
 class _Source(HookSource):
@@ -91,9 +122,8 @@ class _Source(HookSource):
                 self._joined, self._joined_from, self._problems = joined, parts, problems
             self._retry_at = monotonic() + RETRY_SECONDS
         self._registered_builder.close_unused()
-        self.problem = (
-            "\n".join(filter(None, [self._live.problem if self._live else None, *self._problems])) or None
-        )
+        refusal = self._live.problem if self._live else None
+        self.problem = "\n".join(filter(None, [refusal, *self._problems])) or None
         return self._joined
 
     def close(self) -> None:

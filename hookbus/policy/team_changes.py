@@ -16,6 +16,7 @@ from hookbus.chain.event import Event, copy_data, new_id
 from hookbus.chain.explain import explaining
 from hookbus.chain.handler import Handler, HandlerFunction
 from hookbus.handlers.toolkit.fields import Field
+from hookbus.handlers.toolkit.options import listed
 from hookbus.masking.masker import Masker
 
 Data = dict[str, Any]
@@ -30,9 +31,7 @@ class CompanyHook:
         self._keeps_counts = hasattr(handler.func, "settle")
         is_built_in = ":" not in str(hook.get("use"))
         named = [(hook.get("with") or {}).get(option) or [] for option in ("cost", "by") if is_built_in]
-        self._counted = [
-            Field(path) for each in named for path in ([each] if isinstance(each, str) else each)
-        ]
+        self._counted = [Field(path) for each in named for path in listed(each)]
 
     def objection(self, event: Event, before: Data, after: Data) -> str | None:
         """What it has against `after` that it did not have against `before`."""
