@@ -7,8 +7,7 @@ from time import monotonic, sleep
 
 import structlog
 
-from hookbus.archive.files import Folder
-from hookbus.archive.lines import Line, describe_gap, time_text
+from hookbus.archive.files import Folder, Line, describe_gap, time_text
 from hookbus.archive.streams import Streams
 from hookbus.archive.writer import ChangedError, Writer
 from hookbus.bus.bus import Bus

@@ -1,20 +1,77 @@
-"""The archive's folder: a file for each day, and a lock for its one writer."""
+"""The archive on disk, as docs/archive.md describes it: a file for each day, and a lock for its one writer.
+
+A line is JSON that ends with its own hash. It holds the hash of the line before, which makes them a chain.
+"""
 
 from __future__ import annotations
 
-import fcntl
+import json
 import os
 import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
-from hookbus.archive.lines import Line, unseal
 from hookbus.errors import ConfigError
+from hookbus.text.printable import to_json
 
+VERSION = 1
+NO_HASH = "0" * 64  # what the first line of all has for `prev`
+OPENING = b'{"v": 1, "seq": 1, "kind": "start", '
+
+Line = dict[str, Any]
+
+_RESULT = b'{"v": %d, "seq": %d, "kind": "result", %s, %s, "prev": "%s"'
+_SEAL = b', "hash": "%s"}\n'
+_SEAL_BYTES = len(_SEAL % NO_HASH.encode())
+_ON_EVERY_LINE = {"v": int, "seq": int, "kind": str, "at": str, "prev": str}
 _DAY_FILE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})\.jsonl")
 _LONGEST_LINE = 16 << 20  # far more than any record needs, so only a damaged file gets there
+
+
+def seal(fields: Line, seq: int, prev: str) -> tuple[bytes, Line]:
+    """The line as bytes, and its fields. Those of a result come as JSON already, under `record`."""
+    line = {"v": VERSION, "seq": seq, **fields, "prev": prev}
+    if record := fields.get("record"):
+        place = f'"at": "{fields["at"]}", "stream": "{fields["stream"]}", "entry": "{fields["entry"]}"'
+        body = _RESULT % (VERSION, seq, place.encode(), record[1:-1], prev.encode())
+    else:
+        body = to_json(line).encode()[:-1]
+    line["hash"] = digest = sha256(body).hexdigest()
+    return body + _SEAL % digest.encode(), line
+
+
+def unseal(raw: bytes) -> Line | None:
+    """None if the line is not as it was written."""
+    if raw[-_SEAL_BYTES:] != _SEAL % sha256(raw[:-_SEAL_BYTES]).hexdigest().encode():
+        return None
+    try:
+        line: Line = json.loads(raw)
+    except (ValueError, RecursionError):
+        return None
+    if type(version := line.get("v")) is int and version > VERSION:
+        raise ConfigError(f"The archive has lines of format {version}. Upgrade hookbus to read it.")
+    return line if all(type(line.get(key)) is kind for key, kind in _ON_EVERY_LINE.items()) else None
+
+
+@lru_cache(1)  # entries come many to a millisecond
+def time_text(seconds: float) -> str:
+    """Sorts as text, and starts with the day."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def describe_gap(line: Line) -> str:
+    stream, count = line["stream"], line["lost"]
+    what = "admin acts" if stream == "acts" else f"results (shard {stream.partition('/')[2]})"
+    if count is None:
+        return f"Redis lost its stream of {what}, or the end of it, before {line['at']}. Some may be missing."
+    period = f"between {line['since']} and {line['at']}" if line["since"] else f"before {line['at']}"
+    return f"{count:,} {what} from {period} were trimmed before they were archived."
 
 
 class Folder:
@@ -83,6 +140,8 @@ class Folder:
     @contextmanager
     def sole_use(self) -> Iterator[None]:
         """Makes the folder if need be. The lock ends with this process, however that ends."""
+        import fcntl  # only Unix has it, and reading an archive needs no lock
+
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         with open(self.path / ".lock", "a+b", buffering=0, opener=_privately) as lock:
             try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field, replace
 
-from hookbus.archive.lines import NO_HASH, VERSION, Line
+from hookbus.archive.files import NO_HASH, VERSION, Line
 from hookbus.bus.bus import Bus
 from hookbus.bus.connection import as_dict
 from hookbus.bus.scripts import Script

@@ -2,27 +2,47 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
+import msgspec
+
+from hookbus.archive.files import Line, time_text
 from hookbus.archive.head import BEGINNING, Cursor
-from hookbus.archive.lines import Line, time_text
-from hookbus.archive.record_json import record_json
 from hookbus.bus.acts import read_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Scope, Shard
-from hookbus.bus.records import RECORD_VERSION, entry_time
+from hookbus.bus.records import RECORD_VERSION, entry_time, unpack_record
 from hookbus.bus.scripts import Script
+from hookbus.bus.verdicts import apply_changes
 from hookbus.bus.versions import refuse_newer
+from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
+from hookbus.text.printable import safe_json, to_json
 
 _FIND_PLACE = Script(__file__, "find_place", uses=["streams"])
 _UNKNOWN = -1
 _FIRST_PAGE, _LARGEST_PAGE, _PAGE_BYTES = 32, 1024, 1 << 20
+
+_BLANK = Result(id="", name="", status="invalid", blocked=True).to_dict()
+_Record = msgspec.defstruct(
+    "Record",
+    [
+        ("id", str),
+        *((name, Any, default) for name, default in _BLANK.items() if name != "id"),
+        ("undo", Any, msgspec.UNSET),
+    ],
+    gc=False,
+)
+_decode = msgspec.msgpack.Decoder(_Record).decode
+_MAY_NOT_BE_FINITE = re.compile(b"\xcb[\x7f\xff]")  # how msgpack starts NaN and the infinities
+
 
 Reader = Callable[[str, dict[bytes, bytes]], Line]
 
@@ -114,6 +134,24 @@ def _next_page(entries: list[Any]) -> int:
 def _result(shard: Shard, entry_id: str, fields: dict[bytes, bytes]) -> Line:
     refuse_newer("A result", fields[b"v"], RECORD_VERSION)
     return {"kind": "result", "record": record_json(fields[b"result"], f"{entry_id}/{shard.number}")}
+
+
+def record_json(packed: bytes, position: str) -> bytes:
+    """A stored record as the JSON of `hookbus results --json`.
+
+    One archiver follows all workers, so this builds no `Result`. That makes it four times as fast.
+    """
+    if _MAY_NOT_BE_FINITE.search(packed):  # which msgspec would write as null
+        return to_json(unpack_record(packed).to_dict() | {"position": position}).encode()
+    record: Any = _decode(packed)
+    record.position = position
+    record.steps = [{"name": name, "outcome": how, "milliseconds": ms} for name, how, ms in record.steps]
+    if record.created_at is not None:
+        record.created_at = datetime.fromtimestamp(record.created_at, UTC).isoformat()
+    if record.undo is not msgspec.UNSET:
+        record.original, record.undo = apply_changes(dict(record.data), record.undo), msgspec.UNSET
+    text = msgspec.json.format(msgspec.json.encode(record), indent=0)
+    return text if text.isascii() and b"\x7f" not in text else safe_json(text.decode()).encode()
 
 
 def _act(entry_id: str, fields: dict[bytes, bytes]) -> Line:

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hookbus.archive.files import Folder
+from hookbus.archive.files import NO_HASH, Folder, Line, describe_gap, unseal
 from hookbus.archive.head import Head
-from hookbus.archive.lines import NO_HASH, Line, describe_gap, unseal
 
 
 class Finding(NamedTuple):

@@ -1,4 +1,7 @@
-"""Appends lines to the chain: first to the disk, and then the head to the bus."""
+"""Appends lines to the chain: first to the disk, and then the head to the bus.
+
+After a crash the files say where to go on, so what they hold is never archived twice.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,16 @@ from collections.abc import Iterable
 
 import structlog
 
-from hookbus.archive.files import Folder
+from hookbus.archive.files import OPENING, Folder, Line, seal, time_text, unseal
 from hookbus.archive.head import Head, read_heads, save_head
-from hookbus.archive.lines import OPENING, Line, seal, time_text
-from hookbus.archive.recovery import recover
 from hookbus.bus.bus import Bus
 from hookbus.chain.event import new_id
 from hookbus.errors import ConfigError
 
 log = structlog.get_logger("hookbus")
+
+
+_HASH_FROM_END = len(b'"}\n') + 64
 
 
 class ChangedError(Exception):
@@ -29,12 +33,12 @@ class Writer:
     def __init__(self, bus: Bus, folder: Folder) -> None:
         self._bus, self._folder = bus, folder
         self._saved: Head | None = None
-        self._owed: list[Line] = []
+        self._owed: list[Line] = []  # the `break` line to write next, if `open` found the files tampered with
 
     def open(self) -> None:
         """Go on from what the files hold."""
         self._saved = saved = self._head_on_the_bus()
-        self.head, holds_saved = recover(self._folder, saved)
+        self.head, holds_saved = _recover(self._folder, saved)
         self.head.folder, self._owed = self._folder.name, []
         if not holds_saved:
             # The chain goes on from the bus's head, so that what was done to the files stays in evidence.
@@ -119,6 +123,48 @@ class Writer:
         assert self._saved is not None
         save_head(self._bus, self.head, self._saved)
         self._saved = self.head.copy()
+
+
+def _recover(folder: Folder, saved: Head) -> tuple[Head, bool]:
+    """The head that the files add up to, and whether they hold the line that the bus has `saved`."""
+    days = folder.days()
+    if holds_saved := _ends_at(folder, saved):  # so only what a crash left after it has to be read
+        head = saved.copy()
+    else:
+        start = folder.newest_start()
+        first_day = start["day"] if start else ""
+        head = Head(saved.archive, day=min(first_day, saved.day or first_day))
+    for day in days:
+        if day < head.day:
+            continue
+        offset = head.offset if day == head.day else 0
+        for raw in folder.raw_lines(day, offset):
+            if day == days[-1] and (not raw.endswith(b"\n") or (holds_saved and b"\0" in raw)):
+                if not unseal(raw + b"\n"):
+                    break  # half a line from a crash, or the zeros that a power cut can leave
+                raw += b"\n"  # a whole line but for its end, which is added below
+            offset += len(raw)
+            if line := unseal(raw):
+                head.advance(line)
+                if line["hash"] == saved.hash:
+                    head, holds_saved = saved.copy(), True
+        if offset > folder.size(day):
+            folder.append(day, b"\n")
+        if day == days[-1] and (not offset or offset < folder.size(day)):
+            folder.cut(day, offset)
+        if offset:
+            folder.sync(day)
+            head.day, head.offset = day, offset
+    head.removed_through = max(head.removed_through, saved.removed_through)
+    # A bus that was restored from a backup can have a head whose file has since been removed.
+    is_past_saved = saved.day not in days and saved.day <= head.removed_through and saved.seq < head.seq
+    return head, holds_saved or is_past_saved or not saved.seq
+
+
+def _ends_at(folder: Folder, head: Head) -> bool:
+    if head.offset < _HASH_FROM_END:
+        return False
+    return next(folder.raw_lines(head.day, head.offset - _HASH_FROM_END), b"") == f'{head.hash}"}}\n'.encode()
 
 
 def _day_for(fields: Line, head: Head) -> str:

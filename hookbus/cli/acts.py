@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from hookbus.archive.lines import time_text
+from hookbus.archive.files import time_text
 from hookbus.cli.listing import brief, local_time
 from hookbus.cli.output import note
 from hookbus.cli.searching import PAGE, Layout, Search, search_options

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from hookbus.archive.lines import time_text
+from hookbus.archive.files import time_text
 from hookbus.bus.records import entry_time
 from hookbus.chain.result import Result
 from hookbus.cli.listing import fields_of, gist, local_time

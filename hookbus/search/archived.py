@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from hookbus.archive.files import Folder
-from hookbus.archive.lines import Line, describe_gap, time_text, unseal
+from hookbus.archive.files import Folder, Line, describe_gap, time_text, unseal
 from hookbus.bus.records import entry_time
 from hookbus.chain.result import Result
 from hookbus.errors import ConfigError

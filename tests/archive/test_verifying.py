@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from hookbus.archive.lines import seal
+from hookbus.archive.files import seal
 from tests.archive.days import FIRST, SECOND, THIRD, add_days
 from tests.support import free_port
 from tests.support.records import add_result

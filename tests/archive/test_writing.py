@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hookbus.archive.archiver import Archiver
 from hookbus.archive.files import Folder
 from hookbus.archive.head import MOST_ARCHIVES, Head, read_heads, save_head
-from hookbus.archive.record_json import record_json
+from hookbus.archive.streams import record_json
 from hookbus.bus.acts import record_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.records import unpack_record

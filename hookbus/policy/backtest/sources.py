@@ -16,8 +16,7 @@ from typing import Any, NamedTuple, Protocol, get_args
 from hookbus.adapters.hosts import dialect_of
 from hookbus.adapters.hosts.link import HookError
 from hookbus.adapters.hosts.translation import Translation
-from hookbus.archive.files import Folder
-from hookbus.archive.lines import describe_gap, unseal
+from hookbus.archive.files import Folder, describe_gap, unseal
 from hookbus.bus.bus import Bus
 from hookbus.bus.connection import as_dict
 from hookbus.bus.keys import Shard
