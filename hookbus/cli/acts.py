@@ -10,9 +10,8 @@ from typing import Any
 import click
 
 from hookbus.archive.files import time_text
-from hookbus.cli.listing import brief, local_time
-from hookbus.cli.output import note
-from hookbus.cli.searching import PAGE, Layout, Search, search_options
+from hookbus.cli.output import brief, local_time, note
+from hookbus.cli.searching import PAGE, Layout, SearchRun, search_options
 from hookbus.operations.acts import list_acts
 from hookbus.operations.client import Client
 from hookbus.operations.results import new_results
@@ -79,7 +78,7 @@ def acts(action: str | None, **options: Any) -> None:
       hookbus acts --label team=payments --since 7d --csv > approvals.csv
       hookbus acts --policy 3f9a1c207b4e --archive audit --json
     """
-    search = Search(_LAYOUT, **options)
+    search = SearchRun(_LAYOUT, **options)
     if search.archive:
         matcher = ActMatcher(search.filters(time.time), search.mask_key, action)
         search.show_archived(archived_acts(search.archive, matcher, note))

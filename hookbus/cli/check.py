@@ -69,6 +69,5 @@ def _check_python(hooks: str) -> tuple[list[Problem], str]:
         return [Problem(hooks, None, "error", str(error))], ""
     empty = Problem(hooks, None, "warning", "There are no handlers, so every event is allowed.")
     with manager:
-        return [] if manager.handler_count else [
-            empty
-        ], f"{counted(manager.handler_count, 'handler')}, digest {manager.policy}"
+        count = manager.handler_count
+        return [] if count else [empty], f"{counted(count, 'handler')}, digest {manager.policy}"

@@ -8,9 +8,8 @@ from contextlib import closing
 import click
 from click.core import ParameterSource
 
-from hookbus.cli.listing import print_fields
 from hookbus.cli.options import json_option, unused_bus_options
-from hookbus.cli.output import BLOCKED, note, print_json
+from hookbus.cli.output import BLOCKED, note, print_fields, print_json
 from hookbus.demo.story import LOG_LEVEL, scenes
 from hookbus.logs import configure_logging
 from hookbus.worker.background import interrupt_on_signals

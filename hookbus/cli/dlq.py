@@ -9,12 +9,21 @@ from typing import Any
 import click
 
 from hookbus.chain.result import Result
-from hookbus.cli.listing import RunningTable, fields_of, gist, local_time, print_fields
-from hookbus.cli.options import Function, client_options, json_option
-from hookbus.cli.output import note, print_json, safe
+from hookbus.cli.listing import fields_of, gist
+from hookbus.cli.options import client_options, json_option, together
+from hookbus.cli.output import RunningTable, local_time, note, print_fields, print_json, safe
 from hookbus.operations.client import Client
 from hookbus.operations.dead_letters import drop_dead_letters, list_dead_letters, retry_dead_letters
 from hookbus.operations.operation import NotFoundError, Operation
+
+_common_options = together(
+    click.option("--source", metavar="NAME", help="Only this agent's."), client_options, json_option
+)
+_ids_or_all = together(
+    click.argument("ids", metavar="[ID]...", nargs=-1),
+    click.option("--all", "everything", is_flag=True, help="All that there are now."),
+    _common_options,
+)
 
 
 @click.group()
@@ -25,16 +34,6 @@ def dlq() -> None:
     Example:
       hookbus dlq list && hookbus dlq retry --all
     """
-
-
-def _common_options(command: Function) -> Function:
-    source = click.option("--source", metavar="NAME", help="Only this agent's.")
-    return source(client_options(json_option(command)))
-
-
-def _ids_or_all(command: Function) -> Function:
-    everything = click.option("--all", "everything", is_flag=True, help="All that there are now.")
-    return click.argument("ids", metavar="[ID]...", nargs=-1)(everything(_common_options(command)))
 
 
 @dlq.command("list")

@@ -15,8 +15,7 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.connection import as_dict
 from hookbus.chain.event import Event
 from hookbus.chain.explain import Explanation
-from hookbus.cli.event_options import event_options
-from hookbus.cli.options import bus_options, json_option
+from hookbus.cli.options import bus_options, event_options, json_option
 from hookbus.cli.output import BLOCKED, note, print_json, safe, style_status
 from hookbus.errors import HookbusError
 from hookbus.policy.builder import Builder

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from hookbus.bus.bus import Bus
-from hookbus.cli.options import DURATION, Function, bus_options, setting
+from hookbus.cli.options import DURATION, Function, bus_options, setting, together
 from hookbus.gateway.settings import Settings
 from hookbus.logs import LEVELS, configure_logging
 
 _USUAL = Settings()
 _FILE = click.Path(exists=True, dir_okay=False)
 _COUNT = click.IntRange(1)
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "host": {"metavar": "ADDRESS", "help": "Where to listen. 0.0.0.0 is every interface."},
-    "port": {"type": click.IntRange(0, 65535), "metavar": "PORT", "help": "0 takes any free port."},
-    "allow_anonymous": {"is_flag": True, "help": "Let programs on this machine publish with no token."},
-    "tls_cert": {"type": _FILE, "help": "Serve HTTPS with this PEM certificate chain."},
-    "tls_key": {"type": _FILE, "help": "Its PEM key, unless that is in the same file."},
-    "max_body": {"type": _COUNT, "metavar": "BYTES", "help": "The largest request body."},
-    "max_batch": {"type": _COUNT, "metavar": "N", "help": "The most events in one batch."},
-    "rate": {"type": float, "metavar": "N", "help": "Events a second for each token, on this gateway."},
-    "read_timeout": {"type": DURATION, "help": "The time for a request to arrive whole."},
-}
 
 
-def gateway_options(command: Function) -> Function:
-    """Gives the command one keyword for each field of `Settings`."""
-    for name, attributes in reversed(_OPTIONS.items()):
-        flag = "--" + name.replace("_", "-")
-        command = setting(flag, default=getattr(_USUAL, name), **attributes)(command)
-    return command
+def _setting(name: str, **attributes: Any) -> Callable[[Function], Function]:
+    return setting("--" + name.replace("_", "-"), default=getattr(_USUAL, name), **attributes)
+
+
+# Gives the command one keyword for each field of `Settings`.
+gateway_options = together(
+    _setting("host", metavar="ADDRESS", help="Where to listen. 0.0.0.0 is every interface."),
+    _setting("port", type=click.IntRange(0, 65535), metavar="PORT", help="0 takes any free port."),
+    _setting("allow_anonymous", is_flag=True, help="Let programs on this machine publish with no token."),
+    _setting("tls_cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
+    _setting("tls_key", type=_FILE, help="Its PEM key, unless that is in the same file."),
+    _setting("max_body", type=_COUNT, metavar="BYTES", help="The largest request body."),
+    _setting("max_batch", type=_COUNT, metavar="N", help="The most events in one batch."),
+    _setting("rate", type=float, metavar="N", help="Events a second for each token, on this gateway."),
+    _setting("read_timeout", type=DURATION, help="The time for a request to arrive whole."),
+)
 
 
 @click.command()

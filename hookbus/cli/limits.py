@@ -81,10 +81,6 @@ def _read_change(change: str) -> tuple[str, int]:
 
 def _shown(name: str, value: int) -> str:
     unit = _LIMITS[name].metadata["unit"]
-    return (
-        format_bytes(value)
-        if unit == "bytes"
-        else format_duration(value)
-        if unit == "seconds"
-        else f"{value:,}"
-    )
+    if unit == "bytes":
+        return format_bytes(value)
+    return format_duration(value) if unit == "seconds" else f"{value:,}"

@@ -1,49 +1,13 @@
-"""Results for people: as rows of a table that may never end, and one at a time in full."""
+"""What is shown of a result: in one line, and in full."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 from typing import Any
 
-import click
-
 from hookbus.chain.result import Result
-from hookbus.cli.output import safe, style_status, table_row, width_of
-from hookbus.text.invisible import spelled_out
+from hookbus.cli.output import brief
 from hookbus.text.printable import to_json
-
-_WIDEST_COLUMN = 40
-_BRIEF = 200
-
-
-class RunningTable:
-    """A table that is printed a few rows at a time. A column only ever gets wider."""
-
-    def __init__(self, *headings: str) -> None:
-        self._headings = [heading.upper() for heading in headings]
-        self._widths = [len(heading) for heading in headings[:-1]]
-        self.is_empty = True
-
-    def add(self, rows: Iterable[Sequence[object]]) -> None:
-        cells = [["-" if cell is None else safe(cell) for cell in row] for row in rows]
-        if not cells:
-            return
-        for column, width in enumerate(self._widths):
-            self._widths[column] = max(width, *(min(width_of(row[column]), _WIDEST_COLUMN) for row in cells))
-        if self.is_empty:
-            click.secho(table_row(self._headings, self._widths), bold=True)
-            self.is_empty = False
-        click.echo("\n".join(table_row(row, self._widths) for row in cells))
-
-
-def brief(text: str, length: int = _BRIEF) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def local_time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
 
 
 def gist(result: Result) -> str:
@@ -84,17 +48,6 @@ def fields_of(result: Result) -> dict[str, Any]:
         "data (cut)" if result.truncated else "data": _data_lines(result.data),
         "original": result.original is not None and _data_lines(result.original),
     }
-
-
-def print_fields(fields: Mapping[str, Any], indent: int = 0) -> None:
-    """One field to a line, and a list on several. Empty ones are left out."""
-    shown = {name: value if isinstance(value, list) else [value] for name, value in fields.items() if value}
-    width = max(map(len, shown))
-    for name, lines in shown.items():
-        for number, line in enumerate(lines):
-            label = click.style(f"{'' if number else name:{width}}", dim=True)
-            text = spelled_out(safe(line))
-            click.echo(f"{'':{indent}}{label}  {style_status(text) if name == 'status' else text}")
 
 
 def _data_lines(data: dict[str, Any]) -> list[str]:

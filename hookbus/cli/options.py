@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -37,6 +38,22 @@ def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], F
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
+def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def decorate(command: Function) -> Function:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _remember(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
+    ctx.meta["hookbus.url"] = url  # so that an error can say which server failed
+    return url
+
+
 def bus_options(command: Function, url_help: str = "The bus.") -> Function:
     """Gives the command `url` and `namespace`, each None unless it was set."""
     url = setting(
@@ -58,9 +75,36 @@ def unused_bus_options(command: Function) -> Function:
     return command
 
 
-def json_option(command: Function) -> Function:
-    """Gives the command `as_json`."""
-    return click.option("--json", "as_json", is_flag=True, help="Print one JSON object to a line.")(command)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object to a line.")
+
+
+def read_labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if pair.find("=") < 1:
+            raise click.BadParameter(f"write KEY=VALUE, such as team=finance, not {pair!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _data(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""it is not JSON ({error}). Write '{{"tool": "search"}}'.""") from None
+    if not isinstance(data, dict):
+        raise click.BadParameter("""it must be a JSON object, such as '{"tool": "search"}'.""")
+    return data
+
+
+event_options = together(
+    click.option("--data", metavar="JSON", callback=_data, help="The event's data."),
+    click.option("--source", help="The agent that publishes it."),
+    click.option("--session", help="The conversation that it belongs to."),
+    click.option(
+        "--label", "labels", multiple=True, metavar="K=V", callback=read_labels, help="The agent's label."
+    ),
+)
 
 
 def moment(option: str, text: str | None, now: Callable[[], float]) -> float | None:
@@ -77,8 +121,3 @@ def moment(option: str, text: str | None, now: Callable[[], float]) -> float | N
         return parse_time(text, zone=None).timestamp()
     except ConfigError as error:
         raise ConfigError(f"--{option}: {error} A duration such as 2h means that long ago.") from None
-
-
-def _remember(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
-    ctx.meta["hookbus.url"] = url  # so that an error can say which server failed
-    return url

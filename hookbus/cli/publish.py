@@ -11,14 +11,23 @@ from typing import Any
 import click
 
 from hookbus.chain.event import Event
-from hookbus.cli.event_options import event_options
-from hookbus.cli.listing import RunningTable, fields_of, gist, print_fields
-from hookbus.cli.options import DURATION, bus_options, json_option, setting
-from hookbus.cli.output import BLOCKED, NO_BUS, WRONG_USE, note, print_json, safe
-from hookbus.cli.progress import FileProgress
-from hookbus.event_files.publishing import NO_VERDICT, Outcome, publish_entries
+from hookbus.cli.listing import fields_of, gist
+from hookbus.cli.options import DURATION, bus_options, event_options, json_option, setting
+from hookbus.cli.output import (
+    BLOCKED,
+    NO_BUS,
+    WRONG_USE,
+    ProgressBar,
+    RunningTable,
+    note,
+    print_fields,
+    print_json,
+    safe,
+)
+from hookbus.event_files.publishing import NO_VERDICT, LineResult, publish_entries
 from hookbus.event_files.reading import EventFile
 from hookbus.producer.producer import Producer
+from hookbus.text.amounts import counted
 from hookbus.text.durations import format_duration
 
 _EXIT_STATUSES = {"allowed": 0, "emitted": 0, "invalid": WRONG_USE} | dict.fromkeys(NO_VERDICT, NO_BUS)
@@ -80,10 +89,9 @@ def publish(
                 statuses = _report(file, rounds, as_json)
         else:
             event = Event(name or "", data, id=event_id, session=session, order_key=order_key)
-            status = (
+            statuses = [
                 _emit(producer, event, as_json) if no_wait else _ask(producer, event, review_wait, as_json)
-            )
-            statuses = Counter([status])
+            ]
     sys.exit(max((_EXIT_STATUSES.get(status, BLOCKED) for status in statuses), default=0))
 
 
@@ -103,10 +111,10 @@ def _ask(producer: Producer, event: Event, review_wait: float | None, as_json: b
     return result.status
 
 
-def _report(file: EventFile, rounds: Iterable[list[Outcome]], as_json: bool) -> Counter[str]:
+def _report(file: EventFile, rounds: Iterable[list[LineResult]], as_json: bool) -> list[str]:
     statuses, started = Counter[str](), monotonic()
     table, trouble = RunningTable("line", "status  ", "name", "detail"), None
-    with FileProgress(file) as progress:
+    with ProgressBar(lambda: file.progress) as progress:
         for outcomes in rounds:
             progress.hide()
             statuses.update(each.status for each in outcomes)
@@ -123,19 +131,15 @@ def _report(file: EventFile, rounds: Iterable[list[Outcome]], as_json: bool) -> 
             progress.show(statuses.total())
     if trouble:
         note(trouble)
-    if file.ignored_keys:
-        note(f"These keys are not an event's, and were left out: {', '.join(sorted(file.ignored_keys))}.")
+    for text in file.notes:
+        note(text)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    total = f"{statuses.total():,} event{'' if statuses.total() == 1 else 's'}"
-    note(
-        f"{total} in {format_duration(monotonic() - started)}: {counts}."
-        if counts
-        else f"{file.name} is empty."
-    )
-    return statuses
+    total, took = counted(statuses.total(), "event"), format_duration(monotonic() - started)
+    note(f"{total} in {took}: {counts}." if counts else f"{file.name} is empty.")
+    return list(statuses)
 
 
-def _detail(outcome: Outcome) -> str:
+def _detail(outcome: LineResult) -> str:
     """An allowed event's data is left out: it is the caller's own, and not masked."""
     if outcome.result is None:
         return outcome.id

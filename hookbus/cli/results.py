@@ -13,9 +13,9 @@ import click
 from hookbus.archive.files import time_text
 from hookbus.bus.records import entry_time
 from hookbus.chain.result import Result
-from hookbus.cli.listing import fields_of, gist, local_time
-from hookbus.cli.output import note
-from hookbus.cli.searching import PAGE, Layout, Search, search_options
+from hookbus.cli.listing import fields_of, gist
+from hookbus.cli.output import local_time, note
+from hookbus.cli.searching import PAGE, Layout, SearchRun, search_options
 from hookbus.errors import UnavailableError
 from hookbus.operations.client import Client
 from hookbus.operations.results import list_results, new_results
@@ -59,7 +59,7 @@ def results(follow: bool, **options: Any) -> None:
       hookbus results --follow --source billing-agent
       hookbus results --label team=payments --since 7d --archive audit --csv > week.csv
     """
-    search = Search(_LAYOUT, **options)
+    search = SearchRun(_LAYOUT, **options)
     if search.archive and follow:
         raise click.UsageError("--follow reads the bus, so leave out --archive.")
     if search.archive:
@@ -72,7 +72,7 @@ def results(follow: bool, **options: Any) -> None:
         search.finish()
 
 
-def _read_the_bus(client: Client, search: Search[Result], follow: bool) -> None:
+def _read_the_bus(client: Client, search: SearchRun[Result], follow: bool) -> None:
     start = client.run(new_results)
     where = search.filters(lambda: start["now"]).to_terms()
     if search.limit:
@@ -94,7 +94,7 @@ def _found(client: Client, **query: Any) -> Iterator[Result]:
             return
 
 
-def _follow(client: Client, search: Search[Result], where: list[str], end: str) -> None:
+def _follow(client: Client, search: SearchRun[Result], where: list[str], end: str) -> None:
     is_cut_off = False
     while True:
         try:

@@ -9,9 +9,9 @@ import click
 
 from hookbus.bus.reviews import check_terms
 from hookbus.chain.result import Result
-from hookbus.cli.listing import RunningTable, brief, fields_of, local_time, print_fields
-from hookbus.cli.options import DURATION, Function, client_options, json_option
-from hookbus.cli.output import note, print_json, safe
+from hookbus.cli.listing import fields_of
+from hookbus.cli.options import DURATION, client_options, json_option, together
+from hookbus.cli.output import RunningTable, brief, local_time, note, print_fields, print_json, safe
 from hookbus.handlers.conditions.reviewers import describe_reviewers
 from hookbus.operations import reviews as operations
 from hookbus.operations.client import Client
@@ -21,17 +21,20 @@ from hookbus.text.durations import format_duration, format_period
 from hookbus.text.printable import to_json
 
 _OF_THE_CALL = (
-    "owner",
-    "about",
-    "evidence",
-    "name",
-    "source",
-    "session",
-    "labels",
-    "trace",
-    "data",
-    "data (cut)",
-    "original",
+    *("owner", "about", "evidence", "name", "source", "session", "labels", "trace"),
+    *("data", "data (cut)", "original"),
+)
+_filters = together(
+    click.option("--source", metavar="NAME", help="Only this agent's."),
+    click.option("--hook", metavar="NAME", help="Only those that this hook asks for."),
+    client_options,
+    json_option,
+)
+_decision_options = together(
+    click.argument("ids", metavar="[ID]...", nargs=-1),
+    click.option("--note", "words", metavar="TEXT", help="A note that the agent reads."),
+    click.option("--all", "everything", is_flag=True, help="All that wait, and are yours to decide."),
+    _filters,
 )
 
 
@@ -43,12 +46,6 @@ def reviews() -> None:
     Example:
       hookbus reviews list
     """
-
-
-def _filters(command: Function) -> Function:
-    source = click.option("--source", metavar="NAME", help="Only this agent's.")
-    hook = click.option("--hook", metavar="NAME", help="Only those that this hook asks for.")
-    return source(hook(client_options(json_option(command))))
 
 
 @reviews.command("list")
@@ -119,14 +116,6 @@ def show(review_id: str, url: str | None, namespace: str | None, as_json: bool) 
             **{name: of_call.get(name) for name in _OF_THE_CALL},
         }
     )
-
-
-def _decision_options(command: Function) -> Function:
-    words = click.option("--note", "words", metavar="TEXT", help="A note that the agent reads.")
-    everything = click.option(
-        "--all", "everything", is_flag=True, help="All that wait, and are yours to decide."
-    )
-    return click.argument("ids", metavar="[ID]...", nargs=-1)(words(everything(_filters(command))))
 
 
 @reviews.command()

@@ -9,14 +9,14 @@ from itertools import islice
 from typing import Any, Generic, TypeVar, get_args
 
 import click
+from click import option
 from click.core import ParameterSource
 
 from hookbus.bus.address import default_url, is_gateway
 from hookbus.bus.bus import Bus
 from hookbus.chain.result import Status
-from hookbus.cli.listing import RunningTable, print_fields
-from hookbus.cli.options import Function, client_options, json_option, moment
-from hookbus.cli.output import note, print_json
+from hookbus.cli.options import client_options, json_option, moment, read_labels, together
+from hookbus.cli.output import RunningTable, note, print_fields, print_json
 from hookbus.errors import ConfigError
 from hookbus.search.filters import Filters
 from hookbus.text.spreadsheets import BYTE_ORDER_MARK, csv_row
@@ -28,51 +28,43 @@ Item = TypeVar("Item")
 
 
 def _labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if not all(pair.partition("=")[0] and "=" in pair for pair in pairs):
-        raise click.BadParameter("give KEY=VALUE, such as team=payments.")
-    labels = dict(pair.split("=", 1) for pair in pairs)
-    if len(labels) < len(set(pairs)):
+    if len(labels := read_labels(ctx, param, pairs)) < len(set(pairs)):
         raise click.BadParameter("an event has one value for each label, so give each key once.")
     return labels
 
 
-def search_options(command: Function) -> Function:
-    """Gives the command the keywords of `Search`."""
-    option = click.option
-    options = [
-        option(
-            "--limit",
-            "-n",
-            type=click.IntRange(0, 10**9),
-            default=_USUAL_LIMIT,
-            metavar="N",
-            help=f"The newest N; 0 is all. Left out: {_USUAL_LIMIT}, or all with --csv or --archive.",
-        ),
-        option("--id", metavar="ID", help="One event, in full. The first 8 characters will do."),
-        option("--status", type=click.Choice(get_args(Status)), multiple=True, help="May be repeated."),
-        option("--name", metavar="GLOB", help="The event's name."),
-        option("--tool", metavar="GLOB", help="The tool that it calls."),
-        option("--source", metavar="NAME", help="The agent that published it."),
-        option("--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="May be repeated."),
-        option("--session", metavar="ID", help="Its conversation."),
-        option("--trace", "trace_id", metavar="ID", help="Its trace."),
-        option("--batch", "batch_id", metavar="ID", help="Its batch."),
-        option("--blocked-by", metavar="HOOK", help="The hook that stopped it."),
-        option("--review", "review_id", metavar="ID", help="Its review."),
-        option("--by", "decided_by", metavar="NAME", help="The token or account that decided or acted."),
-        option("--policy", metavar="DIGEST", help="The policy that was in force."),
-        option("--shadowed", is_flag=True, help="A hook in shadow would have stopped it."),
-        option("--since", metavar="WHEN", help="How long ago, such as 2h, or a time: '2026-01-05 09:30'."),
-        option("--until", metavar="WHEN", help="Likewise. A time that names no zone is local."),
-        option("--text", metavar="WORDS", help="Each of these words, anywhere and in any case."),
-        option("--archive", metavar="DIR", help="Read this archive in the place of the bus."),
-        client_options,
-        json_option,
-        option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet."),
-    ]
-    for each in reversed(options):
-        command = each(command)
-    return command
+# Gives the command the keywords of `SearchRun`.
+search_options = together(
+    option(
+        "--limit",
+        "-n",
+        type=click.IntRange(0, 10**9),
+        default=_USUAL_LIMIT,
+        metavar="N",
+        help=f"The newest N; 0 is all. Left out: {_USUAL_LIMIT}, or all with --csv or --archive.",
+    ),
+    option("--id", metavar="ID", help="One event, in full. The first 8 characters will do."),
+    option("--status", type=click.Choice(get_args(Status)), multiple=True, help="May be repeated."),
+    option("--name", metavar="GLOB", help="The event's name."),
+    option("--tool", metavar="GLOB", help="The tool that it calls."),
+    option("--source", metavar="NAME", help="The agent that published it."),
+    option("--label", "labels", metavar="K=V", multiple=True, callback=_labels, help="May be repeated."),
+    option("--session", metavar="ID", help="Its conversation."),
+    option("--trace", "trace_id", metavar="ID", help="Its trace."),
+    option("--batch", "batch_id", metavar="ID", help="Its batch."),
+    option("--blocked-by", metavar="HOOK", help="The hook that stopped it."),
+    option("--review", "review_id", metavar="ID", help="Its review."),
+    option("--by", "decided_by", metavar="NAME", help="The token or account that decided or acted."),
+    option("--policy", metavar="DIGEST", help="The policy that was in force."),
+    option("--shadowed", is_flag=True, help="A hook in shadow would have stopped it."),
+    option("--since", metavar="WHEN", help="How long ago, such as 2h, or a time: '2026-01-05 09:30'."),
+    option("--until", metavar="WHEN", help="Likewise. A time that names no zone is local."),
+    option("--text", metavar="WORDS", help="Each of these words, anywhere and in any case."),
+    option("--archive", metavar="DIR", help="Read this archive in the place of the bus."),
+    client_options,
+    json_option,
+    option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet."),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +79,7 @@ class Layout(Generic[Item]):
     columns: dict[str, Callable[[Item], Any]]  # of the CSV
 
 
-class Search(Generic[Item]):
+class SearchRun(Generic[Item]):
     """One run of a command that searches."""
 
     def __init__(
@@ -117,7 +109,7 @@ class Search(Generic[Item]):
     def mask_key(self) -> bytes:
         """An archive does not hold it, so only a filter with a masked value needs the bus."""
         if is_gateway(default_url(self.url)):
-            raise ConfigError("The archive masks that value. Search for its tag, or give Redis as --url.")
+            raise ConfigError("The archive masks that value. SearchRun for its tag, or give Redis as --url.")
         with Bus(self.url, self.namespace) as bus:
             return bus.mask_key
 
@@ -135,19 +127,19 @@ class Search(Generic[Item]):
 
     def show(self, items: Iterable[Item]) -> None:
         layout, remaining = self._layout, iter(items)
-        while some := [*islice(remaining, PAGE)]:
+        while page := [*islice(remaining, PAGE)]:
             if self._as_json:
-                for item in some:
+                for item in page:
                     print_json(layout.json(item))
             elif self._as_csv:
-                self._print_csv(some)
+                self._print_csv(page)
             elif self._wanted["id"] is not None:
-                for number, item in enumerate(some, self._count):
+                for number, item in enumerate(page, self._count):
                     click.echo("\n" if number else "", nl=False)
                     print_fields(layout.fields(item))
             else:
-                self._table.add(map(layout.row, some))
-            self._count += len(some)
+                self._table.add(map(layout.row, page))
+            self._count += len(page)
 
     def finish(self, *, is_filtered: bool = False) -> None:
         if self._count:

@@ -9,9 +9,8 @@ import click
 
 from hookbus.bus.keys import EMITTED, WAITING
 from hookbus.bus.limits import format_bytes
-from hookbus.cli.listing import print_fields
 from hookbus.cli.options import client_options, json_option
-from hookbus.cli.output import note, print_json, print_table, safe
+from hookbus.cli.output import note, print_fields, print_json, print_table, safe
 from hookbus.monitoring.status import RECENT_MINUTES
 from hookbus.operations.client import Client
 from hookbus.operations.status import show_status
@@ -66,7 +65,7 @@ def _print_headlines(found: Fields) -> None:
             "results kept": f"{found['results']:,}",
             "archive": found["lag"]["archive"] and _lag(found["lag"]["archive"]),
             "reader groups": [f"{name}: {_lag(lag)}" for name, lag in found["lag"]["groups"].items()],
-            "refused tokens": _listed(*(n and f"{n:,} {why}" for why, n in found["refused_tokens"].items())),
+            "refused tokens": _joined(*(n and f"{n:,} {why}" for why, n in found["refused_tokens"].items())),
             "alerts": f"sent by {sender}" if sender else "off",
         }
     )
@@ -75,13 +74,13 @@ def _print_headlines(found: Fields) -> None:
 def _server(server: Fields) -> str:
     memory = server["memory_bytes"] and f"{format_bytes(server['memory_bytes'])} in use"
     aof = server["aof"] and f"AOF {server['fsync'] or 'on'}"
-    return _listed(server["version"] or "unknown", memory, aof, server["eviction"])
+    return _joined(server["version"] or "unknown", memory, aof, server["eviction"])
 
 
 def _policy(policy: Fields, now: float) -> str:
     in_shadow = sum(bool(file["shadow"]) for file in policy["files"])
     exceptions = sum(each["until"] > now for each in policy["exceptions"])
-    return _listed(
+    return _joined(
         policy["name"] or policy["hooks"],
         len(policy["files"]) > 1 and counted(len(policy["files"]), "file"),
         in_shadow and f"{counted(in_shadow, 'file')} in shadow",
@@ -91,7 +90,7 @@ def _policy(policy: Fields, now: float) -> str:
 
 
 def _events(counts: Fields) -> str:
-    statuses = _listed(*(count and f"{count:,} {status}" for status, count in counts["statuses"].items()))
+    statuses = _joined(*(count and f"{count:,} {status}" for status, count in counts["statuses"].items()))
     retries = f"; retries: {counts['retries']:,}" if counts["retries"] else ""
     return (f"{counts['events']:,}: {statuses}" if statuses else "none") + retries
 
@@ -113,11 +112,9 @@ def _lane(lane: Fields) -> str:
 
 
 def _lag(lag: Fields) -> str:
-    return (
-        f"{counted(lag['unseen'], 'result')} and {format_period(lag['seconds'])} behind"
-        if lag["unseen"]
-        else "up to date"
-    )
+    if not lag["unseen"]:
+        return "up to date"
+    return f"{counted(lag['unseen'], 'result')} and {format_period(lag['seconds'])} behind"
 
 
 def _print_workers(found: Fields) -> None:
@@ -159,7 +156,7 @@ def _print_agents(agents: list[Fields]) -> None:
             agent["source"] or None,
             f"{agent['worker_share']:.0%}",
             f"{agent['deferred']:,}",
-            _listed(*(f"{part:.0%} of {cap}" for cap, part in agent["caps"].items() if part >= 0.01)) or None,
+            _joined(*(f"{part:.0%} of {cap}" for cap, part in agent["caps"].items() if part >= 0.01)) or None,
         )
         for agent in agents
     ]
@@ -204,5 +201,5 @@ def _print_section(
         note(f"And {len(rows) - most:,} more, which --json lists.")
 
 
-def _listed(*parts: Any) -> str:
+def _joined(*parts: Any) -> str:
     return ", ".join(filter(None, parts))

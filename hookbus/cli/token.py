@@ -13,9 +13,8 @@ from hookbus.access.tokens import Token, create_token, find_token, list_tokens, 
 from hookbus.access.up_file import gateway_of_up
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
-from hookbus.cli.listing import local_time
-from hookbus.cli.options import DURATION, bus_options, json_option
-from hookbus.cli.output import note, print_json, print_table
+from hookbus.cli.options import DURATION, bus_options, json_option, read_labels
+from hookbus.cli.output import local_time, note, print_json, print_table
 from hookbus.errors import ConfigError
 from hookbus.gateway.settings import DEFAULT_PORT
 
@@ -30,22 +29,17 @@ def token() -> None:
     """
 
 
-def _read_labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    labels: dict[str, str] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not key or not equals:
-            raise click.BadParameter(f"write KEY=VALUE, such as team=finance, not {pair!r}.")
-        if key in labels:
-            raise click.BadParameter(f"{key!r} is given twice.")
-        labels[key] = value
+def _labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    labels, keys = read_labels(ctx, param, pairs), [pair.partition("=")[0] for pair in pairs]
+    if twice := next((key for key in labels if keys.count(key) > 1), None):
+        raise click.BadParameter(f"{twice!r} is given twice.")
     return labels
 
 
 @token.command()
 @click.argument("name")
 @click.option("--role", type=click.Choice(ROLES), default="agent", show_default=True, help="What it may do.")
-@click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=_read_labels, help="A label.")
+@click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=_labels, help="A label.")
 @click.option("--expires", type=DURATION, help="How long it lasts, such as 90d. Left out: until revoked.")
 @click.option("--additional", is_flag=True, help="Add a token to a name that has one, to replace it later.")
 @bus_options

@@ -16,13 +16,11 @@ from hookbus.access.sign_in import LINK_MINUTES, sign_in_link
 from hookbus.access.up_file import reachable, up_file
 from hookbus.bus.acts import local_actor
 from hookbus.bus.bus import Bus
-from hookbus.cli.alert_options import alert_options, announcing, take_alert_settings
 from hookbus.cli.gateway import gateway_options
 from hookbus.cli.init import USUAL_NAME
-from hookbus.cli.listing import print_fields
 from hookbus.cli.options import bus_options, setting
-from hookbus.cli.output import note
-from hookbus.cli.worker import worker_options
+from hookbus.cli.output import note, print_fields
+from hookbus.cli.worker import alert_options, announcing, take_alert_settings, worker_options
 from hookbus.embedded.server import MAXMEMORY, lasting_server
 from hookbus.errors import ConfigError
 from hookbus.gateway.settings import Settings

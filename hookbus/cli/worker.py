@@ -1,20 +1,24 @@
-"""`hookbus worker`."""
+"""`hookbus worker`, and the options for workers and alerts that `hookbus up` shares."""
 
 from __future__ import annotations
 
+import dataclasses
+import re
 import signal
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
 
 from hookbus.bus.bus import Bus
-from hookbus.cli.alert_options import alert_options, announcing, take_alert_settings
-from hookbus.cli.options import DURATION, Function, bus_options, setting
+from hookbus.cli.options import DURATION, bus_options, setting, together
 from hookbus.logs import LEVELS, configure_logging
+from hookbus.monitoring.alerts import BURST, SECRET_VARIABLE, AlertSettings, Announcer
 from hookbus.policy.sources import hook_source
 from hookbus.worker.settings import WorkerSettings
 from hookbus.worker.supervisor import Supervisor
 
+_USUAL = WorkerSettings()
 _SHORTEST_LEASE = 0.5
 
 
@@ -24,49 +28,84 @@ def _long_enough(ctx: click.Context, param: click.Parameter, lease: float) -> fl
     return lease
 
 
-def worker_options(command: Function) -> Function:
-    """Gives the command the keywords of `WorkerSettings`, but for `url` and `namespace`."""
-    usual = WorkerSettings()
-    options = [
-        setting(
-            "--processes", type=click.IntRange(1, 256), default=usual.processes, help="Worker processes."
-        ),
-        setting(
-            "--concurrency",
-            type=click.IntRange(1, 2048),
-            default=usual.concurrency,
-            help="Events that each process runs at once.",
-        ),
-        setting(
-            "--retries",
-            type=click.IntRange(0, 100),
-            default=usual.retries,
-            help="Attempts after the first, before a dead letter.",
-        ),
-        setting(
-            "--retry-delay",
-            type=DURATION,
-            default=usual.retry_delay,
-            help="Before the first retry. It doubles each time, up to a minute.",
-        ),
-        setting(
-            "--lease",
-            type=DURATION,
-            default=usual.lease,
-            callback=_long_enough,
-            help="After which a silent worker's events are taken over.",
-        ),
-        setting("--replace", is_flag=True, help="Take over from workers that run another policy."),
-        setting(
-            "--log-level",
-            type=click.Choice(LEVELS, case_sensitive=False),
-            default=usual.log_level,
-            help="Allowed events are logged at debug.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+# Gives the command the keywords of `WorkerSettings`, but for `url` and `namespace`.
+worker_options = together(
+    setting("--processes", type=click.IntRange(1, 256), default=_USUAL.processes, help="Worker processes."),
+    setting(
+        "--concurrency",
+        type=click.IntRange(1, 2048),
+        default=_USUAL.concurrency,
+        help="Events that each process runs at once.",
+    ),
+    setting(
+        "--retries",
+        type=click.IntRange(0, 100),
+        default=_USUAL.retries,
+        help="Attempts after the first, before a dead letter.",
+    ),
+    setting(
+        "--retry-delay",
+        type=DURATION,
+        default=_USUAL.retry_delay,
+        help="Before the first retry. It doubles each time, up to a minute.",
+    ),
+    setting(
+        "--lease",
+        type=DURATION,
+        default=_USUAL.lease,
+        callback=_long_enough,
+        help="After which a silent worker's events are taken over.",
+    ),
+    setting("--replace", is_flag=True, help="Take over from workers that run another policy."),
+    setting(
+        "--log-level",
+        type=click.Choice(LEVELS, case_sensitive=False),
+        default=_USUAL.log_level,
+        help="Allowed events are logged at debug.",
+    ),
+)
+
+
+def _web_address(ctx: click.Context, param: click.Parameter, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r"https?://[^\s<>|@?#]{1,500}", url):
+        raise click.BadParameter("give the gateway's address alone, such as https://hookbus.example.com.")
+    return url
+
+
+# Gives the command the keywords of `AlertSettings`.
+alert_options = together(
+    setting(
+        "--alert-url",
+        metavar="URL",
+        help=f"A webhook, or Slack's, for dead letters and new reviews. {SECRET_VARIABLE} signs them.",
+    ),
+    setting(
+        "--alert-team",
+        metavar="K=V=URL",
+        multiple=True,
+        help="A webhook for the reviews that a token with this label may decide. May be repeated.",
+    ),
+    setting(
+        "--alert-interval",
+        type=DURATION,
+        default=AlertSettings.alert_interval,
+        help=f"Between alerts of one kind, after the first {BURST}.",
+    ),
+    setting(
+        "--alert-link",
+        metavar="URL",
+        callback=_web_address,
+        help="The gateway's address for people, so that alerts link to the console.",
+    ),
+)
+
+
+def take_alert_settings(options: dict[str, Any]) -> AlertSettings:
+    return AlertSettings(**{each.name: options.pop(each.name) for each in dataclasses.fields(AlertSettings)})
+
+
+def announcing(bus: Bus, settings: AlertSettings) -> AbstractContextManager[object]:
+    return Announcer(bus, settings) if settings.alert_url or settings.alert_team else nullcontext()
 
 
 @click.command()

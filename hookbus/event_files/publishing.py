@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result, result_of
 from hookbus.errors import HookbusError
-from hookbus.event_files.reading import Entry
+from hookbus.event_files.reading import EventLine
 from hookbus.producer.producer import Producer, status_for
 
 NO_VERDICT = ("expired", "unavailable")
@@ -17,7 +17,7 @@ _AT_ONCE = 64  # what one worker process runs at once, so that no event's time p
 _ROUNDS_BEFORE_GIVING_UP = 3
 
 
-class Outcome(NamedTuple):
+class LineResult(NamedTuple):
     """What became of one line. It has no result if the bus took it and nobody waited."""
 
     line: int
@@ -30,24 +30,23 @@ class Outcome(NamedTuple):
         return self.result.status if self.result else "emitted"
 
     def to_dict(self) -> dict[str, Any]:
-        return (self.result.to_dict() if self.result else {"id": self.id, "name": self.name}) | {
-            "line": self.line
-        }
+        fields = self.result.to_dict() if self.result else {"id": self.id, "name": self.name}
+        return fields | {"line": self.line}
 
 
 def publish_entries(
     producer: Producer,
-    entries: Iterable[Entry],
+    entries: Iterable[EventLine],
     *,
     wait: bool = True,
     in_order: bool = False,
     session: str | None = None,
     order_key: str | None = None,
-) -> Iterator[list[Outcome]]:
+) -> Iterator[list[LineResult]]:
     """The outcomes in the entries' order. Once the bus has stopped answering, the rest are not sent."""
     batch_id, silent_rounds = new_id(), 0
 
-    def completed(entry: Entry) -> Entry:
+    def completed(entry: EventLine) -> EventLine:
         if event := entry.event:
             event.batch_id, event.session = event.batch_id or batch_id, event.session or session
             event.order_key = event.order_key or order_key
@@ -60,20 +59,19 @@ def publish_entries(
             reason = "Not sent: the lines before it got no answer from the bus."
             results = [result_of(event, "unavailable", reason=reason, error=reason) for event in events]
         else:
-            results = (
-                [*producer.publish_batch(events)] if wait else [_emit(producer, event) for event in events]
-            )
+            results = [*producer.publish_batch(events)] if wait else [_emit(producer, e) for e in events]
             if statuses := {result and result.status for result in results} - {"invalid"}:
                 silent_rounds = silent_rounds + 1 if statuses <= {*NO_VERDICT} else 0
         in_turn = iter(results)
         yield [
-            _outcome(entry, next(in_turn)) if entry.event else _bad_line(entry, batch_id) for entry in some
+            LineResult(line, event.id, event.name, next(in_turn)) if event else _bad_line(line, why, batch_id)
+            for line, event, why, _ in some
         ]
 
 
-def _rounds(entries: Iterable[Entry], size: int, source: str | None) -> Iterator[list[Entry]]:
+def _rounds(entries: Iterable[EventLine], size: int, source: str | None) -> Iterator[list[EventLine]]:
     """No round has an order key twice, or the second event would spend its time waiting for the first."""
-    some: list[Entry] = []
+    some: list[EventLine] = []
     keys: set[tuple[str | None, str]] = set()
     for entry in entries:
         if (event := entry.event) and event.order_key:
@@ -97,12 +95,6 @@ def _emit(producer: Producer, event: Event) -> Result | None:
     return None
 
 
-def _outcome(entry: Entry, result: Result | None) -> Outcome:
-    assert entry.event
-    return Outcome(entry.line, entry.event.id, entry.event.name, result)
-
-
-def _bad_line(entry: Entry, batch_id: str) -> Outcome:
-    why = entry.problem
+def _bad_line(line: int, why: str | None, batch_id: str) -> LineResult:
     result = Result(id="", name="", status="invalid", blocked=True, reason=why, error=why, batch_id=batch_id)
-    return Outcome(entry.line, "", "", result)
+    return LineResult(line, "", "", result)

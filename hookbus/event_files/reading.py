@@ -25,7 +25,7 @@ _MOST_IGNORED_KEYS = 20
 _EXAMPLE = '{"name": "agent_start", "data": {}}'
 
 
-class Entry(NamedTuple):
+class EventLine(NamedTuple):
     """An event, or why there is none. `fields` is the line as written, a recorded verdict included."""
 
     line: int
@@ -47,17 +47,22 @@ class EventFile:
             self._text = stream_text(self._file)
         except OSError as error:
             raise self._unreadable(error) from None
-        self.size = about.st_size if stat.S_ISREG(about.st_mode) else None
+        self._size = about.st_size if stat.S_ISREG(about.st_mode) else None
 
     @property
-    def bytes_read(self) -> int:
-        """For showing progress. 0 if the size is not known."""
-        return self._file.tell() if self.size else 0
+    def progress(self) -> float | None:
+        """How much has been read, from 0 to 1. None for a pipe."""
+        return self._file.tell() / self._size if self._size else None
 
-    def __iter__(self) -> Iterator[Entry]:
+    @property
+    def notes(self) -> list[str]:
+        keys = ", ".join(sorted(self.ignored_keys))
+        return [f"These keys are not an event's, and were left out: {keys}."] if keys else []
+
+    def __iter__(self) -> Iterator[EventLine]:
         try:
             for line, value, problem in JsonValues(self._text):
-                yield Entry(line, None, problem, {}) if problem else self._entry(line, value)
+                yield EventLine(line, None, problem, {}) if problem else self._entry(line, value)
         except (OSError, UnicodeError) as error:
             raise self._unreadable(error) from None
 
@@ -67,16 +72,16 @@ class EventFile:
     def __exit__(self, *exception: object) -> None:
         self._text.close()
 
-    def _entry(self, line: int, value: Any) -> Entry:
+    def _entry(self, line: int, value: Any) -> EventLine:
         if not isinstance(value, dict):
-            return Entry(line, None, f"An event is a JSON object, such as {_EXAMPLE}.", {})
+            return EventLine(line, None, f"An event is a JSON object, such as {_EXAMPLE}.", {})
         try:
             event = event_from(value)
         except HookbusError as error:
-            return Entry(line, None, str(error), value)
+            return EventLine(line, None, str(error), value)
         if len(self.ignored_keys) < _MOST_IGNORED_KEYS and "status" not in value:
             self.ignored_keys |= value.keys() - _KNOWN
-        return Entry(line, event, None, value)
+        return EventLine(line, event, None, value)
 
     def _unreadable(self, error: Exception) -> ConfigError:
         if isinstance(error, OSError):

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from hookbus.policy.policy import Policy
     from hookbus.policy.policy_file import PolicyFile
 
-Path = tuple[str, ...]  # a field, without its positions in lists
+FieldPath = tuple[str, ...]  # a field, without its positions in lists
 
 _TAG, _CUT = re.compile(TAG.pattern.decode()), re.compile(CUT)
 # In a condition, a name before a bracket is a method and no part of the field.
 _MENTION = re.compile(r"\b(?:data|labels|session)\b(?:\.\w++(?!\s*\())*")
-_EVERYTHING: frozenset[Path] = frozenset({()})
+_EVERYTHING: frozenset[FieldPath] = frozenset({()})
 _WATCHING = ("require", "forbid", "after")
 _DECIDING = ("field", "cost", "addresses", "values")
 _DISK = ("data.cwd", "data.home", "data.facts")
@@ -35,20 +35,22 @@ _ALSO_WATCHED = {"provenance": ("data.content", "data.result"), "budget": ("data
 
 class _Reads(NamedTuple):
     events: BaseMatcher
-    to_match: frozenset[Path]
-    to_decide: frozenset[Path]
-    to_watch: frozenset[Path]
+    to_match: frozenset[FieldPath]
+    to_decide: frozenset[FieldPath]
+    to_watch: frozenset[FieldPath]
 
 
 class BlindSpots:
-    """It errs towards doubt: users' own code is taken to read everything."""
+    """When unsure it says that a hook is affected: users' own code is taken to read everything."""
 
     def __init__(self, policy: Policy | None) -> None:
         """`policy` is None for HOOKS in Python."""
         hooks = ((hook, file) for file in (policy.files if policy else ()) for hook in file.hooks)
         self._reads = {hook.keys["name"]: _reads_of(hook, file) for hook, file in hooks} if policy else None
 
-    def doubted(self, event: Event, hidden: set[Path], reached: Iterable[str], ran: set[str]) -> list[str]:
+    def doubted(
+        self, event: Event, hidden: set[FieldPath], reached: Iterable[str], ran: set[str]
+    ) -> list[str]:
         """`reached` are the hooks for this event's name, as far as its chain got."""
         if self._reads is None:
             return list(reached)
@@ -62,7 +64,7 @@ class BlindSpots:
         ]
 
 
-def hidden_fields(event: Event, is_truncated: bool, dropped: Iterable[str]) -> set[Path]:
+def hidden_fields(event: Event, is_truncated: bool, dropped: Iterable[str]) -> set[FieldPath]:
     """The fields that hold a tag or the mark of a cut, and those of the `dropped` that it lacks."""
     fields = {"data": event.data, "labels": event.labels, "session": event.session}
     hidden = set(_holding(_TAG, fields, ())) if _TAG.search(repr(fields)) else set()
@@ -71,7 +73,7 @@ def hidden_fields(event: Event, is_truncated: bool, dropped: Iterable[str]) -> s
     return hidden | {_path(field) for field in dropped if Field(field).get(event) is None}
 
 
-def _holding(sign: re.Pattern[str], value: Any, path: Path) -> Iterator[Path]:
+def _holding(sign: re.Pattern[str], value: Any, path: FieldPath) -> Iterator[FieldPath]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from [path] if sign.search(str(key)) else _holding(sign, item, path + _path(str(key)))
@@ -99,7 +101,7 @@ def _reads_of(hook: Hook, file: PolicyFile) -> _Reads:
     return _Reads(events, to_match, frozenset(map(_path, named)), to_watch)
 
 
-def _fields_in(conditions: Mapping[str, Any]) -> frozenset[Path]:
+def _fields_in(conditions: Mapping[str, Any]) -> frozenset[FieldPath]:
     named = [*(conditions.get("match") or ()), *(conditions.get("unless") or ())]
     return frozenset(map(_path, named + _MENTION.findall(str(conditions.get("when", "")))))
 
@@ -109,9 +111,9 @@ def _listed(values: Iterable[Any]) -> Iterator[str]:
         yield from [value] if isinstance(value, str) else value if isinstance(value, list) else ()
 
 
-def _path(field: str) -> Path:
+def _path(field: str) -> FieldPath:
     return tuple(name for name in field.split(".") if not name.isdigit())
 
 
-def _overlap(hidden: set[Path], read: frozenset[Path]) -> bool:
+def _overlap(hidden: set[FieldPath], read: frozenset[FieldPath]) -> bool:
     return any(one[: len(other)] == other[: len(one)] for one in hidden for other in read)

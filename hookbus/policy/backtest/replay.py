@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.policies import RecordRules
@@ -17,7 +17,7 @@ from hookbus.chain.run import Call, Chain, Run, stopped
 from hookbus.errors import HookbusError, UnavailableError
 from hookbus.handlers.toolkit.context import replaying
 from hookbus.handlers.webhook import Webhook
-from hookbus.policy.backtest.blind_spots import BlindSpots, Path
+from hookbus.policy.backtest.blind_spots import BlindSpots, FieldPath
 from hookbus.policy.builder import Builder
 from hookbus.policy.offline import OfflineBus, quietly, scratch_bus
 from hookbus.policy.sources import import_hooks, is_python
@@ -29,13 +29,6 @@ if TYPE_CHECKING:
 _REVIEWS: dict[Any, Status] = {"approved": "allowed", "rejected": "blocked", "lapsed": "blocked"}
 
 
-class Answer(NamedTuple):
-    """`doubted` are the hooks that read a field which the record has masked or cut."""
-
-    result: Result
-    doubted: list[str]
-
-
 class Replay:
     """Made by `open_replay`. `policy` is None for HOOKS in Python."""
 
@@ -44,10 +37,13 @@ class Replay:
         teams = [team.rules._replace(keep=()) for team in policy.team_records] if policy else []
         self.records = RecordRules.together([RecordRules.of(hooks), *teams])  # the strictest of any scope
         self.webhooks = [each.name for each in hooks.handlers if isinstance(each.func, Webhook)]
-        written = (hook for file in (policy.files if policy else ()) for hook in file.hooks)
+        written = policy.hooks if policy else []
         self._tag_hooks = {hook.keys["name"] for hook in written if hook.options.get("block") == "tags"}
 
-    def judge(self, published: Event, time: float, record: Mapping[str, Any], hidden: set[Path]) -> Answer:
+    def judge(
+        self, published: Event, time: float, record: Mapping[str, Any], hidden: set[FieldPath]
+    ) -> tuple[Result, list[str]]:
+        """The result, and the hooks that read a field which the record has masked or cut."""
         self._clock.now, started = time, perf_counter()
         run = _RecordedRun(self._chain_for(published, record), published.copy(), record, self.webhooks)
         run.event.occurrence = new_id()
@@ -58,12 +54,12 @@ class Replay:
         result = run.result(duration_ms=round((perf_counter() - started) * 1e3, 3), policy=self.hooks.policy)
         result.original = published.data if published.data != result.data else None
         if not hidden:
-            return Answer(result, [])
+            return result, []
         names = [handler.name for handler, _ in run.chain.links]
         if result.status != "pending" and result.blocked_by in names:
             names = names[: names.index(result.blocked_by) + 1]
         ran = {step.name for step in result.steps}
-        return Answer(result, self._blind_spots.doubted(published, hidden, names, ran))
+        return result, self._blind_spots.doubted(published, hidden, names, ran)
 
     def _chain_for(self, event: Event, record: Mapping[str, Any]) -> Chain:
         """Masking puts tags into a record, so a hook against tags stops only what it stopped at the time."""

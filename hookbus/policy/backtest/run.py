@@ -13,8 +13,9 @@ from hookbus.chain.event import Event
 from hookbus.chain.result import Result, Status, result_of
 from hookbus.errors import InvalidEventError
 from hookbus.policy.backtest.blind_spots import hidden_fields
-from hookbus.policy.backtest.replay import Answer, Replay
+from hookbus.policy.backtest.replay import Replay
 from hookbus.policy.backtest.sources import Item, Source
+from hookbus.text.amounts import counted
 
 ClockName = Literal["created", "recorded"]
 
@@ -33,17 +34,19 @@ _NOTES = {
 }
 
 
-class Verdict(NamedTuple):
+class Baseline(NamedTuple):
+    """The recorded verdict, or the second policy's."""
+
     status: Status
     blocked_by: str | None
 
 
-class Outcome(NamedTuple):
-    """`was` is the recorded verdict or the second policy's. `result` is not masked yet."""
+class Replayed(NamedTuple):
+    """What became of one item. `result` is not masked yet."""
 
     item: Item
     result: Result
-    was: Verdict | None = None
+    was: Baseline | None = None
     doubted: tuple[str, ...] = ()
     time: float | None = None  # None if no hook saw it
 
@@ -63,41 +66,37 @@ class Backtest:
         self, source: Source, replay: Replay, against: Replay | None = None, clock: ClockName = "created"
     ) -> None:
         self._source, self._replay, self._against, self._clock = source, replay, against, clock
-        self._oddities = Counter[str]()
+        self._note_counts = Counter[str]()
         self._time: float | None = None
-        self._recent: OrderedDict[str, tuple[bytes, int, Outcome]] = OrderedDict()
+        self._recent: OrderedDict[str, tuple[bytes, int, Replayed]] = OrderedDict()
         self._recent_bytes = 0
 
-    def __iter__(self) -> Iterator[Outcome]:
+    def __iter__(self) -> Iterator[Replayed]:
         return (self._outcome(item) for item in self._source if not item.is_decision)
 
     @property
     def notes(self) -> list[str]:
         """How the answers so far could differ from what the live bus would have said."""
-        notes = [
-            _NOTES[kind].format(f"{count:,} event{'' if count == 1 else 's'}")
-            for kind, count in self._oddities.items()
-        ]
+        notes = [_NOTES[kind].format(counted(count, "event")) for kind, count in self._note_counts.items()]
         if webhooks := self._replay.webhooks:
             notes.append(
                 f"No webhook is called, so these pass all but their recorded blocks: {', '.join(webhooks)}."
             )
         return self._source.notes + notes
 
-    def _outcome(self, item: Item) -> Outcome:
+    def _outcome(self, item: Item) -> Replayed:
         if item.event is None:
             return _invalid(item, item.problem)
         if not item.is_record:
             return self._as_published(item, item.event)
         status, by = item.fields["status"], _text(item.fields.get("blocked_by"))
         if status in _NO_VERDICT or by == "freeze":
-            self._oddities["not judged"] += 1
-            return Outcome(
-                item, result_of(item.event, status, blocked_by=by, reason=_text(item.fields.get("reason")))
-            )
-        return self._judged(item, item.event, self._time_of(item), Verdict(status, by))
+            self._note_counts["not judged"] += 1
+            reason = _text(item.fields.get("reason"))
+            return Replayed(item, result_of(item.event, status, blocked_by=by, reason=reason))
+        return self._judged(item, item.event, self._time_of(item), Baseline(status, by))
 
-    def _as_published(self, item: Item, event: Event) -> Outcome:
+    def _as_published(self, item: Item, event: Event) -> Replayed:
         """Before any hook runs, the bus refuses some events, and knows one that is sent again."""
         try:
             message = Message(header_of(event, None, {}), event.data, _LIMITS)
@@ -110,15 +109,12 @@ class Backtest:
         if known := self._recent.get(message.seen):
             fingerprint, _, first = known
             if fingerprint != message.fingerprint:
-                return _invalid(
-                    item, f"The id was used for other content, on {first.item.place}. Give it its own."
-                )
+                problem = f"The id was used for other content, on {first.item.place}. Give it its own."
+                return _invalid(item, problem)
             return first._replace(item=item)
         outcome, size = self._judged(item, event, now, None), len(message.data) + _BYTES_PER_OUTCOME
-        self._recent[message.seen], self._recent_bytes = (
-            (message.fingerprint, size, outcome),
-            self._recent_bytes + size,
-        )
+        self._recent[message.seen] = message.fingerprint, size, outcome
+        self._recent_bytes += size
         return outcome
 
     def _forget(self, before: float) -> None:
@@ -129,19 +125,18 @@ class Backtest:
             self._recent.popitem(last=False)
             self._recent_bytes -= size
 
-    def _judged(self, item: Item, event: Event, now: float, was: Verdict | None) -> Outcome:
+    def _judged(self, item: Item, event: Event, now: float, was: Baseline | None) -> Replayed:
         record = item.fields if item.is_record else {}
-        hidden = hidden_fields(
-            event, bool(record.get("truncated")), self._replay.records.drop if record else ()
-        )
+        is_truncated = bool(record.get("truncated"))
+        hidden = hidden_fields(event, is_truncated, self._replay.records.drop if record else ())
         result, doubted = self._replay.judge(event, now, record, hidden)
-        result.truncated = bool(record.get("truncated"))
+        result.truncated = is_truncated
         if item.lacks_facts and result.blocked:
-            self._oddities["no facts"] += 1
+            self._note_counts["no facts"] += 1
         if self._against:
-            other: Answer = self._against.judge(event, now, record, hidden)
-            was, doubted = Verdict(other.result.status, other.result.blocked_by), doubted + other.doubted
-        return Outcome(item, result, was, tuple(dict.fromkeys(doubted)), now)
+            other, also_doubted = self._against.judge(event, now, record, hidden)
+            was, doubted = Baseline(other.status, other.blocked_by), doubted + also_doubted
+        return Replayed(item, result, was, tuple(dict.fromkeys(doubted)), now)
 
     def _time_of(self, item: Item) -> float:
         """Each event keeps its own time, so that one agent's wrong clock does not move the others'."""
@@ -149,20 +144,20 @@ class Backtest:
         choices = (recorded, created) if self._clock == "recorded" else (created, recorded)
         now = next((each for each in choices if each is not None), None)
         if now is None:
-            self._oddities["timeless"] += 1
+            self._note_counts["timeless"] += 1
             now = time.time() if self._time is None else self._time
         elif self._time is not None and now < self._time - _OUT_OF_ORDER_SECONDS:
-            self._oddities["out of order"] += 1
+            self._note_counts["out of order"] += 1
         if recorded is not None and abs(recorded - now) > _SKEW_SECONDS:
-            self._oddities["skewed"] += 1
+            self._note_counts["skewed"] += 1
         self._time = now
         return now
 
 
-def _invalid(item: Item, problem: str | None) -> Outcome:
+def _invalid(item: Item, problem: str | None) -> Replayed:
     if item.event:
-        return Outcome(item, result_of(item.event, "invalid", reason=problem, data={}))
-    return Outcome(item, Result(id="", name="", status="invalid", blocked=True, reason=problem))
+        return Replayed(item, result_of(item.event, "invalid", reason=problem, data={}))
+    return Replayed(item, Result(id="", name="", status="invalid", blocked=True, reason=problem))
 
 
 def _text(value: Any) -> str | None:

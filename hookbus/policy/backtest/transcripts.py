@@ -5,15 +5,34 @@ Neither format is documented, and both gain kinds of rows with each release. Unk
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
 import shlex
+import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from hookbus.adapters.hosts import dialect_of
+from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.hosts.translation import Translation
+from hookbus.chain.event import Event
+from hookbus.errors import ConfigError
+from hookbus.extras import needing_extra
+from hookbus.policy.backtest.past_facts import PastFacts
+from hookbus.policy.backtest.sources import Item, Period, Source
+from hookbus.policy.digests import digest_of
+from hookbus.text.times import parse_time
+
 Json = dict[str, Any]
+
+
+_SHORTEST_RANDOM_ID = 20
 
 
 class HookCall(NamedTuple):
@@ -21,6 +40,90 @@ class HookCall(NamedTuple):
 
     id: object
     payload: Json
+
+
+class TranscriptSource(Source):
+    """A coding agent's saved sessions. They overlap and repeat, so they go through a temporary table."""
+
+    def __init__(self, host: str, path: str | None, period: Period) -> None:
+        self._dialect, self._format, self._period = dialect_of(host), FORMATS[host], period
+        home = Path(os.environ.get(self._dialect.folder_variable) or Path.home() / self._dialect.folder)
+        places = [Path(path)] if path else [home / folder for folder in self._format.folders]
+        files = [
+            each for place in places for each in (place.rglob("*.jsonl*") if place.is_dir() else [place])
+        ]
+        self._files = sorted(filter(Path.is_file, files), key=os.path.getmtime)
+        self.name, self.notes = path or f"{self._dialect.title}'s transcripts", []
+        if not self._files:
+            fix = "Name a transcript, or a folder of them, with --file."
+            raise ConfigError(f"There is no transcript of {self._dialect.title}'s in {places[0]}. {fix}")
+        self._unread, self._first_unread, self._facts = 0, "", PastFacts()
+
+    def __iter__(self) -> Iterator[Item]:
+        with closing(sqlite3.connect("")) as table:
+            table.execute(
+                "CREATE TABLE calls (key TEXT UNIQUE, time REAL, file TEXT, line INT, payload BLOB)"
+            )
+            for file in self._files:
+                table.executemany("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?)", self._rows_of(file))
+            table.execute("CREATE INDEX by_time ON calls (time)")
+            [count] = table.execute("SELECT count(*) FROM calls").fetchone()
+            if not count and self._period == Period():
+                raise ConfigError(
+                    f"There is no session of {self._dialect.title}'s in {self.name}. Check --from."
+                )
+            rows = table.execute("SELECT time, file, line, payload FROM calls ORDER BY time, rowid")
+            for number, row in enumerate(rows, 1):
+                self.progress = number / count
+                yield from self._items_for(*row)
+        if self._unread:
+            self.notes.append(f"Left out as unreadable: {self._first_unread}, of {self._unread:,} in all.")
+
+    def _rows_of(self, file: Path) -> Iterator[tuple[str, float, str, int, bytes]]:
+        reader, name = self._format.reader(), os.fsencode(file.name).decode(errors="replace")
+        if (time := file.stat().st_mtime) < self._period.since:
+            return
+        for number, line in enumerate(self._lines_of(file), 1):
+            try:
+                row = json.loads(line) if line.strip() else {}
+                calls = list(reader.read(row))
+                time = parse_time(row["timestamp"]).timestamp() if calls and "timestamp" in row else time
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError, ConfigError):
+                self._note_unread(f"{name}:{number}")
+                continue
+            for call in calls if self._period.holds(time) else ():
+                payload = json.dumps(call.payload, ensure_ascii=False).encode(errors="replace")
+                yield _key_of(call, file), time, name, number, payload
+
+    def _lines_of(self, file: Path) -> Iterator[bytes]:
+        with needing_extra("server", "Reading transcripts"):
+            import zstandard
+        try:
+            with open(file, "rb") as raw:  # Codex compresses a transcript after a week
+                is_compressed = file.suffix == ".zst"
+                yield from io.BufferedReader(zstandard.open(raw)) if is_compressed else raw
+        except (OSError, zstandard.ZstdError):
+            self._note_unread(file.name)
+
+    def _items_for(self, time: float, file: str, line: int, payload: bytes) -> Iterator[Item]:
+        try:
+            body = Translation(self._dialect, None, json.loads(payload)).event()
+        except HookError:
+            self._note_unread(f"{file}:{line}")
+            return
+        who: dict[str, Any] = {"source": self._dialect.name, "session": body.get("session")}
+        event = Event(body["event_name"], body["data"], datetime.fromtimestamp(time, UTC), **who)
+        yield Item(f"{file}:{line}", line, event, None, {"created_at": time}, self._facts.add_to(event))
+
+    def _note_unread(self, place: str) -> None:
+        self._unread, self._first_unread = self._unread + 1, self._first_unread or place
+
+
+def _key_of(call: HookCall, file: Path) -> str:
+    """The same for a row and its copies. Some model servers number their calls afresh in each session."""
+    is_random = len(str(call.id)) >= _SHORTEST_RANDOM_ID
+    about = [call.payload.get(name) for name in ("hook_event_name", "tool_name", "prompt")]
+    return digest_of([call.id, *about, None if is_random else str(file)])
 
 
 class _Transcript:

@@ -14,14 +14,14 @@ from hookbus.chain.manager import HookManager
 from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
-from hookbus.policy.backtest.run import Outcome
+from hookbus.policy.backtest.run import Replayed
 
 OTHER_AGENTS = "(others)"
 _MOST_AGENTS, _MOST_SESSIONS = 10_000, 100_000
-_BY_WEIGHT = ("passed", "unsure", "stopped")
+_SEVERITY = ("passed", "unsure", "stopped")
 
 
-class Tally:
+class Summary:
     """The counters of `by_hook` and `by_agent` are by status, with `events`, `shadowed` and `changed`."""
 
     def __init__(self, hooks: HookManager, records: RecordRules, examples: int) -> None:
@@ -31,12 +31,12 @@ class Tally:
         )
         self.by_agent: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
         self.changes = Counter[tuple[str, str, str | None]]()  # the status before and now, and the hook
-        self.hook_examples: defaultdict[str, list[Outcome]] = defaultdict(list)
-        self.change_examples: defaultdict[tuple[str, str, str | None], list[Outcome]] = defaultdict(list)
+        self.hook_examples: defaultdict[str, list[Replayed]] = defaultdict(list)
+        self.change_examples: defaultdict[tuple[str, str, str | None], list[Replayed]] = defaultdict(list)
         self.compared = self.doubtful = self.doubtful_changes = self.bad_lines = 0
-        self.sessions: dict[tuple[str | None, str | None], str] = {}  # the weightiest that befell each
+        self.sessions: dict[tuple[str | None, str | None], str] = {}  # for each, the worst of `_SEVERITY`
         self.altered = 0  # allowed events whose data the hooks changed
-        self.altered_examples: list[tuple[Outcome, list[str]]] = []  # with the fields
+        self.altered_examples: list[tuple[Replayed, list[str]]] = []  # with the fields
         self.period: tuple[float, float] | None = None
         self._examples, self._drop = examples, records.drop
         try:
@@ -44,7 +44,7 @@ class Tally:
         except ValueError as error:
             raise ConfigError(str(error)) from None
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Replayed) -> None:
         result = outcome.result
         self.statuses[result.status] += 1
         if outcome.time is None:
@@ -54,11 +54,9 @@ class Tally:
         self.period = min(first, outcome.time), max(last, outcome.time)
         has_room = result.source in self.by_agent or len(self.by_agent) < _MOST_AGENTS
         agent = self.by_agent[result.source if has_room else OTHER_AGENTS]
-        agent.update(
-            ["events", result.status]
-            + ["shadowed"] * bool(result.shadowed)
-            + ["changed"] * outcome.is_changed
-        )
+        agent.update(["events", result.status])
+        agent["shadowed"] += bool(result.shadowed)
+        agent["changed"] += outcome.is_changed
         self._count_session(outcome)
         if result.status == "allowed" and result.original is not None:
             self.altered += 1
@@ -82,12 +80,12 @@ class Tally:
             self.doubtful_changes += bool(outcome.doubted)
             self._keep(outcome, self.change_examples[change])
 
-    def _count_session(self, outcome: Outcome) -> None:
+    def _count_session(self, outcome: Replayed) -> None:
         result = outcome.result
         key = result.source, result.session
         if result.session and (key in self.sessions or self.has_all_sessions):
             how = "passed" if not result.blocked else "unsure" if outcome.item.lacks_facts else "stopped"
-            self.sessions[key] = max(self.sessions.get(key, how), how, key=_BY_WEIGHT.index)
+            self.sessions[key] = max(self.sessions.get(key, how), how, key=_SEVERITY.index)
 
     @property
     def has_all_sessions(self) -> bool:
@@ -111,10 +109,10 @@ class Tally:
             **{name: masked_words(text, masker) for name, text in words.items() if text},
         )
 
-    def _keep(self, outcome: Outcome, examples: list[Outcome]) -> None:
+    def _keep(self, outcome: Replayed, examples: list[Replayed]) -> None:
         if len(examples) < self._examples:
             examples.append(self._as_example(outcome))
 
-    def _as_example(self, outcome: Outcome) -> Outcome:
+    def _as_example(self, outcome: Replayed) -> Replayed:
         bare = outcome.item._replace(event=None, fields={})
         return outcome._replace(item=bare, result=self.masked(outcome.result))
