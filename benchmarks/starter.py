@@ -26,9 +26,9 @@ from benchmarks import masking_figures
 from hookbus import Event, HookManager, load_policy
 from hookbus.adapters.calls import particulars
 from hookbus.adapters.facts import observe
+from hookbus.handlers.shell.commands import Reading
 from hookbus.handlers.shell.files import named_files
 from hookbus.handlers.shell.reader import read
-from hookbus.handlers.shell.reading import Reading
 from hookbus.handlers.shell.words import has_unknown, has_wildcard, join_path
 
 Figure = tuple[str, int, int]

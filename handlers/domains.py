@@ -15,8 +15,7 @@ from hookbus.chain.event import Event
 from hookbus.chain.matchers import BaseMatcher
 from hookbus.errors import ConfigError
 from hookbus.handlers.sequence import Earlier, Sequence, earlier_option
-from hookbus.handlers.shell.braces import alternatives
-from hookbus.handlers.shell.words import shown
+from hookbus.handlers.shell.words import alternatives, shown
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import missing_field
 from hookbus.handlers.toolkit.options import Rules, field_option, rules_option

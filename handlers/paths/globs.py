@@ -11,9 +11,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from hookbus.errors import ConfigError
-from hookbus.handlers.shell.braces import alternatives
 from hookbus.handlers.shell.places import UNKNOWN_HOME, Place, in_posix_form
-from hookbus.handlers.shell.words import expands_to
+from hookbus.handlers.shell.words import alternatives, expands_to, has_wildcard
 
 _SPECIAL = re.compile(r"[*?]+|\[.*\]")
 _SPECIFIC = re.compile(r"\.|[^*?\[]{3}")
@@ -91,7 +90,7 @@ class GlobList:
                 return None
             placed = [each for each in placed if each.clue in path]
         names = [name for name in path.split("/") if name]
-        wild = {name for name in names if "*" in name or "?" in name or "[" in name} if wildcard else set()
+        wild = set(filter(has_wildcard, names)) if wildcard else set()
         found = [
             glob
             for _, segments, glob in placed

@@ -10,10 +10,10 @@ from typing import Literal
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
 from hookbus.handlers.paths.globs import Glob, GlobList, globs_for, is_vague
-from hookbus.handlers.paths.targets import BadPaths, Target, targets_of
+from hookbus.handlers.paths.targets import BadPaths, PathTarget, targets_of
+from hookbus.handlers.shell.commands import cannot_read
 from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.places import UNKNOWN_FOLDER, Place, is_within, normal
-from hookbus.handlers.shell.reading import cannot_read
 from hookbus.handlers.shell.words import UNKNOWN, Wildcard, has_unknown, has_wildcard, join_path, shown
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import missing_field
@@ -88,14 +88,13 @@ class Paths:
                 return objection
         return cannot_read(unreadable) if unreadable and self._blocks_unreadable else None
 
-    def _objection_to(self, target: Target, place: Place, event: Event) -> str | None:
+    def _objection_to(self, target: PathTarget, place: Place, event: Event) -> str | None:
         glob = self._deny and _match(self._deny, target, place)
         if glob and not self._is_made_anew(target, place, event, by_name=True):
             return f"{_subject(target)} is {self._verdict} by `{glob.written}`."
         glob = None if target.file.unseen else _match(self._credentials, target, place)
-        is_own = (
-            glob and target.file.only_written and not target.others and _overwrites_nothing(target, event)
-        )
+        is_only_written = target.file.only_written and not target.others
+        is_own = glob and is_only_written and _overwrites_nothing(target, event)
         if glob and not is_own and not self._is_made_anew(target, place, event, by_name=False):
             advice = _COPY_ADVICE if self._template_of(target, place) else _CREDENTIAL_ADVICE
             return f"{_subject(target)} holds credentials (`{glob.written}`). {advice}"
@@ -109,20 +108,19 @@ class Paths:
             return f"The path {shown(target.written)} {refusal}."
         return None
 
-    def _read_only_glob(self, target: Target, place: Place) -> Glob | None:
+    def _read_only_glob(self, target: PathTarget, place: Place) -> Glob | None:
         if target.file.only_read or (self._judges_loss and target.file.unseen):
             return None
         if self._judges_loss and isinstance(target.written, Wildcard):
             if target.after_failed_cd:
                 return None
             wildcards = filter(has_wildcard, target.written.split("/"))
-            if all(map(is_vague, wildcards)) and (
-                is_within(target.path, place.cwd) or UNKNOWN in target.path
-            ):
+            may_be_in_the_project = is_within(target.path, place.cwd) or UNKNOWN in target.path
+            if may_be_in_the_project and all(map(is_vague, wildcards)):  # then `*` is judged as a plain name
                 target = target._replace(file=target.file._replace(path=str(target.written)))
         return _match(self._read_only, target, place)
 
-    def _is_made_anew(self, target: Target, place: Place, event: Event, *, by_name: bool) -> bool:
+    def _is_made_anew(self, target: PathTarget, place: Place, event: Event, *, by_name: bool) -> bool:
         """Whether it is copied from a template, and overwrites nothing. `by_name`: from its own template."""
         if not (template := self._template_of(target, place)) or not (copy := target.file.copy):
             return False
@@ -135,25 +133,25 @@ class Paths:
         # A worker that sees the template sees the agent's folder, and so can tell what is not in it.
         return os.path.isfile(template) and not os.path.lexists(target.path)
 
-    def _template_of(self, target: Target, place: Place) -> str | None:
+    def _template_of(self, target: PathTarget, place: Place) -> str | None:
         if not (self._templates and target.file.copy) or target.others:
             return None
-        source = normal(place.absolute(join_path(target.folder, target.file.copy.source)))
+        source = place.resolve(target.file.copy.source, target.folder)
         return source if self._templates.find(source, place) else None
 
 
-def _overwrites_nothing(target: Target, event: Event) -> bool | None:
+def _overwrites_nothing(target: PathTarget, event: Event) -> bool | None:
     """None if the facts do not tell."""
     fact = Surroundings(event.data).fact("overwrite", join_path(target.file.folders[0], target.written))
     return None if fact is None else fact.get("loses") == "nothing"
 
 
-def _subject(target: Target) -> str:
+def _subject(target: PathTarget) -> str:
     subject = "A file that matches" if isinstance(target.written, Wildcard) else "The path"
     return f"{subject} {shown(target.written)}"
 
 
-def _match(globs: GlobList | None, target: Target, place: Place) -> Glob | None:
+def _match(globs: GlobList | None, target: PathTarget, place: Place) -> Glob | None:
     if globs is None:
         return None
     if type(target.written) is str and not target.others and UNKNOWN not in target.path:
@@ -170,7 +168,7 @@ def _match(globs: GlobList | None, target: Target, place: Place) -> Glob | None:
     return None
 
 
-def _refusal(allowed: GlobList, target: Target, place: Place) -> str | None:
+def _refusal(allowed: GlobList, target: PathTarget, place: Place) -> str | None:
     if _STREAM.fullmatch(target.path):
         return None
     if has_unknown(target.written[:1]) or UNKNOWN in f"{target.path}/".removeprefix(f"{place.cwd}/"):

@@ -12,12 +12,11 @@ from typing import NamedTuple
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError, HandlerError
-from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.commands import NamedFile
 from hookbus.handlers.shell.files import local_path, named_files
 from hookbus.handlers.shell.places import Place
 from hookbus.handlers.shell.reader import is_powershell, read_field
-from hookbus.handlers.shell.reading import NamedFile
-from hookbus.handlers.shell.words import TMPDIR, UNKNOWN, NamePattern, Wildcard, join_path
+from hookbus.handlers.shell.words import TMPDIR, UNKNOWN, NamePattern, Wildcard, alternatives, join_path
 
 MAX_PATHS = 5000
 MAX_PATH_LENGTH = 4096
@@ -30,7 +29,7 @@ class BadPaths(HandlerError):
     """The paths cannot be judged. The message is a reason for the caller."""
 
 
-class Target(NamedTuple):
+class PathTarget(NamedTuple):
     file: NamedFile
     path: str
     """Absolute and normal."""
@@ -48,13 +47,13 @@ class Target(NamedTuple):
         return self.folder != self.file.folders[0]
 
 
-class Targets(NamedTuple):
+class PathTargets(NamedTuple):
     place: Place
-    targets: list[Target]
+    targets: list[PathTarget]
     unreadable: str | None
 
 
-def targets_of(event: Event, given: object) -> Targets:
+def targets_of(event: Event, given: object) -> PathTargets:
     """For the paths `given` and the event's shell line. Hooks that judge the same event share the work."""
     paths = () if given is None else given if isinstance(given, (list, tuple)) else (given,)
     for path in paths:
@@ -78,8 +77,8 @@ def _find_targets(
     cwd: str,
     home: str,
     moment: object,
-) -> Targets:
-    named = (file for path in paths for file in _readings(local_path(path), kind))
+) -> PathTargets:
+    named = (file for path in paths for file in _files_for(local_path(path), kind))
     files = list(islice(named, 2 * MAX_PATHS))
     if next(named, None):
         raise BadPaths(_TOO_MANY)
@@ -88,15 +87,14 @@ def _find_targets(
         files += named_files(reading)
         unreadable = unreadable or reading.unreadable
     place = Place(cwd, home)
-    return Targets(place, _follow(files, place), unreadable)
+    return PathTargets(place, _follow(files, place), unreadable)
 
 
-def _readings(path: str, kind: str) -> Iterator[NamedFile]:
+def _files_for(path: str, kind: str) -> Iterator[NamedFile]:
     """A search tool may take a glob where others take a path."""
     reads = kind == "read"
-    yield NamedFile(
-        NamePattern(path) if "*" in path else path, ("",), True, reads, only_written=kind == "write"
-    )
+    written = NamePattern(path) if "*" in path else path
+    yield NamedFile(written, ("",), True, reads, only_written=kind == "write")
     if reads and ("{" in path or "?" in path) and len(path) <= MAX_PATH_LENGTH:
         try:
             patterns = alternatives(path)
@@ -106,8 +104,8 @@ def _readings(path: str, kind: str) -> Iterator[NamedFile]:
             yield NamedFile(NamePattern(each) if "*" in each or "?" in each else each, ("",), False, reads)
 
 
-def _follow(files: list[NamedFile], place: Place) -> list[Target]:
-    targets: dict[tuple[object, ...], Target] = {}
+def _follow(files: list[NamedFile], place: Place) -> list[PathTarget]:
+    targets: dict[tuple[object, ...], PathTarget] = {}
     length = 0
     for file in files:
         if len(written := file.path) > MAX_PATH_LENGTH:
@@ -126,5 +124,5 @@ def _follow(files: list[NamedFile], place: Place) -> list[Target]:
                 if type(written) is Wildcard:
                     matches = place.matches_on_disk(absolute)
                     others += [each for match in matches for each in place.destinations(match)]
-                targets[key] = Target(file, path, others, folder)
+                targets[key] = PathTarget(file, path, others, folder)
     return list(targets.values())

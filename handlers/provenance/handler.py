@@ -13,7 +13,7 @@ from hookbus.handlers.provenance.memory import Memory, SessionEntry
 from hookbus.handlers.provenance.spelling import folded
 from hookbus.handlers.provenance.structure import content_of
 from hookbus.handlers.provenance.tracing import CallTarget, Lookup, Trace, address_targets, value_targets
-from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.words import alternatives
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.groups import Groups
 from hookbus.handlers.toolkit.options import (

@@ -1,7 +1,8 @@
 """The `shell` built-in, and the reader of shell lines that `paths` and the command hook share with it.
 
-bash, powershell    text to syntax
-reader              syntax to commands, with scope and braces, through wrappers and inline code
+bash, powershell    text to `syntax`
+reader              syntax to `commands`, expanding `words` in a `scope`
+wrappers, inline    the commands that other commands start
 arguments, rules    commands against a policy's rules
 presets, hazards    ready-made rules, and the conditions that they name
 losses, listings    what a command would delete or discard

@@ -12,9 +12,9 @@ from typing import NamedTuple, Self
 from hookbus.handlers.shell.syntax import (
     AndOr,
     BadSyntax,
-    Block,
-    Budget,
+    Compound,
     Computed,
+    Effort,
     ForEach,
     Node,
     Part,
@@ -80,9 +80,9 @@ class _Heredoc(NamedTuple):
 class Parser:
     """A position in a text, and a method for each part of the grammar that can start there."""
 
-    def __init__(self, text: str, budget: Budget) -> None:
-        budget.spend_on_text(len(text))
-        self.text, self.at, self.budget = text, 0, budget
+    def __init__(self, text: str, effort: Effort) -> None:
+        effort.spend_on_text(len(text))
+        self.text, self.at, self.effort = text, 0, effort
         self.awaited_heredocs: list[_Heredoc] = []
         self.in_substitution = False
         self._sound_until = 0
@@ -116,7 +116,7 @@ class Parser:
 
     def _statements(self, into: list[Node] | None = None) -> list[Node]:
         nodes = [] if into is None else into
-        with self.budget:
+        with self.effort:
             self.skip_lines()
             while not _CLOSER.match(self.text, self.at):
                 if into is not None and not self.awaited_heredocs:
@@ -124,7 +124,7 @@ class Parser:
                 nodes.append(self._and_or())
                 if separator := self.match(_SEPARATOR):
                     if separator[0] == "&":
-                        nodes[-1] = Block("subshell", [nodes[-1]])
+                        nodes[-1] = Compound("subshell", [nodes[-1]])
                 elif self.peek() != "\n":
                     break
                 self.skip_lines()
@@ -174,9 +174,9 @@ class Parser:
         if self.peek().isalpha() and not _KEYWORD_FIRST.match(self.text, self.at):
             return self._simple()
         while self.peek() and self.match(_PREFIX):
-            self.budget.spend()
+            self.effort.spend()
         if arithmetic := self.arithmetic():
-            block = Block("group", [Test([[arithmetic]])])
+            block = Compound("group", [Test([[arithmetic]])])
         elif opener := self.match(_OPENER):
             block = self._compound(opener[0])
         elif _CLOSER.match(self.text, self.at):
@@ -210,7 +210,7 @@ class Parser:
     def _assigned_value(self, name: re.Match[str]) -> Word:
         parts: list[Part] = []
         if self.take("("):
-            with self.budget:
+            with self.effort:
                 self.skip_lines()
                 while not self.take(")"):
                     parts += parts_of(self._required_word())
@@ -221,15 +221,15 @@ class Parser:
             return [Computed(self.inner(name[2]).expanding_text() + parts_of(value))]
         return [Variable(name[1], quoted=True), *parts_of(value)] if name[3] else value
 
-    def _compound(self, opener: str) -> Block:
-        self.budget.spend()
+    def _compound(self, opener: str) -> Compound:
+        self.effort.spend()
         match opener:
             case "(":
-                return Block("subshell", self._body(")"))
+                return Compound("subshell", self._body(")"))
             case "{":
-                return Block("group", self._body("}"))
+                return Compound("group", self._body("}"))
             case "while" | "until":
-                return Block("loop", self._body("do") + self._body("done"))
+                return Compound("loop", self._body("do") + self._body("done"))
             case "for" | "select":
                 return self._for()
             case "if":
@@ -243,26 +243,26 @@ class Parser:
         self.match(_EMPTY_PARENTHESES)
         return self._function_body()
 
-    def _function_body(self) -> Block:
+    def _function_body(self) -> Compound:
         self.skip_lines()
         if not _OPENER.match(self.text, self.at):
             raise self.error("`{`")
-        with self.budget:
-            return Block("function", [self._command()])
+        with self.effort:
+            return Compound("function", [self._command()])
 
-    def _if(self) -> Block:
+    def _if(self) -> Compound:
         branches: list[Node] = []
         while not branches or self._keyword("elif"):
-            branches.append(Block("maybe", self._body("then") + self._statements()))
+            branches.append(Compound("maybe", self._body("then") + self._statements()))
         if self._keyword("else"):
-            branches.append(Block("maybe", self._statements()))
+            branches.append(Compound("maybe", self._statements()))
         self._expect("fi")
-        return Block("group", branches)
+        return Compound("group", branches)
 
-    def _for(self) -> Block:
+    def _for(self) -> Compound:
         self.peek()
         if arithmetic := self.arithmetic():
-            return Block("loop", [Test([[arithmetic]]), *self._loop_body()])
+            return Compound("loop", [Test([[arithmetic]]), *self._loop_body()])
         name = self._required_word()
         self.skip_lines()
         words: list[Word] = [[Variable("@", quoted=True)]]
@@ -272,7 +272,7 @@ class Parser:
                 words.append(self._required_word())
         if not isinstance(name, str):
             raise self.error("a variable's name")
-        return Block("maybe", [ForEach(name, words, self._loop_body())])
+        return Compound("maybe", [ForEach(name, words, self._loop_body())])
 
     def _loop_body(self) -> list[Node]:
         self.peek()
@@ -283,7 +283,7 @@ class Parser:
         self._expect("do")
         return self._body("done")
 
-    def _case(self) -> Block:
+    def _case(self) -> Compound:
         test = Test([self._required_word()])
         nodes: list[Node] = [test]
         self.skip_lines()
@@ -295,20 +295,20 @@ class Parser:
             while self.peek() and self.take("|"):
                 test.words.append(self._required_word())
             self._expect(")")
-            nodes.append(Block("maybe", self._statements()))
+            nodes.append(Compound("maybe", self._statements()))
             self.match(_CASE_END)
             self.skip_lines()
-        return Block("group", nodes)
+        return Compound("group", nodes)
 
-    def _test(self) -> Block:
+    def _test(self) -> Compound:
         words: list[Word] = []
         self.skip_lines()
         while not self._keyword("]]"):
-            self.budget.spend()
+            self.effort.spend()
             if not self.match(_TEST_OPERATOR):
                 words.append(self._required_word())
             self.skip_lines()
-        return Block("group", [Test(words)])
+        return Compound("group", [Test(words)])
 
     # Redirections, and the heredoc bodies that follow at the end of their line
 
@@ -324,7 +324,7 @@ class Parser:
         """Pass over line ends too, and the bodies of the heredocs that were opened before them."""
         while self.peek() == "\n":
             self.at += 1
-            self.budget.spend(0.25)
+            self.effort.spend(0.25)
             self.read_heredocs()
 
     def redirect(self) -> Redirect | None:
@@ -361,10 +361,10 @@ class Parser:
         while self.at < len(self.text) and (
             found := self.match(_LINE if heredoc.quoted else _CONTINUED_LINE)
         ):
-            self.budget.spend(0.25)
+            self.effort.spend(0.25)
             line = found[1]
             if "\n" in line:
-                self.budget.spend(line.count("\\") / 2)
+                self.effort.spend(line.count("\\") / 2)
                 line = _ESCAPE.sub(r"\1", line)
             if heredoc.redirect.operator == "<<-":
                 line = line.lstrip("\t")
@@ -380,25 +380,25 @@ class Parser:
 
     def word(self) -> Word:
         """The word that starts here. Empty if none does."""
-        self.budget.spend()
+        self.effort.spend()
         if plain := self.match(_PLAIN_WORD):
             return plain[0]
         parts: list[Part] = []
         while self._unquoted_part(parts):
-            self.budget.spend(0.5)
+            self.effort.spend(0.5)
         return parts
 
     def plain_words(self) -> list[str]:
         """A shortcut through the words that follow, for as long as they need no expansion."""
         words = found[0][1:].split(" ") if (found := self.match(_PLAIN_WORDS)) else []
-        self.budget.spend(len(words) / 2)
+        self.effort.spend(len(words) / 2)
         return words
 
     def expanding_text(self, closer: str = "") -> list[Part]:
         """The inside of double quotes or, with no `closer`, the body of a heredoc."""
         parts: list[Part] = [Text("", quoted=True)]
         while not (self.take(closer) if closer else self.at >= len(self.text)):
-            self.budget.spend(0.5)
+            self.effort.spend(0.5)
             if run := self.match(_IN_DOUBLE_QUOTES if closer else _IN_HEREDOC):
                 parts.append(Text(run[0], quoted=True))
             elif self.at >= len(self.text):
@@ -423,9 +423,9 @@ class Parser:
         """The parts that may run commands, from here to the bracket that closes an open one."""
         parts: list[Part] = []
         depth = 1
-        with self.budget:
+        with self.effort:
             while depth:
-                self.budget.spend(0.5)
+                self.effort.spend(0.5)
                 self.match(_IN_BRACKETS)
                 character = self.text[self.at : self.at + 1]
                 if not character:
@@ -484,7 +484,7 @@ class Parser:
 
     def _after_dollar(self, quoted: bool) -> list[Part]:
         while self.take("\\\n"):
-            self.budget.spend()
+            self.effort.spend()
         if parameter := self.match(_PARAMETER):
             return [Variable(parameter[1] or parameter[2], quoted)]
         if arithmetic := self.arithmetic():
@@ -500,7 +500,7 @@ class Parser:
             parts = self.bracketed("", "}", quoted=quoted)
             return [Computed(parts, name[1], bool(name[2])) if name else Computed(parts)]
         if not quoted and (ansi := self.match(_ANSI_QUOTES)):
-            self.budget.spend(ansi[1].count("\\") / 2)
+            self.effort.spend(ansi[1].count("\\") / 2)
             return [Text(_ANSI_ESCAPE.sub(_unescape, ansi[1]).partition("\0")[0], quoted=True)]
         if not quoted and self.take('"'):
             return self.expanding_text('"')
@@ -509,14 +509,14 @@ class Parser:
     def _backticks(self, *, quoted: bool, in_double_quotes: bool) -> Substitution:
         if not (found := self.match(_BACKTICKS)):
             raise self.error("a closing backtick")
-        self.budget.spend(found[1].count("\\") / 2)
+        self.effort.spend(found[1].count("\\") / 2)
         code = re.sub(r'\\([$`\\"])' if in_double_quotes else r"\\([$`\\])", r"\1", found[1])
         return Substitution(self.inner(code).script(), quoted)
 
     # Moving through the text
 
     def inner(self, text: str) -> Self:
-        return type(self)(text, self.budget)
+        return type(self)(text, self.effort)
 
     def take(self, token: str) -> bool:
         found = self.text.startswith(token, self.at)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import unquote
 
 from hookbus.handlers.shell.arguments import Arguments
-from hookbus.handlers.shell.reading import Command, Copy, NamedFile, Reading
+from hookbus.handlers.shell.commands import Command, Copy, NamedFile, Reading
+from hookbus.handlers.shell.listings import FIND_ACTIONS, find_roots
 from hookbus.handlers.shell.words import NamePattern, Wildcard, has_unknown, join_path, names
-from hookbus.handlers.shell.wrappers import FIND_ACTIONS, find_roots
 
 _NAME_NO_FILES = names(
     ": alias basename declare dirname echo exit export expr false kill local printf read readonly return "
@@ -91,7 +91,7 @@ _PLAIN_COPYING = names("-n --no-clobber -v --verbose -p -i")
 def named_files(reading: Reading) -> Iterator[NamedFile]:
     # In `rm $(ls FILE)`, a command that only reads hands the name on to one that does more.
     redirects_are_known = not any(has_unknown(file.path) for file in reading.files if not file.unseen)
-    names_stay = redirects_are_known and not any(map(may_act_on_unknown, reading.commands))
+    names_stay = redirects_are_known and not any(map(_may_act_on_unknown, reading.commands))
     yield from (file if names_stay else file._replace(only_read=False) for file in reading.files)
     handing_on = {each for command in reading.commands if command.sources for each in _name_givers(command)}
     stripped = {each for command in reading.commands if command.arguments for each in _stripped_by(command)}
@@ -105,9 +105,8 @@ def named_files(reading: Reading) -> Iterator[NamedFile]:
         unseen = _unseen_test(command, reading) if keeps_names else None
         is_reading = names_stay and only_reads(command)
         for file in _files_of(command, reading, command in handing_on):
-            is_unseen = (unseen is not None and unseen(file.path)) or (
-                command in stripped and ".env" in file.path
-            )
+            is_stripped = command in stripped and ".env" in file.path
+            is_unseen = is_stripped or (unseen is not None and unseen(file.path))
             if is_reading or is_unseen or command.guessed:
                 certain = file.certain and not command.guessed
                 file = NamedFile(*file[:2], certain, is_reading, file.copy, is_unseen, file.only_written)
@@ -116,11 +115,8 @@ def named_files(reading: Reading) -> Iterator[NamedFile]:
 
 def _name_givers(command: Command) -> Sequence[Command]:
     """In `ls FILE | xargs cat`, `ls` shows the file after all."""
-    return (
-        command.sources
-        if any(map(has_unknown, command.arguments)) and command.name not in _ONLY_PRINT | _ONLY_LIST
-        else ()
-    )
+    opens_them = any(map(has_unknown, command.arguments)) and command.name not in _ONLY_PRINT | _ONLY_LIST
+    return command.sources if opens_them else ()
 
 
 def _stripped_by(command: Command) -> Sequence[Command]:
@@ -141,10 +137,8 @@ def _files_of(command: Command, reading: Reading, hands_names_on: bool) -> Itera
         yield from _found_files(command, hands_names_on)
     elif command.name in ("apply_patch", "applypatch"):  # Codex's models also edit through the shell
         patch = "\n".join([*command.arguments, command.stdin or ""])
-        yield from (
-            NamedFile(path.strip(), command.folders, True, only_written=True)
-            for path in _PATCHED.findall(patch)
-        )
+        for path in _PATCHED.findall(patch):
+            yield NamedFile(path.strip(), command.folders, True, only_written=True)
     elif copy := copy_by(command):
         source, made = command.sorted.operands
         # As in `test -f .env || cp .env.example .env`.
@@ -213,10 +207,8 @@ def _found_files(command: Command, hands_names_on: bool) -> Iterator[NamedFile]:
         if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             yield NamedFile(value, command.folders, True)
         elif (acts or hands_names_on) and test in ("-name", "-iname") and before not in ("!", "-not"):
-            yield from (
-                NamedFile(NamePattern(f"{root}/{value}"), command.folders, False, not acts)
-                for root in roots[:8]
-            )
+            for root in roots[:8]:
+                yield NamedFile(NamePattern(f"{root}/{value}"), command.folders, False, not acts)
 
 
 def only_reads(command: Command) -> bool:
@@ -235,11 +227,10 @@ def only_reads(command: Command) -> bool:
     return name in _READERS or (name in _READERS_WITHOUT_OPTIONS and _are_plain_operands(words))
 
 
-def may_act_on_unknown(command: Command) -> bool:
+def _may_act_on_unknown(command: Command) -> bool:
     """Whether it may change a file whose name it gets only at run time."""
-    return any(map(has_unknown, command.arguments)) and not (
-        command.name in _ONLY_PRINT or only_reads(command)
-    )
+    gets_unknown = any(map(has_unknown, command.arguments))
+    return gets_unknown and command.name not in _ONLY_PRINT and not only_reads(command)
 
 
 def copy_by(command: Command) -> Copy | None:

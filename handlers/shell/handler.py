@@ -7,11 +7,11 @@ from typing import Literal
 
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
+from hookbus.handlers.shell.commands import Command, Reading, cannot_read
 from hookbus.handlers.shell.losses import Judge, Surroundings
 from hookbus.handlers.shell.presets import PresetName, preset_rules
 from hookbus.handlers.shell.reader import is_powershell, read_field
-from hookbus.handlers.shell.reading import Command, Reading, cannot_read
-from hookbus.handlers.shell.rules import Fit, RuleBook, rules_for
+from hookbus.handlers.shell.rules import Fit, RuleIndex, rules_for
 from hookbus.handlers.shell.words import UNKNOWN, shown
 from hookbus.handlers.toolkit.context import Context
 from hookbus.handlers.toolkit.fields import missing_field
@@ -52,9 +52,9 @@ class Shell:
         denied += rules_option("presets", presets, rules_of)  # type: ignore[arg-type]
         if not denied and allow is None:
             raise ConfigError("Give deny, allow or presets, such as deny: [git push].")
-        self._deny = RuleBook(denied)
-        self._allow = None if allow is None else RuleBook(rules_option("allow", allow, rules_for))
-        self._except = RuleBook(rules_option("except", except_, rules_for))
+        self._deny = RuleIndex(denied)
+        self._allow = None if allow is None else RuleIndex(rules_option("allow", allow, rules_for))
+        self._except = RuleIndex(rules_option("except", except_, rules_for))
         choice_option("unreadable", unreadable, "lenient", "block", "allow")
         self._is_lenient, self._blocks_unreadable = unreadable == "lenient", unreadable != "allow"
         self._field = field_option("field", field)
@@ -78,18 +78,12 @@ class Shell:
                 if fit is Fit.NO or _is_a_vague_guess(command) or _is_exempt(command, self._except):
                     continue
                 if fit is Fit.YES:
-                    return (
-                        str(rule.why(command, surroundings))
-                        if rule.why
-                        else f"`{rule.text}` is {self._verdict}."
-                    )
+                    why = rule.why and rule.why(command, surroundings)
+                    return str(why or f"`{rule.text}` is {self._verdict}.")
                 # In `mvn test -pl $MODULE`, the unknown word is hardly `deploy`.
-                if not unreadable and (
-                    not self._is_lenient or rule.has_subcommand or command.sorted.unknown_option
-                ):
-                    unreadable = (
-                        f"a word known only at run time could make it `{rule.text}`; write the word out"
-                    )
+                if not self._is_lenient or rule.has_subcommand or command.sorted.unknown_option:
+                    doubt = f"a word known only at run time could make it `{rule.text}`; write the word out"
+                    unreadable = unreadable or doubt
         if self._allow is not None:
             for command in reading.commands:
                 if not (command.implied or command.guessed or _is_allowed(command, self._allow)):
@@ -102,28 +96,28 @@ def _is_a_vague_guess(command: Command) -> bool:
     return command.guessed and any(UNKNOWN in word for word in (*command.arguments, command.folders[0]))
 
 
-def _is_exempt(command: Command, book: RuleBook) -> bool:
+def _is_exempt(command: Command, index: RuleIndex) -> bool:
     """`rimraf out` exempts the `rm -rf out` that it stands for, and `Remove-Item` likewise."""
-    rules = book.about(command)
+    rules = index.about(command)
     if any(rule.exempts(command, rules) for rule in rules):
         return True
     via = command.via
-    return via is not None and (command.implied or via.stands_for(command)) and _is_exempt(via, book)
+    return via is not None and (command.implied or via.stands_for(command)) and _is_exempt(via, index)
 
 
-def _is_allowed(command: Command, book: RuleBook) -> bool:
-    if any(rule.allows(command) for rule in book.about(command)):
+def _is_allowed(command: Command, index: RuleIndex) -> bool:
+    if any(rule.allows(command) for rule in index.about(command)):
         return True
     wrapper = command.via
     while wrapper:  # allowing `uv run pytest` allows the `pytest` in it
-        rules = (rule for rule in book.about(wrapper) if rule.allows(wrapper))
+        rules = (rule for rule in index.about(wrapper) if rule.allows(wrapper))
         if any(wrapper.stands_for(command) or rule.mentions(command) for rule in rules):
             return True
         wrapper = wrapper.via
     return False
 
 
-def _not_allowed(command: Command, book: RuleBook) -> str:
-    if near := [f"`{rule.text}`" for rule in book.about(command)[:10]]:
+def _not_allowed(command: Command, index: RuleIndex) -> str:
+    if near := [f"`{rule.text}`" for rule in index.about(command)[:10]]:
         return f"This use of {shown(command.program)} is not allowed. Allowed: {', '.join(near)}."
     return f"{shown(command.program)} is not among the allowed commands."

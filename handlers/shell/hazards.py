@@ -11,6 +11,8 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from hookbus.handlers.shell.arguments import Arguments
+from hookbus.handlers.shell.commands import Command
+from hookbus.handlers.shell.listings import find_roots
 from hookbus.handlers.shell.losses import (
     Surroundings,
     Target,
@@ -19,10 +21,8 @@ from hookbus.handlers.shell.losses import (
     restores_working_files,
     targets_of,
 )
-from hookbus.handlers.shell.places import is_within, normal
-from hookbus.handlers.shell.reading import Command
+from hookbus.handlers.shell.places import is_within
 from hookbus.handlers.shell.words import ITEM, TEMPORARY, TMPDIR, UNKNOWN, join_path, names, shown
-from hookbus.handlers.shell.wrappers import find_roots
 
 _PRODUCT = re.compile(
     r"node_modules|__pycache__|build|dist|target|coverage|htmlcov|venv|[^/]*\.(?:egg-info|pyc|tsbuildinfo)"
@@ -80,16 +80,12 @@ def is_rehearsal(arguments: Arguments) -> bool:
 
 
 def checks_out_over_changes(command: Command, surroundings: Surroundings) -> bool:
-    if command.sorted.has("--ours", "--theirs", "--patch"):
+    arguments = command.sorted
+    if arguments.has("--ours", "--theirs", "--patch"):
         return False
-    names_files = len(command.sorted.operands) > 2 and not command.sorted.has(
-        "--orphan"
-    )  # `git checkout HEAD a.py`
-    return (
-        names_files
-        or command.sorted.has("--force", "--")
-        or any(word in (".", "./", "*", ":/") for word in command.sorted.operands)
-    )
+    names_files = len(arguments.operands) > 2 and not arguments.has("--orphan")  # `git checkout HEAD a.py`
+    names_everything = any(word in (".", "./", "*", ":/") for word in arguments.operands)
+    return names_files or names_everything or arguments.has("--force", "--")
 
 
 def restores_files(command: Command, surroundings: Surroundings) -> bool:
@@ -112,11 +108,9 @@ def removes_more_than_products(command: Command, surroundings: Surroundings) -> 
 
 
 def finds_widely(command: Command, surroundings: Surroundings) -> bool:
-    before_deleting = (
-        command.arguments[: command.arguments.index("-delete")] if "-delete" in command.arguments else []
-    )
-    is_filtered = any(_FIND_FILTER.match(word) for word in before_deleting)
-    return not is_filtered or any(_is_home_or_system(root, command) for root in find_roots(command.arguments))
+    words = command.arguments
+    is_filtered = "-delete" in words and any(map(_FIND_FILTER.match, words[: words.index("-delete")]))
+    return not is_filtered or any(_is_home_or_system(root, command) for root in find_roots(words))
 
 
 # Deletes and discards, by what would be lost
@@ -135,14 +129,11 @@ def wipes_a_whole(command: Command, surroundings: Surroundings) -> str | None:
 
 
 def _whole_of(target: Target, command: Command, surroundings: Surroundings) -> str | None:
-    if (
-        (target.search and set(target.search.words) - {"-delete", "-type", "f"})
-        or target.listing
-        or target.mirror
-    ):
+    is_filtered = target.search and set(target.search.words) - {"-delete", "-type", "f"}
+    if is_filtered or target.listing or target.mirror:
         return None
     place = surroundings.place
-    path = normal(place.absolute(_tree(target.whole)))
+    path = place.resolve(_tree(target.whole))
     if is_within(place.home, path):
         return "the home folder" if path == place.home else "every home folder"
     if command.elsewhere or not loss_by(target, command, surroundings):
@@ -157,7 +148,7 @@ def _whole_of(target: Target, command: Command, surroundings: Surroundings) -> s
 def changes_home_or_system(command: Command, surroundings: Surroundings) -> bool:
     place, operands = surroundings.place, command.sorted.operands
     for word in operands[:-1] if command.name == "mv" else operands[1:]:
-        path = normal(place.absolute(_tree(join_path(command.folders[0], word))))
+        path = place.resolve(_tree(join_path(command.folders[0], word)))
         is_below_home = posixpath.dirname(path) == place.home and command.name != "mv"
         if command.name == "mv":
             is_system = path.count("/") == 1 and _SYSTEM.fullmatch(path) is not None
@@ -215,7 +206,7 @@ def takes_an_agents_settings(command: Command, surroundings: Surroundings) -> bo
     elif command.name in ("cp", "mv", "rsync"):  # putting another file into such a folder is harmless
         replaces = any(_AGENTS_SETTINGS.fullmatch(posixpath.basename(word) or ".") for word in words[:-1])
         words = words[:-1] * (command.name == "mv") + words[-1:] * replaces
-    paths = (normal(place.absolute(_tree(join_path(command.folders[0], word)))) for word in words)
+    paths = (place.resolve(_tree(join_path(command.folders[0], word))) for word in words)
     return any(_AGENTS_FOLDER.fullmatch(path.replace(f"{place.home}/", "~/", 1)) for path in paths)
 
 
@@ -225,9 +216,8 @@ def starts_without_hooks(command: Command, surroundings: Surroundings) -> bool:
         own = [word for word in wrapper.arguments if word not in wrapper.handed_on]
         settings += own if wrapper.name == "env" else [word for word in wrapper.arguments if "=" in word]
         wrapper = wrapper.via
-    return any(map(_SETTINGS_ELSEWHERE.match, settings)) or bool(
-        _HOOKS_OFF.search(" ".join(command.arguments))
-    )
+    turns_them_off = _HOOKS_OFF.search(" ".join(command.arguments)) is not None
+    return turns_them_off or any(map(_SETTINGS_ELSEWHERE.match, settings))
 
 
 @lru_cache(maxsize=16)  # every rule about requests asks it
@@ -241,9 +231,8 @@ def request_of(command: Command) -> tuple[str, list[str]]:
     has_body = arguments.has("--data", "--data-binary", "--data-raw", "--json", "--form", "--post-data")
     method = given[-1].upper() if given else "POST" if has_body else "GET"
     host = _API_HOSTS.get(command.name, "")
-    urls = [
-        word if "://" in word else host + word.lstrip("/") for word in operands + arguments.values("--url")
-    ]
+    written = operands + arguments.values("--url")
+    urls = [word if "://" in word else host + word.lstrip("/") for word in written]
     urls = [unquote(_URL.match(url)[1]).rstrip("/") for url in urls]  # type: ignore[index]
     # In `$ELASTIC_URL/products`, the variable's name is all that tells of the host.
     hosts = [name for name in command.inherited[:8] if _NAMES_A_HOST.search(name)]
@@ -264,12 +253,11 @@ def has_destructive_sql(command: Command, surroundings: Surroundings) -> bool:
 
 def empties_a_kept_file(command: Command, surroundings: Surroundings) -> bool:
     """Of a database that is one file, unless that is in memory or in a temporary folder."""
-    place, files = surroundings.place, command.sorted.operands[:1]
-    is_throwaway = any(
-        file == ":memory:" or is_scratch(normal(place.absolute(join_path(command.folders[0], file))), place)
-        for file in files
-    )
-    return not is_throwaway and has_destructive_sql(command, surroundings)
+    place = surroundings.place
+    for file in command.sorted.operands[:1]:
+        if file == ":memory:" or is_scratch(place.resolve(file, command.folders[0]), place):
+            return False
+    return has_destructive_sql(command, surroundings)
 
 
 def has_destructive_mongo(command: Command, surroundings: Surroundings) -> bool:

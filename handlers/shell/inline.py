@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from itertools import chain, islice, product, takewhile
 from typing import NamedTuple
 
-from hookbus.handlers.shell.reading import Launch, Script, Step
-from hookbus.handlers.shell.syntax import MAX_DEPTH, Budget
+from hookbus.handlers.shell.commands import Eval, Launch, Step
+from hookbus.handlers.shell.syntax import MAX_DEPTH, Effort
 from hookbus.handlers.shell.words import UNKNOWN, has_unknown, join_path, names
 
 # By language, what each call does. One with a dot counts only after that name.
@@ -87,7 +87,6 @@ _INTERPOLATION = {
 _HOME = re.compile(r"""(?:os\.environ|\$?ENV|process\.env)\W{1,2}HOME\W{0,2}|Dir\.home""")
 _PLACES = {"home": "~", "homedir": "~", "HOME": "~", "getcwd": ".", "cwd": ".", "pwd": "."}
 _PLACES |= {"gettempdir": "/tmp", "tmpdir": "/tmp"}
-_LISTERS = names("listdir readdirSync iterdir children")
 _PICKS_BY_NAME = re.compile(
     r"(?i)(?:end|start)s?_?with|suffix|match|include|\.test\(|=~|\bif\b.{0,80}(?: in |[=!]=)"
 )
@@ -181,7 +180,7 @@ def _split(tokens: _Tokens, *marks: str) -> list[_Tokens]:
 
 
 def _up_to_the_end(tokens: _Tokens, start: int) -> _Tokens:
-    """Of the statement."""
+    """The tokens from `start` to the end of the statement."""
     ends = ("\n", ";", ":", "or", "if", "unless", "for", "and")
     following = (tokens[at] for at in range(start, min(start + 99, len(tokens))))
     return tuple(takewhile(lambda each: each.kind == "text" or each.text not in ends, following))
@@ -201,17 +200,16 @@ class _Code:
         self._listed = UNKNOWN if _PICKS_BY_NAME.search(code) else "*"
         self._variables: dict[str, list[str]] = {}
         self._folder = ""
-        self._budget = Budget()
+        self._effort = Effort()
 
     def steps(self, tokens: _Tokens) -> Iterator[Step]:
         acts = self._acts
         for at, token in enumerate(tokens):
             if token.kind == "command":
-                yield Script(self._filled(token)[:1], folder=self._folder, guessed=True)
+                yield Eval(self._filled(token)[:1], folder=self._folder, guessed=True)
             elif token.inside:
-                yield from self.steps(
-                    _loop_first(token.inside) if self._language == "python" else token.inside
-                )
+                inside = _loop_first(token.inside) if self._language == "python" else token.inside
+                yield from self.steps(inside)
             elif token.kind == "name":
                 owner, following = _owner(tokens, at), tokens[at + 1][:2] if at + 1 < len(tokens) else None
                 if following == ("name", "as") and token.text in acts:
@@ -236,16 +234,14 @@ class _Code:
             self._variables[item] = self._value(_receiver(tokens, at - 1))
 
     def _filled(self, token: _Token) -> list[str]:
-        self._budget.spend(len(token.interpolated))
+        self._effort.spend(len(token.interpolated))
         first, *pieces = token.text.split(UNKNOWN)
         if not pieces or len(pieces) != len(token.interpolated):  # the shell has put in unknown parts too
             return [token.text]
         choices = [[first]]
         for expression, piece in zip(token.interpolated, pieces, strict=True):
-            choices += [
-                ["~"] if _HOME.fullmatch(expression) else self._variables.get(expression, [UNKNOWN]),
-                [piece],
-            ]
+            values = ["~"] if _HOME.fullmatch(expression) else self._variables.get(expression, [UNKNOWN])
+            choices += [values, [piece]]
         return _combined(choices, "")
 
     def _call(self, act: str, tokens: _Tokens, at: int) -> Iterator[Step]:
@@ -260,9 +256,8 @@ class _Code:
             arguments[0] = arguments[0][2:] or arguments[0]
         options = [token for each in arguments for token in (each[0].inside if each[0].kind == "{" else each)]
         values = [self._value(each) for each in arguments if each[0].kind != "{" and not _is_named(each)]
-        if (
-            (not values or tokens[at].text.startswith("write_")) and at > 1 and tokens[at - 1] in _DOTS
-        ):  # `Path("a").unlink()`
+        is_a_method = at > 1 and tokens[at - 1] in _DOTS
+        if is_a_method and (not values or tokens[at].text.startswith("write_")):  # `Path("a").unlink()`
             values = [self._value(_receiver(tokens, at - 1))]
         if not values:
             return
@@ -294,12 +289,12 @@ class _Code:
                 folder = join_path(folder, self._value(given[0])[0] if given else UNKNOWN)
         words = [word for each in values for word in each]
         if len(words) == 1 or " " in words[0]:
-            return Script(["\n".join(values[0])], keeps_stdin=False, folder=folder, guessed=True)
+            return Eval(["\n".join(values[0])], keeps_stdin=False, folder=folder, guessed=True)
         return Launch(words, folder, keeps_stdin=False, guessed=True)
 
     def _value(self, tokens: _Tokens) -> list[str]:
         """What an expression may be: several texts for a list, and marked where it is unknown."""
-        self._budget.spend(len(tokens) / 10)
+        self._effort.spend(len(tokens) / 10)
         for mark, between in (("+", ""), ("." if self._language == "perl" else "+", ""), ("/", "/")):
             if len(pieces := _split(tokens, mark)) > 1:
                 return _combined([self._value(piece) for piece in pieces], between)
@@ -321,12 +316,10 @@ class _Code:
             return None
         if first.text in _PLACES and first.text not in self._variables:
             return [_PLACES[first.text]]
-        if first.text in _LISTERS:
-            return (
-                _combined([before or ["."], [self._listed]], "/")
-                if first.text in ("iterdir", "children")
-                else [self._listed]
-            )
+        if first.text in ("iterdir", "children"):  # these give whole paths
+            return _combined([before or ["."], [self._listed]], "/")
+        if first.text in ("listdir", "readdirSync"):
+            return [self._listed]
         if not rest:
             return self._variables.get(first.text) if before is None else [UNKNOWN]
         given = rest[0].inside or tuple(rest[:1] if rest[0].kind == "text" else ())
@@ -349,9 +342,8 @@ def _is_named(argument: _Tokens) -> bool:
 
 def _assigned(tokens: _Tokens, at: int) -> str:
     """The name before `=`, or the `target` of `target: Path =`."""
-    is_a_type = (
-        at > 1 and tokens[at].text in ("Path", "str", "string") and tokens[at - 1] == _Token("mark", ":")
-    )
+    follows_a_colon = at > 1 and tokens[at - 1] == _Token("mark", ":")
+    is_a_type = follows_a_colon and tokens[at].text in ("Path", "str", "string")
     return tokens[at - 2 if is_a_type else at].text
 
 

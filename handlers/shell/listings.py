@@ -11,11 +11,12 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import NamedTuple
 
-from hookbus.handlers.shell.reading import Command
+from hookbus.handlers.shell.commands import Command
 from hookbus.handlers.shell.syntax import MAX_DEPTH
 from hookbus.handlers.shell.words import has_unknown, names
-from hookbus.handlers.shell.wrappers import FIND_ACTIONS
 
+FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+_BEFORE_THE_ROOTS = ("-H", "-L", "-P", "-E")
 _ALWAYS_TRUE = names(
     "-depth -d -xdev -mount -follow -noleaf -daystart -true -ls -print -print0 -prune -delete"
 )
@@ -41,7 +42,7 @@ class _Test(NamedTuple):
     parts: tuple[_Test, ...] = ()
 
 
-class Search:
+class Find:
     """The expression of a `find` that deletes what it finds, or with `prints`, that hands it on."""
 
     def __init__(self, arguments: Sequence[str], *, prints: bool) -> None:
@@ -58,9 +59,8 @@ class Search:
         """Whether it may be picked, and whether the search is sure to leave out what is in it."""
         reached: dict[str, bool] = {}
         _evaluate(self._test, entry, True, reached)
-        return not self._acting.isdisjoint(reached), reached.get(
-            "-prune", False
-        ) and "-delete" not in self.words
+        is_pruned = reached.get("-prune", False) and "-delete" not in self.words
+        return not self._acting.isdisjoint(reached), is_pruned
 
     def names(self) -> list[str] | None:
         """Patterns, one of which fits the name of all that is picked. None if any name may be."""
@@ -105,8 +105,14 @@ class Search:
         return _Test(word)
 
 
+def find_roots(arguments: list[str]) -> list[str]:
+    """The folders that it searches."""
+    before = takewhile(lambda word: not _starts_expression(word), arguments)
+    return [word for word in before if word not in _BEFORE_THE_ROOTS] or ["."]
+
+
 def _starts_expression(word: str) -> bool:
-    return word.startswith(("-", "(", "!")) and word not in ("-H", "-L", "-P", "-E")
+    return word.startswith(("-", "(", "!")) and word not in _BEFORE_THE_ROOTS
 
 
 def _evaluate(test: _Test, entry: Entry, is_sure: bool, reached: dict[str, bool]) -> bool | None:
@@ -165,12 +171,9 @@ def name_filters(commands: Sequence[Command]) -> Iterator[Callable[[str], bool]]
     for command in takewhile(lambda each: each.name != "xargs", commands):
         arguments = command.sorted
         is_plain = arguments.options.keys() <= {"-E", "-v"} and len(arguments.operands) == 1
-        if (
-            command.name not in ("grep", "egrep")
-            or not is_plain
-            or has_unknown(pattern := arguments.operands[0])
-        ):
+        if command.name not in ("grep", "egrep") or not is_plain or has_unknown(arguments.operands[0]):
             continue
+        [pattern] = arguments.operands
         if not (arguments.has("-E") or command.name == "egrep"):  # there, a backslash makes these special
             pattern = re.sub(r"(\\?)([|(){}+?])", lambda found: "\\" * (not found[1]) + found[2], pattern)
         if "[:" not in pattern and "\\<" not in pattern:

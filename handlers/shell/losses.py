@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 
-from hookbus.handlers.shell.listings import Search
+from hookbus.handlers.shell.commands import Command
+from hookbus.handlers.shell.listings import Find, find_roots
 from hookbus.handlers.shell.places import Place, is_within, normal
-from hookbus.handlers.shell.reading import Command
 from hookbus.handlers.shell.words import (
     ITEM,
     MARKS,
@@ -28,7 +28,6 @@ from hookbus.handlers.shell.words import (
     readable,
     shown,
 )
-from hookbus.handlers.shell.wrappers import find_roots
 
 FACTS_VERSION = 1
 LAST_STASH = "stash@{0}"
@@ -85,7 +84,7 @@ class Target(NamedTuple):
     """As written."""
     folders: tuple[str, ...]
     recursive: bool = False
-    search: Search | None = None
+    search: Find | None = None
     """Picks among what is under the path."""
     listing: Sequence[Command] = ()
     """The pipeline that names the files."""
@@ -135,7 +134,7 @@ def targets_of(command: Command) -> Iterator[Target]:
     if name in ("rm", "unlink"):
         yield from _removed(command)
     elif name in ("find", "gfind") and "-delete" in command.arguments:
-        yield from _found(command, Search(command.arguments, prints=False), recursive=False)
+        yield from _found(command, Find(command.arguments, prints=False), recursive=False)
     elif name == "rsync" and any(option.startswith("--del") for option in arguments.options):
         yield from _mirrored(command)
     elif name == "git" and arguments.operands:
@@ -149,7 +148,7 @@ def _removed(command: Command) -> Iterator[Target]:
     for word in command.sorted.operands:
         is_item = word in (ITEM, UNKNOWN) or word.endswith(f"/{ITEM}")
         if is_item and repeater and repeater.name in ("find", "gfind"):
-            yield from _found(repeater, Search(repeater.arguments, prints=False), recursive)
+            yield from _found(repeater, Find(repeater.arguments, prints=False), recursive)
         elif word in (ITEM, UNKNOWN) and (listed := list(_listed(command.sources, recursive))):
             yield from listed
         elif word:
@@ -162,9 +161,7 @@ def _repeater_of(command: Command) -> Command | None:
     return command
 
 
-def _found(
-    find: Command, search: Search, recursive: bool, listing: Sequence[Command] = ()
-) -> Iterator[Target]:
+def _found(find: Command, search: Find, recursive: bool, listing: Sequence[Command] = ()) -> Iterator[Target]:
     follows_links = find.arguments[:1] in (["-H"], ["-L"])
     for root in find_roots(find.arguments):
         yield Target("delete", root + "/" * follows_links, find.folders, recursive, search, listing)
@@ -177,25 +174,18 @@ def _listed(sources: Sequence[Command], recursive: bool) -> Iterator[Target]:
         return
     lister, *filters = commands
     cmdlet, operands = lister.via and lister.via.sorted, lister.sorted.operands
+    patterns = cmdlet.values("-filter") + cmdlet.values("-include") if cmdlet else []
     if lister.name in ("find", "gfind"):
-        yield from _found(lister, Search(lister.arguments, prints=True), recursive, filters)
-    elif (
-        lister.name == "ls" and cmdlet and (patterns := cmdlet.values("-filter") + cmdlet.values("-include"))
-    ):
-        search = Search([word for each in patterns for word in ("-o", "-iname", each)][1:], prints=True)
+        yield from _found(lister, Find(lister.arguments, prints=True), recursive, filters)
+    elif lister.name == "ls" and patterns:
+        search = Find([word for each in patterns for word in ("-o", "-iname", each)][1:], prints=True)
         for root in [word for word in operands if word not in patterns] or ["."]:
             yield Target("delete", root, lister.folders, recursive, search)
     elif lister.name == "ls":
         recursive |= bool(cmdlet and cmdlet.has("-recurse"))
         for word in operands or ["*"]:
-            yield Target(
-                "delete",
-                word if has_wildcard(word) else f"{word}/*",
-                lister.folders,
-                recursive,
-                None,
-                filters,
-            )
+            path = word if has_wildcard(word) else f"{word}/*"
+            yield Target("delete", path, lister.folders, recursive, listing=filters)
     elif lister.name == "git" and operands[:1] == ["ls-files"]:
         act: Literal["clean", "delete"] = "clean" if lister.sorted.has("-o", "--others") else "delete"
         yield from (Target(act, word, lister.folders, True) for word in operands[1:] or ["."])
@@ -206,15 +196,11 @@ def _listed(sources: Sequence[Command], recursive: bool) -> Iterator[Target]:
 def _mirrored(rsync: Command) -> Iterator[Target]:
     *sources, destination = rsync.sorted.operands or [""]
     for source in sources:
-        name = (
-            ""
-            if source.endswith(("/", "/.")) or source == "."
-            else posixpath.basename(source.rpartition(":")[2])
-        )
-        path = posixpath.join(destination, name)
-        yield Target(
-            "delete", f"{UNKNOWN}:{path}" if _REMOTE.match(path) else path, rsync.folders, True, mirror=source
-        )
+        is_its_content = source.endswith(("/", "/.")) or source == "."
+        name = "" if is_its_content else posixpath.basename(source.rpartition(":")[2])
+        if _REMOTE.match(path := posixpath.join(destination, name)):
+            path = f"{UNKNOWN}:{path}"
+        yield Target("delete", path, rsync.folders, True, mirror=source)
 
 
 def _in_git(git: Command) -> Iterator[Target]:
@@ -250,11 +236,9 @@ def _in_git(git: Command) -> Iterator[Target]:
     elif verb == "checkout-index" and arguments.has("-f", "--force"):
         yield from (Target("discard", word, folders) for word in words or ["."])
     elif verb in ("show", "cat-file"):  # `git show HEAD:a.py > a.py`
+        printed = [posixpath.normpath(f"/{word.partition(':')[2]}") for word in words]
         for path in git.writes_to:
-            if any(
-                posixpath.normpath(f"/{word.partition(':')[2]}").endswith(posixpath.normpath(f"/{path}"))
-                for word in words
-            ):
+            if any(each.endswith(posixpath.normpath(f"/{path}")) for each in printed):
                 yield Target("discard", path, git.folders)
     elif verb == "apply" and arguments.has("-R", "--reverse") and not arguments.has("--cached", "--check"):
         yield from _reversed(git)
@@ -315,7 +299,7 @@ def restores_working_files(git: Command) -> bool:
     return git.sorted.has("--worktree") or not git.sorted.has("--staged", "--patch", "--ours", "--theirs")
 
 
-# The verdict on a target
+# Whether a target's removal loses work
 
 
 def loss_by(target: Target, command: Command, surroundings: Surroundings) -> str | None:
@@ -325,12 +309,9 @@ def loss_by(target: Target, command: Command, surroundings: Surroundings) -> str
     loses = str(fact.get("loses")) if fact else None
     if fact and loses in _WHAT_IS_LOST:
         return f"{verb} {_WHAT_IS_LOST[loses]}, such as {shown(str(fact.get('example')))}"
-    if (
-        target.act != "delete"
-        and is_within(normal(target.folders[0]), TEMPORARY)
-        and not has_unknown(target.path)
-    ):
-        return None  # a checkout that the line has made
+    is_in_a_new_checkout = is_within(normal(target.folders[0]), TEMPORARY) and not has_unknown(target.path)
+    if target.act != "delete" and is_in_a_new_checkout:
+        return None
     if target.act == "drop":
         return None if loses == "nothing" else "deletes what may be the only copy of somebody's work"
     if loses is None and (moved := _moved_into(target, command, surroundings.place)):
@@ -349,8 +330,8 @@ def _moved_into(target: Target, command: Command, place: Place) -> str | None:
     """What may be somebody's work, and an earlier `mv` has put under the target."""
     for move in command.earlier_moves if target.act == "delete" and target.recursive else ():
         *sources, destination = move.sorted.operands or [""]
-        arrival = normal(place.absolute(join_path(move.folders[0], destination)))
-        if move.name == "mv" and is_within(arrival, normal(place.absolute(target.whole.removesuffix("*")))):
+        arrival = place.resolve(destination, move.folders[0])
+        if move.name == "mv" and is_within(arrival, place.resolve(target.whole.removesuffix("*"))):
             for source in sources:
                 if _may_lose(Target("delete", source, move.folders, recursive=True), place):
                     return source
@@ -365,7 +346,7 @@ def _may_lose(target: Target, place: Place) -> bool:
     is_everything = _EVERYTHING.fullmatch(name) is not None
     # If a `cd` fails, `rm -rf *` takes all of another folder.
     for folder in target.folders if is_everything else target.folders[:1]:
-        path = normal(place.absolute(join_path(folder, target.path).replace(TMPDIR, "/tmp")))
+        path = place.resolve(join_path(folder, target.path).replace(TMPDIR, "/tmp"))
         if is_scratch(path, place) or _is_output(path, place):
             continue
         if target.search:
@@ -417,11 +398,8 @@ def _is_output(path: str, place: Place) -> bool:
     if is_shared_cache(path, place.home):
         return True
     folder, name = posixpath.split(path)
-    if (
-        is_within(place.cwd, path)
-        or (folder in ("/", place.home) and folder != place.cwd)
-        or ".git" in path.split("/")
-    ):
+    is_in_root_or_home = folder in ("/", place.home) and folder != place.cwd
+    if is_in_root_or_home or is_within(place.cwd, path) or ".git" in path.split("/"):
         return False
     inside = path.removeprefix(f"{place.cwd}/").split("/") if is_within(path, place.cwd) else [name]
     if _EVERYTHING.fullmatch(name):

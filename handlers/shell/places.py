@@ -9,7 +9,7 @@ import time
 from functools import lru_cache
 from itertools import accumulate, islice, takewhile
 
-from hookbus.handlers.shell.words import ITEM, UNKNOWN, expands_to
+from hookbus.handlers.shell.words import ITEM, UNKNOWN, expands_to, has_wildcard, join_path
 
 UNKNOWN_HOME = "/~"
 UNKNOWN_FOLDER = f"/{UNKNOWN}" * 16  # deep, so that `..` leaves it as unknown as it was
@@ -60,9 +60,8 @@ class Place:
     def absolute(self, path: str) -> str:
         """With `~` and the folder filled in. `..` stays, since a link before it changes its meaning."""
         if self._on_windows:
-            path = _DRIVE_IN_BASH.sub(
-                r"\1:", path.replace("\\", "/").removeprefix("//?/").removeprefix("//./")
-            )
+            path = path.replace("\\", "/").removeprefix("//?/").removeprefix("//./")
+            path = _DRIVE_IN_BASH.sub(r"\1:", path)
         path = in_posix_form(path)
         if path.startswith("/"):
             return path
@@ -72,6 +71,10 @@ class Place:
             return f"{self.cwd}/{path}"
         user, slash, rest = path[1:].partition("/")
         return self._home_of(user) + slash + rest
+
+    def resolve(self, path: str, folder: str = "") -> str:
+        """The normal, absolute form of a path that is written in `folder`. Links are not followed."""
+        return normal(self.absolute(join_path(folder, path)))
 
     def destinations(self, path: str) -> list[str]:
         """An absolute path as it reads, then each path that its links lead to."""
@@ -98,13 +101,9 @@ class Place:
         for segment in normal(wildcard).split("/")[1:]:
             if is_listed:  # `*/dist` leads through no file
                 found = list(filter(os.path.isdir, found))
-            if is_listed := any(special in segment for special in "*?["):
-                found = [
-                    f"{each}/{name}"
-                    for each in found
-                    for name in self._list(each)
-                    if expands_to(segment, name)
-                ]
+            if is_listed := has_wildcard(segment):
+                listed = ((each, name) for each in found for name in self._list(each))
+                found = [f"{each}/{name}" for each, name in listed if expands_to(segment, name)]
             else:
                 found = [f"{each}/{segment}" for each in found]
         return list(filter(os.path.isdir, found)) if wildcard.endswith("/") else found

@@ -11,9 +11,9 @@ from itertools import takewhile
 
 from hookbus.handlers.shell.arguments import Arguments
 from hookbus.handlers.shell.syntax import (
-    Block,
-    Budget,
+    Compound,
     Computed,
+    Effort,
     Node,
     Part,
     Pipeline,
@@ -108,20 +108,20 @@ class _Stage:
 
 
 class PowerShellParser:
-    def __init__(self, code: str, budget: Budget) -> None:
+    def __init__(self, code: str, effort: Effort) -> None:
         self._code = code if code.isascii() else code.translate(_PLAIN)
-        self._budget, self._at = budget, 0
-        self._gap_in_reading: str | None = None
+        self._effort, self._at = effort, 0
+        self._unreadable: str | None = None
 
     def script(self, nodes: list[Node]) -> None:
         """Adds to `nodes`, so that what came before a mistake is still judged."""
         self._statements(nodes, closing="")
-        if self._gap_in_reading:
-            raise Unreadable(self._gap_in_reading)
+        if self._unreadable:
+            raise Unreadable(self._unreadable)
 
     def _statements(self, nodes: list[Node], closing: str, has_keys: bool = False) -> None:
         is_piped = False
-        with self._budget:
+        with self._effort:
             while self._next() not in ("", ")", "}"):
                 if has_keys:
                     self._take(_KEY)
@@ -139,9 +139,9 @@ class PowerShellParser:
         self._at += 1
 
     def _statement(self, is_piped: bool) -> Node:
-        self._budget.spend()
+        self._effort.spend()
         if assignment := self._take(_ASSIGNMENT):
-            with self._budget:
+            with self._effort:
                 node = self._statement(False)
             value = node.words[0] if isinstance(node, Test) and node.prints else [_run([node])]
             return Simple([(_variable_name(assignment[1]), value)], [], [])
@@ -151,20 +151,20 @@ class PowerShellParser:
                 if "&" not in redirect[0] and self._next():
                     stage.redirects.append(Redirect("", ">", self._word(_BARE)))
             elif not stage.is_command and self._take(_OPERATOR_BEFORE_COMMAND):
-                with self._budget:  # `$x += COMMAND`, `foreach ($x in COMMAND)`: the variable is not followed
+                with self._effort:  # `$x += COMMAND`, `foreach ($x in COMMAND)`: the variable is not followed
                     rest = self._statement(False)
                 changed = [part.name for word in stage.words for part in word if isinstance(part, Variable)]
                 forgetting = Simple([(name, UNKNOWN) for name in changed], [], [])
-                return Block("group", [Test(stage.words), rest, forgetting], stage.redirects)
+                return Compound("group", [Test(stage.words), rest, forgetting], stage.redirects)
             elif self._code[self._at] == ",":
-                self._budget.spend(0.1)
+                self._effort.spend(0.1)
                 self._at += 1
             else:
                 stage.words.append(self._word(_BARE if stage.is_command else _OPERAND))
         if stage.is_command:
             return Simple([], stage.words, stage.redirects, in_powershell=True)
         expression = Test(stage.words, prints=len(stage.words) == 1)
-        return Block("group", [expression], stage.redirects) if stage.redirects else expression
+        return Compound("group", [expression], stage.redirects) if stage.redirects else expression
 
     def _starts_command(self, is_piped: bool) -> bool:
         while (word := _KEYWORD.match(self._code, self._at)) and word[0].lower() in _BEFORE_A_COMMAND:
@@ -179,7 +179,7 @@ class PowerShellParser:
     def _word(self, bare: re.Pattern[str]) -> list[Part]:
         parts: list[Part] = []
         while True:
-            self._budget.spend(0.5)
+            self._effort.spend(0.5)
             if literal := self._take(_LITERAL):
                 parts.append(_text((literal[1] or literal[2] or "").replace("''", "'")))
             elif self._take(_HERE_TEXT):
@@ -208,7 +208,7 @@ class PowerShellParser:
     def _quoted(self, closing: str) -> list[Part]:
         parts: list[Part] = [_text("")]
         while not self._code.startswith(closing, self._at):
-            self._budget.spend(0.1)
+            self._effort.spend(0.1)
             if self._code.startswith("$(", self._at):
                 self._at += 2
                 parts.append(self._nested("$("))
@@ -241,7 +241,7 @@ class PowerShellParser:
 
     def _check_method(self, text: str) -> None:
         if self._code.startswith("(", self._at) and (method := _ACTING_METHOD.search(text[-60:])):
-            self._gap_in_reading = f"it calls the .NET method {method[1]}; use a command instead"
+            self._unreadable = f"it calls the .NET method {method[1]}; use a command instead"
 
     def _escaped(self) -> Part:
         character = self._code[self._at + 1 : self._at + 2]
@@ -261,7 +261,7 @@ class PowerShellParser:
 
 def _run(body: list[Node]) -> Part:
     """Commands whose output is a value. They run in the line's own scope, any number of times."""
-    return Substitution([Block("loop", body)], quoted=True, in_subshell=False)
+    return Substitution([Compound("loop", body)], quoted=True, in_subshell=False)
 
 
 def _variable_name(written: str) -> str:

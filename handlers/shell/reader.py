@@ -14,18 +14,17 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from hookbus.handlers.shell.bash import DECLARATIONS, Parser
-from hookbus.handlers.shell.braces import expand_braces, mark_braces
+from hookbus.handlers.shell.commands import Command, Eval, Launch, NamedFile, Output, Reading, Step
 from hookbus.handlers.shell.powershell import PowerShellParser, respelled
-from hookbus.handlers.shell.reading import Command, Launch, NamedFile, Output, Reading, Script, Step
 from hookbus.handlers.shell.scope import STATE_CHANGERS, Scope
 from hookbus.handlers.shell.syntax import (
     CHARACTERS_PER_STEP,
     MAX_CHARACTERS,
     AndOr,
     BadSyntax,
-    Block,
-    Budget,
+    Compound,
     Computed,
+    Effort,
     ForEach,
     Node,
     Part,
@@ -50,6 +49,8 @@ from hookbus.handlers.shell.words import (
     TMPDIR,
     UNKNOWN,
     Wildcard,
+    expand_braces,
+    mark_braces,
     names,
     program_name,
 )
@@ -142,7 +143,7 @@ def _read(line: str, in_powershell: bool) -> Reading:
     return walker.reading
 
 
-class _Context(NamedTuple):
+class _Enclosing(NamedTuple):
     """What the commands in one part of a line have in common. `Command` explains each field."""
 
     guessed: bool = False
@@ -152,13 +153,17 @@ class _Context(NamedTuple):
 
 
 class Walker:
-    """`stdin` is the text that a command is fed: None for nothing, marked where it is unknown."""
+    """Visits the parsed line in the order in which the shell would run it, and fills in a `Reading`.
+
+    `stdin` is the text that a command is fed: None for nothing, marked where it is unknown. A method that
+    walks a command returns what that prints, in the same form.
+    """
 
     def __init__(self) -> None:
-        self.budget = Budget()
+        self.effort = Effort()
         self.reading = Reading()
         self._rounds = 1
-        self._context = _Context()
+        self._enclosing = _Enclosing()
         self._moves: tuple[Command, ...] = ()
         self._filled_by: dict[str, list[Command]] = {}
         """By variable, the commands whose output it holds."""
@@ -166,16 +171,16 @@ class Walker:
     def cannot_read(self, why: object, *, harmless: bool = False) -> None:
         """Note the first gap. Reading goes on, since deny rules still apply to the rest."""
         self.reading.unreadable = self.reading.unreadable or str(why)
-        if not (harmless or self._context.is_set_up):
+        if not (harmless or self._enclosing.is_set_up):
             self.reading.hidden = self.reading.hidden or str(why)
 
     def walk_script(self, code: str, scope: Scope, stdin: str | None, in_powershell: bool = False) -> None:
         nodes: list[Node] = []
         unparsed = ""
         try:
-            (PowerShellParser if in_powershell else Parser)(code, self.budget).script(nodes)
+            (PowerShellParser if in_powershell else Parser)(code, self.effort).script(nodes)
         except BadSyntax as mistake:
-            if not self._context.guessed:
+            if not self._enclosing.guessed:
                 self.cannot_read(mistake, harmless=True)
                 unparsed = mistake.rest
         except Unreadable as why:
@@ -188,15 +193,15 @@ class Walker:
 
     @contextmanager
     def _within(self, **changes: Any) -> Iterator[None]:
-        outer, self._context = self._context, self._context._replace(**changes)
+        outer, self._enclosing = self._enclosing, self._enclosing._replace(**changes)
         try:
             yield
         finally:
-            self._context = outer
+            self._enclosing = outer
 
     def walk_all(self, nodes: list[Node], scope: Scope, stdin: str | None) -> str:
         printed = ""
-        with self.budget:
+        with self.effort:
             for node in nodes:
                 folders = scope.folders
                 printed += self._walk(node, scope, stdin)
@@ -204,7 +209,7 @@ class Walker:
         return printed
 
     def _walk(self, node: Node, scope: Scope, stdin: str | None) -> str:
-        self.budget.spend()
+        self.effort.spend()
         match node:
             case Simple():
                 return self._simple(node, scope, stdin)
@@ -212,10 +217,10 @@ class Walker:
                 return self._pipeline(node, scope, stdin)
             case AndOr():
                 self._and_or(node, scope, stdin)
-            case Block():
+            case Compound():
                 start = len(self.reading.commands)
                 stdin = self._redirect(node.redirects, scope, stdin)
-                with self._within(sources=self.reading.commands[start:] or self._context.sources):
+                with self._within(sources=self.reading.commands[start:] or self._enclosing.sources):
                     self._block(node, scope, stdin)
             case ForEach():
                 self._for_each(node, scope, stdin)
@@ -225,14 +230,14 @@ class Walker:
         return UNKNOWN
 
     def _pipeline(self, pipeline: Pipeline, scope: Scope, stdin: str | None) -> str:
-        commands, outer = self.reading.commands, self._context
+        commands, outer = self.reading.commands, self._enclosing
         start = len(commands)
         for stage in pipeline.stages:
             earlier = commands[start:]
-            self.budget.spend(len(earlier) / 50)
-            self._context = _Context(outer.guessed, outer.elsewhere, earlier or outer.sources)
+            self.effort.spend(len(earlier) / 50)
+            self._enclosing = _Enclosing(outer.guessed, outer.elsewhere, earlier or outer.sources)
             stdin = self._walk(stage, scope.copy(), stdin)
-        self._context = outer
+        self._enclosing = outer
         for command in earlier:
             command.is_diverted = True
         if len(commands) > start and not _READS_A_PASSWORD.isdisjoint(commands[-1].arguments):
@@ -249,7 +254,7 @@ class Walker:
             scope.forget_changes_since(variables)
             scope.may_still_be_in(folders)
 
-    def _block(self, block: Block, scope: Scope, stdin: str | None) -> None:
+    def _block(self, block: Compound, scope: Scope, stdin: str | None) -> None:
         if block.kind == "subshell":
             self.walk_all(block.body, scope.copy(), stdin)
         elif block.kind == "function":
@@ -269,7 +274,7 @@ class Walker:
     def _for_each(self, loop: ForEach, scope: Scope, stdin: str | None) -> None:
         start = len(self.reading.commands)
         values = self.arguments(loop.words, scope, stdin)
-        sources = self.reading.commands[start:] or self._context.sources
+        sources = self.reading.commands[start:] or self._enclosing.sources
         rounds = self._rounds
         one_by_one = 0 < rounds * len(values) <= _MOST_ROUNDS
         self.reading.files += [
@@ -281,7 +286,7 @@ class Walker:
         for value in values if one_by_one else [UNKNOWN]:
             scope.assign(loop.name, value)
             with self._within(sources=sources):
-                self._block(Block("loop", loop.body), scope, stdin)
+                self._block(Compound("loop", loop.body), scope, stdin)
         self._rounds = rounds
 
     def _redirect(self, redirects: list[Redirect], scope: Scope, stdin: str | None) -> str | None:
@@ -312,7 +317,7 @@ class Walker:
         written = [file.path for file in files[start:] if not file.only_read] if command.redirects else []
         if not words:
             return UNKNOWN
-        start, outer = len(commands), self._context
+        start, outer = len(commands), self._enclosing
         inherited = []
         if UNKNOWN in "".join(words) or substituted:
             inherited = [name for name in _variables_in(command.words) if name not in scope.variables]
@@ -323,7 +328,7 @@ class Walker:
             cmdlet = Command(name, name.lower(), arguments, stdin, scope.folders, implied=True)
             commands.append(cmdlet)
         printed = self._run(words, scope if words[0] in STATE_CHANGERS else inside, stdin, cmdlet)
-        self._context = outer
+        self._enclosing = outer
         if inherited and len(commands) > start:
             commands[start].inherited = inherited
         outputs = command.redirects and [each for each in command.redirects if each.operator[0] != "<"]
@@ -363,9 +368,8 @@ class Walker:
         _send_output(substituted, _use_of_substitutions(words))
         variables = _variables_in(command.words)
         if sources := substituted or [each for name in variables for each in self._filled_by.get(name, ())]:
-            self._context = self._context._replace(
-                sources=sources, is_set_up=_is_set_up(command, words, sources)
-            )
+            is_set_up = _is_set_up(command, words, sources)
+            self._enclosing = self._enclosing._replace(sources=sources, is_set_up=is_set_up)
         tool = _variable_for_a_program(command.words[0])
         if words[0] == UNKNOWN and _TOOL_VARIABLE.fullmatch(tool):
             self.cannot_read(_UNKNOWN_PROGRAM, harmless=True)
@@ -385,20 +389,19 @@ class Walker:
         implied: bool = False,
     ) -> str:
         text = "".join(words)
-        self.budget.spend(len(words) / 4 + (len(text) + len(stdin or "")) / CHARACTERS_PER_STEP)
+        self.effort.spend(len(words) / 4 + (len(text) + len(stdin or "")) / CHARACTERS_PER_STEP)
         if "\r" in text:  # a line saved on Windows
             words = [word[:-1] if word.endswith("\r") else word for word in words]
         program, *arguments = words
         name = program_name(program)
+        guessed, elsewhere, sources, _ = self._enclosing
         if _UNCLEAR_NAME.search(name):
-            if not self._context.guessed:
-                is_on_disk = _OWN_PROGRAMS.fullmatch(program) or _is_looked_up(
-                    arguments, self._context.sources
-                )
+            if not guessed:
+                is_on_disk = _OWN_PROGRAMS.fullmatch(program) or _is_looked_up(arguments, sources)
                 self.cannot_read(_UNKNOWN_PROGRAM, harmless=bool(is_on_disk))
             return UNKNOWN
         command = Command(program, name, arguments, stdin, scope.folders, via, implied)
-        command.guessed, command.elsewhere, command.sources, _ = self._context
+        command.guessed, command.elsewhere, command.sources = guessed, elsewhere, sources
         command.variables, command.earlier_moves = tuple(scope.variables), self._moves
         if name == "mv" or (name == "git" and "stash" in arguments and "list" not in arguments):
             self._moves = (*self._moves[-_MOST_ROUNDS:], command)
@@ -410,29 +413,28 @@ class Walker:
         if name in STATE_CHANGERS:
             scope.apply(name, arguments)
         if unwrap := unwrapper_for(name):
-            with self.budget:
+            with self.effort:
                 try:
                     for step in unwrap(command):
                         self._follow(step, command, scope)
                 except TooLarge:
                     raise
                 except Unreadable as why:  # `cat a.py | python` hides no more than `python a.py`
-                    is_a_file = [each.name for each in command.sources] == ["cat"] and command.sources[
-                        0
-                    ].stdin is None
+                    is_a_file = [(each.name, each.stdin) for each in command.sources] == [("cat", None)]
                     self.cannot_read(why, harmless=is_a_file and stdin == UNKNOWN)
-        return printed_by(name, arguments, scope, stdin) if name in _PRINTERS else UNKNOWN
+        return _printed_by(name, arguments, scope, stdin) if name in _PRINTERS else UNKNOWN
 
     def _follow(self, step: Step, wrapper: Command, scope: Scope) -> None:
-        self.budget.spend_on_text(sum(map(len, step.words)) + len(wrapper.handed_on))
-        outer, elsewhere = self._context, wrapper.elsewhere or wrapper.name in REMOTE_WRAPPERS
-        self._context = _Context(step.guessed or wrapper.guessed, elsewhere, outer.sources, outer.is_set_up)
-        if isinstance(step, Script):
+        self.effort.spend_on_text(sum(map(len, step.words)) + len(wrapper.handed_on))
+        outer, elsewhere = self._enclosing, wrapper.elsewhere or wrapper.name in REMOTE_WRAPPERS
+        guessed = step.guessed or wrapper.guessed
+        self._enclosing = _Enclosing(guessed, elsewhere, outer.sources, outer.is_set_up)
+        if isinstance(step, Eval):
             wrapper.handed_on |= set(() if step.guessed else step.words)
             self._follow_script(step, wrapper, scope)
         elif step.words:
             self._follow_launch(step, wrapper, scope)
-        self._context = outer
+        self._enclosing = outer
 
     def _follow_launch(self, launch: Launch, wrapper: Command, scope: Scope) -> None:
         if wrapper.name not in ("builtin", "command"):
@@ -447,9 +449,9 @@ class Walker:
         elif not launch.guessed:
             wrapper.handed_on |= set(launch.words)
 
-    def _follow_script(self, script: Script, wrapper: Command, scope: Scope) -> None:
+    def _follow_script(self, script: Eval, wrapper: Command, scope: Scope) -> None:
         code = " ".join(script.words)
-        if UNKNOWN in code and not self._context.guessed:
+        if UNKNOWN in code and not self._enclosing.guessed:
             self.cannot_read(
                 f"`{wrapper.name}` is given code that is known only at run time; write the code out, "
                 "in single quotes if it uses variables",
@@ -492,9 +494,9 @@ class Walker:
                 value = _BLANKS.sub(SPLIT, value) if scope.value("IFS") == " " else UNKNOWN
                 unquoted += value
             text += value
-        fields = expand_braces(text, self.budget) if has_braces else [text]
+        fields = expand_braces(text, self.effort) if has_braces else [text]
         if SPLIT in text:
-            self.budget.spend(text.count(SPLIT) * len(fields))
+            self.effort.spend(text.count(SPLIT) * len(fields))
             fields = [piece for each in fields for piece in each.split(SPLIT) if piece]
         elif not has_quotes:
             fields = [each for each in fields if each]
@@ -519,7 +521,7 @@ class Walker:
                 value = scope.value(part.variable)
                 if not _ONE_PLAIN_WORD.fullmatch(value):
                     value = UNKNOWN
-        self.budget.spend(0.25 + len(value) / CHARACTERS_PER_STEP)
+        self.effort.spend(0.25 + len(value) / CHARACTERS_PER_STEP)
         return value
 
 
@@ -540,9 +542,8 @@ def _is_looked_up(arguments: list[str], sources: Sequence[Command]) -> bool:
     """Whether the program is a file of the project's, as in `$(ls target/deps/shop-* | head -1) --list`."""
     if not sources or UNKNOWN in "".join(arguments) or sources[0].name not in ("find", "ls"):
         return False
-    is_in_the_project = all(
-        word[:1].isalnum() or word.startswith("./") for word in sources[0].sorted.operands[:1]
-    )
+    folders = sources[0].sorted.operands[:1]
+    is_in_the_project = all(word[:1].isalnum() or word.startswith("./") for word in folders)
     return is_in_the_project and all(each.name in ("grep", "head", "sort", "tail") for each in sources[1:])
 
 
@@ -551,9 +552,8 @@ def _is_set_up(command: Simple, words: list[str], sources: Sequence[Command]) ->
     if words[0] not in ("eval", "source", ".") or len(words) != 2:
         return False
     if all(each.name in ("cat", "grep", "sed") for each in sources):  # `source <(grep -v '^#' .env)`
-        return words[1] in (UNKNOWN, _PROCESS_FILE) and any(
-            word.endswith(".env") for word in sources[0].arguments
-        )
+        reads_settings = any(word.endswith(".env") for word in sources[0].arguments)
+        return reads_settings and words[1] in (UNKNOWN, _PROCESS_FILE)
     if len(sources) != 1:
         return False
     parts = [part for part in parts_of(command.words[-1]) if part != Text("", quoted=True)]
@@ -586,7 +586,7 @@ def _variables_in(words: list[Word]) -> Iterator[str]:
             yield part.name if isinstance(part, Variable) else part.variable
 
 
-def printed_by(program: str, arguments: Sequence[str], scope: Scope, stdin: str | None) -> str:
+def _printed_by(program: str, arguments: Sequence[str], scope: Scope, stdin: str | None) -> str:
     """The output of one of `_PRINTERS`. Whatever is in doubt is marked unknown."""
     match program, arguments:
         case "cat", [] | ["-"]:

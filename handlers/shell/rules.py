@@ -11,13 +11,13 @@ import shlex
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import chain
 
 from hookbus.errors import ConfigError
 from hookbus.handlers.shell.arguments import Arguments, program_named
-from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.commands import Command
 from hookbus.handlers.shell.losses import Surroundings
-from hookbus.handlers.shell.reading import Command
-from hookbus.handlers.shell.words import MARKS, Wildcard, could_be, has_unknown, program_name
+from hookbus.handlers.shell.words import MARKS, Wildcard, alternatives, could_be, has_unknown, program_name
 from hookbus.text.globs import compile_glob, is_glob, literal_prefix
 
 Condition = Callable[[Command, Surroundings], object]
@@ -131,9 +131,8 @@ class Rule:
         folder = posixpath.dirname(program)
         if "/" in self._program.text or self.text.startswith("./"):
             return bool(folder) and self._program.fits(program)
-        return not folder or (
-            posixpath.basename(folder) in ("bin", "sbin", ".bin") and not has_unknown(folder)
-        )
+        is_a_bin = posixpath.basename(folder) in ("bin", "sbin", ".bin") and not has_unknown(folder)
+        return not folder or is_a_bin
 
     def _fit_of_words(self, arguments: Arguments) -> Fit:
         operands, start = arguments.operands, 0
@@ -145,10 +144,8 @@ class Rule:
             found = next((at for at in places if word.fits(operands[at])), None)
             if found is None:
                 open_places = operands[max(start, end - 1) if self.has_subcommand else start : end]
-                if (
-                    index and self.has_subcommand and end - 1 in arguments.doubtful
-                ):  # `az login --tenant $TENANT`
-                    return Fit.NO
+                if index and self.has_subcommand and end - 1 in arguments.doubtful:
+                    return Fit.NO  # `az login --tenant $TENANT`
                 return Fit.UNKNOWN if any(map(word.might_fit, open_places)) else Fit.NO
             start = found + 1
         return Fit.YES
@@ -158,9 +155,7 @@ class Rule:
             return Fit.UNKNOWN if arguments.unknown_option else Fit.NO
         wanted = [(word, arguments.values(name)) for name, words in self._options.items() for word in words]
         if self._loose:
-            anywhere = arguments.operands + [
-                value for values in arguments.options.values() for value in values
-            ]
+            anywhere = list(chain(arguments.operands, *arguments.options.values()))
             wanted += [(word, anywhere) for word in self._loose]
         missing = [(word, given) for word, given in wanted if not any(map(word.fits, given))]
         if not missing:
@@ -195,7 +190,7 @@ def _tidy(word: str) -> str:
     return posixpath.normpath(word).replace("//", "/") if "/" in word else word
 
 
-class RuleBook:
+class RuleIndex:
     """Rules by the name of their program, so that most commands cost one look-up."""
 
     def __init__(self, rules: list[Rule]) -> None:
@@ -220,9 +215,7 @@ class RuleBook:
         return self._among(command.name, self._subcommands.intersection(operands))
 
     def _find_among(self, name: str, subcommands: frozenset[str]) -> list[Rule]:
-        return [
-            rule for rule in self._about(name) if rule.subcommand is None or rule.subcommand in subcommands
-        ]
+        return [rule for rule in self._about(name) if rule.subcommand in (None, *subcommands)]
 
     def _find(self, name: str) -> list[Rule]:
         versioned = _VERSIONED.fullmatch(name)  # a rule about `pip` is about `pip3.12` too

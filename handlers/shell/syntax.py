@@ -25,7 +25,7 @@ class TooLarge(Unreadable):
     """A limit was passed, so reading stops altogether."""
 
 
-class Budget:
+class Effort:
     """Bounds the work for one line, with all the scripts inside it. Enter it to go one level deeper."""
 
     __slots__ = ("_depth", "_steps")
@@ -125,7 +125,7 @@ class AndOr:
 
 
 @dataclass(slots=True)
-class Block:
+class Compound:
     kind: Literal["group", "maybe", "loop", "subshell", "function"]
     body: list[Node]
     redirects: list[Redirect] = field(default_factory=list)
@@ -147,7 +147,7 @@ class Test:
     """As a lone value does in PowerShell."""
 
 
-Node = Simple | Pipeline | AndOr | Block | ForEach | Test
+Node = Simple | Pipeline | AndOr | Compound | ForEach | Test
 
 
 def parts_of(word: Word) -> list[Part]:

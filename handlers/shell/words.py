@@ -1,16 +1,19 @@
-"""Words after expansion: plain text, with a mark wherever a value is known only at run time."""
+"""Words and their expansion: plain text, with a mark wherever a value is known only at run time."""
 
 from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
 
+from hookbus.errors import ConfigError
+from hookbus.handlers.shell.syntax import Effort, TooLarge
+
 # Unicode sets these code points aside for a program's internal use, so no real text holds them.
 UNKNOWN = "\ufdd0"
 """The value of a variable or a substitution."""
 ITEM = "\ufdd1"
 """A name that `find`, `xargs` or `mktemp` supplies."""
-SPLIT, OPEN, COMMA, CLOSE = "\ufdd2", "\ufdd3", "\ufdd4", "\ufdd5"
+SPLIT, _OPEN, _COMMA, _CLOSE = "\ufdd2", "\ufdd3", "\ufdd4", "\ufdd5"
 """During expansion only: where a word falls apart, and the braces and commas that were not quoted."""
 
 TMPDIR = f"{UNKNOWN}\ufdd6"
@@ -20,6 +23,11 @@ MARKS = re.compile("[\ufdd0-\ufdd6]")
 TEMPORARY = f"/tmp/tmp.{ITEM}"
 """What `mktemp` prints."""
 _LONGEST_NAME = 255
+_MARK = str.maketrans("{,}", _OPEN + _COMMA + _CLOSE)
+_UNMARK = str.maketrans(_OPEN + _COMMA + _CLOSE, "{,}")
+_INNERMOST = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*+){_CLOSE}")
+_RANGE = re.compile(r"(?:(-?\d{1,18})\.\.(-?\d{1,18})|([A-Za-z])\.\.([A-Za-z]))(?:\.\.-?\d+)?", re.ASCII)
+_LONGEST_RANGE = 10
 
 
 class Wildcard(str):
@@ -79,3 +87,47 @@ def join_path(folder: str, path: str) -> str:
     if not folder or path.startswith(("/", "~", UNKNOWN, ITEM)) or path[1:3] in (":/", ":\\"):
         return path
     return f"{folder}/{path}"
+
+
+# Brace expansion: `a{b,c}` is `ab` and `ac`
+
+
+def mark_braces(unquoted: str) -> str:
+    return unquoted.translate(_MARK)
+
+
+def alternatives(pattern: str) -> list[str]:
+    """What a policy's `a{b,c}` stands for."""
+    try:
+        return expand_braces(mark_braces(pattern), Effort())
+    except TooLarge:
+        raise ConfigError(f"{pattern!r} stands for too many patterns. Use fewer braces.") from None
+
+
+def expand_braces(marked: str, effort: Effort) -> list[str]:
+    """The words that a text stands for. Only the braces that went through `mark_braces` count."""
+    done: dict[str, None] = {}
+    waiting = [marked]
+    while waiting:
+        text = waiting.pop()
+        effort.spend_on_text(len(text))
+        if found := _INNERMOST.search(text):
+            before, after = text[: found.start()], text[found.end() :]
+            choices = _choices(found[1])
+            effort.spend_on_text(len(text) * len(choices))
+            waiting += [before + choice + after for choice in reversed(choices)]
+        else:
+            done[text.translate(_UNMARK)] = None
+    return list(done)
+
+
+def _choices(inside: str) -> list[str]:
+    if _COMMA in inside:
+        return inside.split(_COMMA)
+    if not (ends := _RANGE.fullmatch(inside)):
+        return ["{" + inside + "}"]
+    first, last = (int(ends[1]), int(ends[2])) if ends[1] else (ord(ends[3]), ord(ends[4]))
+    if ends[1] and abs(last - first) >= _LONGEST_RANGE:
+        return [ends[1], ends[2]]  # the numbers between tell a rule nothing new
+    step = 1 if first <= last else -1
+    return [str(each) if ends[1] else chr(each) for each in range(first, last + step, step)]

@@ -9,22 +9,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 
-from hookbus.handlers.shell.arguments import Leading, leading_options, values_of
+from hookbus.handlers.shell.arguments import Leading, leading_options, program_named, values_of
+from hookbus.handlers.shell.commands import Command, Eval, Launch, Step
 from hookbus.handlers.shell.inline import steps_in
-from hookbus.handlers.shell.reading import Command, Launch, Script, Step
+from hookbus.handlers.shell.listings import FIND_ACTIONS, find_roots
 from hookbus.handlers.shell.syntax import TooLarge, Unreadable
 from hookbus.handlers.shell.words import ITEM, MARKS, UNKNOWN, has_unknown, names, program_name
 
 REMOTE_WRAPPERS = names("chroot docker docker-compose kubectl nerdctl nsenter oc podman sail ssh wsl")
-_LANGUAGES = dict.fromkeys(names("node nodejs ts-node tsx"), "node") | {
-    each: each for each in names("perl php ruby")
-}
+_LANGUAGES = dict.fromkeys(names("node nodejs ts-node tsx"), "node")
+_LANGUAGES |= {each: each for each in names("perl php ruby")}
 Unwrapper = Callable[[Command], Iterator[Step]]
 _PACKAGE_VERSION = re.compile(r"(?<=\w)(?:@|\[|[=<>~]=).*")
 # Those that a program or a built-in shares its name with.
 _OWN_SUBCOMMANDS = names("dlx env exec i info init install link ls patch rm set test unlink unset version x")
 _PYTHON = re.compile(r"(?:python|pypy)[\d.]*t?")
-SHELLS = "ash bash csh dash fish ksh mksh rbash sh tcsh yash zsh"
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _GIT_CODE = re.compile(
     r"(?:alias\.[^=]*=!|(?:core\.(?:pager|editor|sshcommand|fsmonitor)|diff\.external|sequence\.editor)=)(.*)",
@@ -32,8 +31,6 @@ _GIT_CODE = re.compile(
 )
 _POWERSHELL_VALUED = re.compile(r"config|custom|ep|ex|i[fn]p?(?!t)|o|se|v|w")
 _CMD_VARIABLE = re.compile(r"%(\w+)%")
-GIT_VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
-FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 _XARGS_VALUED = names(
     "-a -d -E -I -J -L -n -P -R -S -s --arg-file --delimiter --max-args --max-chars --max-procs"
 )
@@ -79,7 +76,7 @@ class Wrapper:
                 guess |= after.unsure and not self.joins  # `docker run IMAGE --port $PORT`
             code = leading.first(self.code.split())
             if code is not None:
-                yield Script([code, *map(shlex.quote, rest)])
+                yield Eval([code, *map(shlex.quote, rest)])
             elif rest := rest if self.joins or self.packages else list(dropwhile(_is_setting, rest)):
                 yield self._start(rest, leading.first(self.folder.split()), guess)
             elif leading is first and self._opens_shell(first):
@@ -90,7 +87,7 @@ class Wrapper:
 
     def _start(self, words: list[str], folder: str | None, guess: bool) -> Step:
         if self.joins:
-            return Launch(["eval", *words], implied=True) if guess else Script(words)
+            return Launch(["eval", *words], implied=True) if guess else Eval(words)
         if self.packages:
             words = [_PACKAGE_VERSION.sub("", words[0]), *words[1:]]
         return Launch(words, folder, implied=guess)
@@ -133,7 +130,7 @@ class Subcommands:
 def _env(command: Command) -> Iterator[Step]:
     """`env -S` splits its value into more arguments for env itself."""
     for step in Wrapper("-a -u -P --unset", code="-S --split-string", folder="-C --chdir")(command):
-        yield Script(["env", *step.words]) if isinstance(step, Script) else step
+        yield Eval(["env", *step.words]) if isinstance(step, Eval) else step
 
 
 def _runuser(command: Command) -> Iterator[Step]:
@@ -166,7 +163,7 @@ def shell(command: Command) -> Iterator[Step]:
         if word in ("--version", "--help"):
             return
         if word.startswith("--command="):
-            yield Script([word.partition("=")[2]])
+            yield Eval([word.partition("=")[2]])
         elif word.startswith("--"):
             letters += "c" * (word == "--command")
             at += word in ("--rcfile", "--init-file")
@@ -175,7 +172,7 @@ def shell(command: Command) -> Iterator[Step]:
             at += word.count("o") + word.count("O")
     rest = words[at:]
     if "c" in letters:
-        yield Script(rest[:1], rest[1:])
+        yield Eval(rest[:1], rest[1:])
     elif "s" in letters or not rest:
         yield from script_on_stdin(command)
     elif "n" not in letters:  # `-n` checks a file's syntax and runs nothing
@@ -194,15 +191,15 @@ def powershell(command: Command) -> Iterator[Step]:
             yield from _script_file(command, words[at:])
             return
         if option == "ec" or "encodedcommand".startswith(option):
-            yield Script([_decoded("".join(words[at : at + 1]))], in_powershell=True)
+            yield Eval([_decoded("".join(words[at : at + 1]))], in_powershell=True)
             return
         if "command".startswith(option):
             break
         at += _POWERSHELL_VALUED.match(option) is not None
     if words[at:] in ([], ["-"]):
-        yield from (Script(step.words, (), False, in_powershell=True) for step in script_on_stdin(command))
+        yield from (Eval(step.words, (), False, in_powershell=True) for step in script_on_stdin(command))
     else:
-        yield Script(words[at:], in_powershell=True)
+        yield Eval(words[at:], in_powershell=True)
 
 
 def _decoded(code: str) -> str:
@@ -213,7 +210,7 @@ def _decoded(code: str) -> str:
 
 
 def invoke_expression(command: Command) -> Iterator[Step]:
-    yield Script(command.arguments, in_powershell=True)
+    yield Eval(command.arguments, in_powershell=True)
 
 
 def cmd(command: Command) -> Iterator[Step]:
@@ -221,7 +218,7 @@ def cmd(command: Command) -> Iterator[Step]:
     for at, word in enumerate(command.arguments):
         if word.lower() in ("/c", "//c", "/k", "//k"):
             words = [_CMD_VARIABLE.sub(r"${env:\1}", each) for each in command.arguments[at + 1 :]]
-            yield Script(words, in_powershell=True)
+            yield Eval(words, in_powershell=True)
             return
 
 
@@ -234,50 +231,50 @@ def script_on_stdin(command: Command) -> Iterator[Step]:
     if command.stdin == UNKNOWN:
         raise _piped_code(command)
     if command.stdin:
-        yield Script([command.stdin], keeps_stdin=False)
+        yield Eval([command.stdin], keeps_stdin=False)
 
 
 def evaluate(command: Command) -> Iterator[Step]:
-    yield Script(command.arguments[command.arguments[:1] == ["--"] :])
+    yield Eval(command.arguments[command.arguments[:1] == ["--"] :])
 
 
 def trap(command: Command) -> Iterator[Step]:
     rest = leading_options(command.arguments, ()).rest
     if len(rest) > 1 and "-" not in command.arguments:
-        yield Script(rest[:1])
+        yield Eval(rest[:1])
 
 
 def alias(command: Command) -> Iterator[Step]:
     """An agent's shell may outlive the line, so an alias is judged when it is made."""
     for word in command.arguments:
-        yield Script([word.partition("=")[2]])
+        yield Eval([word.partition("=")[2]])
 
 
 def switch_user(command: Command) -> Iterator[Step]:
     """`su` and `script`, whose `-c` may stand anywhere."""
     scripts = values_of(command.arguments, "-c", "--command", "--session-command")
     for code in scripts:
-        yield Script([code])
+        yield Eval([code])
     if not scripts:
         yield from script_on_stdin(command)
 
 
 def git(command: Command) -> Iterator[Step]:
-    rest = leading_options(command.arguments, GIT_VALUED).rest
+    rest = leading_options(command.arguments, program_named("git").valued).rest
     if "-c" in command.arguments:
         for setting in values_of(command.arguments[: len(command.arguments) - len(rest)], "-c"):
             name, _, value = setting.partition("=")
             if code := _GIT_CODE.match(setting):
-                yield Script([code[1]])
+                yield Eval([code[1]])
             elif rest and name.lower() == f"alias.{rest[0].lower()}":
                 yield Launch(["git", *value.split(), *rest[1:]])
     match rest:
         case ["rebase", *words]:
-            yield from (Script([code]) for code in values_of(words, "-x", "--exec"))
+            yield from (Eval([code]) for code in values_of(words, "-x", "--exec"))
         case ["bisect", "run", *words]:
             yield Launch(words)
         case ["submodule", *words] if "foreach" in words:
-            yield Script(leading_options(words[words.index("foreach") + 1 :], ()).rest)
+            yield Eval(leading_options(words[words.index("foreach") + 1 :], ()).rest)
 
 
 def python(command: Command) -> Iterator[Step]:
@@ -299,9 +296,8 @@ def python(command: Command) -> Iterator[Step]:
 def interpreter(command: Command) -> Iterator[Step]:
     """Code in the line is searched for deletes and shell-outs. Code that is piped in unseen is refused."""
     language = _LANGUAGES.get(command.name, "python")
-    given = values_of(
-        command.arguments, "-e", "--eval", "--print", "-E", "-p" if language == "node" else "-E"
-    )
+    prints = ("--print", "-p") if language == "node" else ("--print",)
+    given = values_of(command.arguments, "-e", "-E", "--eval", *prints)
     options, rest, _ = leading_options(command.arguments, ("-W", "-X"))
     for code in given if language != "python" else ():
         yield from steps_in(code, language)
@@ -345,11 +341,6 @@ def _piped_code(command: Command) -> Unreadable:
 
 
 # Programs that run a command for each of many names
-
-
-def find_roots(arguments: list[str]) -> list[str]:
-    words = [word for word in arguments if word not in ("-H", "-L", "-P", "-E")]
-    return list(takewhile(lambda word: not word.startswith(("-", "(", "!")), words)) or ["."]
 
 
 def find(command: Command) -> Iterator[Step]:
@@ -399,11 +390,11 @@ def parallel(command: Command) -> Iterator[Step]:
     if placeholder := leading.first(("-I",)):
         words = [word.replace(placeholder, "{}") for word in words]
     if words:
-        yield Script(_with_items(words, ITEM), keeps_stdin=False)
+        yield Eval(_with_items(words, ITEM), keeps_stdin=False)
         if leading.unsure:
             yield Launch(["parallel", *leading.rest[1:]], keeps_stdin=False, implied=True)
     elif leading.rest:
-        yield from (Script([code]) for code in leading.rest[1:])
+        yield from (Eval([code]) for code in leading.rest[1:])
     else:
         yield from script_on_stdin(command)
 
@@ -427,7 +418,7 @@ def after_dashes(command: Command) -> Iterator[Step]:
     words = command.arguments
     if not {"exec", "run", "x"}.isdisjoint(words[:6]):
         yield from _after(words, "--")
-        yield from (Script([code]) for code in values_of(words, "", "--command"))
+        yield from (Eval([code]) for code in values_of(words, "", "--command"))
 
 
 def dotenv(command: Command) -> Iterator[Step]:
@@ -444,7 +435,7 @@ def nix(command: Command) -> Iterator[Step]:
 
 
 def nix_shell(command: Command) -> Iterator[Step]:
-    return (Script([code]) for code in values_of(command.arguments, "", "--run", "--command"))
+    return (Eval([code]) for code in values_of(command.arguments, "", "--run", "--command"))
 
 
 def each_operand(command: Command) -> Iterator[Step]:
@@ -490,7 +481,7 @@ _CONTAINER = Wrapper(
 )
 _IN_CONTAINER = ("exec", "run", "container exec", "container run", "compose exec", "compose run")
 _BY_NAMES: dict[str, Unwrapper] = {
-    SHELLS: shell,
+    "ash bash csh dash fish ksh mksh rbash sh tcsh yash zsh": shell,
     "powershell pwsh": powershell,
     "invoke-expression": invoke_expression,
     "cmd": cmd,

@@ -23,10 +23,11 @@ from typing import Any, Literal, get_args
 
 from hookbus.errors import ConfigError
 from hookbus.handlers.shell import hazards
-from hookbus.handlers.shell.braces import alternatives
+from hookbus.handlers.shell.commands import Command
 from hookbus.handlers.shell.losses import Judge, Surroundings
-from hookbus.handlers.shell.reading import Command
 from hookbus.handlers.shell.rules import Condition, Rule
+from hookbus.handlers.shell.words import alternatives
+from hookbus.handlers.toolkit.options import listed
 
 PresetName = Literal[
     "git", "files", "databases", "containers", "cloud", "packages", "code_hosts", "secret_stores", "backups",
@@ -55,9 +56,9 @@ def preset_rules(name: str, judge: Judge, verdict: str) -> list[Rule]:
 def _rules_of(entry: dict[str, Any], verdict: str) -> Iterator[Rule]:
     condition = getattr(hazards, entry["when"]) if "when" in entry else None
     if "request" in entry:
-        requests = [each for text in _listed(entry["request"]) for each in alternatives(text)]
+        requests = [each for text in listed(entry["request"]) for each in alternatives(text)]
         condition = partial(_sends, re.compile("|".join(map(_request_pattern, requests)), re.IGNORECASE))
-    for text in _listed(entry.get("command", _HTTP_CLIENTS)):
+    for text in listed(entry.get("command", _HTTP_CLIENTS)):
         for each in alternatives(text):
             yield Rule(each, partial(_why, entry, condition, f"`{each}` is {verdict} here"))
 
@@ -86,7 +87,3 @@ def _request_pattern(request: str) -> str:
 def _sends(pattern: re.Pattern[str], command: Command, surroundings: Surroundings) -> bool:
     method, urls = hazards.request_of(command)
     return any(pattern.fullmatch(f"{method} {url[:500]}") for url in urls)
-
-
-def _listed(value: str | list[str]) -> list[str]:
-    return [value] if isinstance(value, str) else value

@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 from hookbus.adapters.facts import git
 from hookbus.adapters.facts.account import Account
 from hookbus.handlers.shell import losses
+from hookbus.handlers.shell.commands import Command, NamedFile, Reading
 from hookbus.handlers.shell.files import copy_by, named_files, only_reads
 from hookbus.handlers.shell.listings import Entry, name_filters
 from hookbus.handlers.shell.losses import Target
 from hookbus.handlers.shell.places import Place
 from hookbus.handlers.shell.reader import is_powershell, read_field
-from hookbus.handlers.shell.reading import Command, NamedFile, Reading
 from hookbus.handlers.shell.words import MARKS, TEMPORARY, TMPDIR, has_unknown, has_wildcard, join_path
 
 SECONDS = 2.0

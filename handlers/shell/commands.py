@@ -1,4 +1,4 @@
-"""What reading a line yields."""
+"""What a line would do, as `reader` finds it: its commands, the files that they name, and what they start."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ class Launch(NamedTuple):
     guessed: bool = False
 
 
-class Script(NamedTuple):
+class Eval(NamedTuple):
     """Shell code: the words, joined by spaces."""
 
     words: list[str]
@@ -123,7 +123,7 @@ class Script(NamedTuple):
     guessed: bool = False
 
 
-Step = Launch | Script
+Step = Launch | Eval
 
 
 def cannot_read(why: str) -> str:
