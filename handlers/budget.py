@@ -37,7 +37,7 @@ _VERSION = "spending:v1"
 
 
 class Price(NamedTuple):
-    """For a million tokens, in trillionths."""
+    """What a million tokens cost, in trillionths."""
 
     input: int
     output: int
@@ -138,7 +138,7 @@ class Budget:
         return is_report_for(self._context, report)
 
     def _refuse_uncharged(self, last_report: bytes, now: int) -> None:
-        """Else an agent that reports nothing would have no limit. After a pause, a call may try again."""
+        """Pause an agent whose reports cannot be charged, or it would have no limit."""
         reported_at, uncharged = map(int, last_report.split()[:2])
         if uncharged >= _MOST_UNCHARGED and (wait := reported_at + min(_PAUSE, self._per) - now) > 0:
             raise HandlerError(
@@ -176,7 +176,7 @@ class Budget:
 
 
 def _tokens(report: Event) -> tuple[int, int, int]:
-    """In trillionths, and in the order of a `Price`."""
+    """The input, output and cached tokens that a report counts, in trillionths."""
     sent, received = cost_in(_INPUT, _INPUT.get(report)), cost_in(_OUTPUT, _OUTPUT.get(report))
     if not (sent or received or report.get("error")):
         raise HandlerError(f"{_INPUT} is 0, so the call was not charged. Have the provider report usage.")

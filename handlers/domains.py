@@ -131,7 +131,7 @@ def _matcher(pattern: str, subdomains: bool) -> Callable[[Host], object]:
 
 
 _NO_HOST = ""
-"""Of a URL such as `file:///etc/passwd`."""
+"""Stands for the host of a URL that has none, such as `file:///etc/passwd`."""
 
 
 class BadAddress(ValueError):

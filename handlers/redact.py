@@ -105,7 +105,7 @@ class Redact:
 
 
 def _tags_written(value: Any) -> dict[str, str]:
-    """Also with its brackets escaped, as for `sed`."""
+    """The tags in a value, also where their brackets are escaped, as for `sed`."""
     return tags_in(str(value).replace("\\", ""))
 
 

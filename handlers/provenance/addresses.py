@@ -82,7 +82,7 @@ class Mention(NamedTuple):
 
 
 def addresses_in(text: bytes, known: Iterable[bytes] = ()) -> Iterator[Mention]:
-    """Words that are `known` already may be left out."""
+    """The addresses in a folded text. Words that are `known` already may be left out."""
     spaced = text.translate(_WORD_BREAKS)
     marks = (mark.span() for pattern in _MARKS for mark in pattern.finditer(spaced))
     words = {spaced[spaced.rfind(b" ", 0, start) + 1 : end] for start, end in marks}

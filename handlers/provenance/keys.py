@@ -33,7 +33,7 @@ def argument_keys(params: Any, *, with_values: bool) -> list[bytes]:
 
 
 def result_keys(content: Content, *, with_values: bool) -> tuple[list[bytes], list[bytes]]:
-    """Those of its whole fields, and those of all its text."""
+    """The keys of a result's whole fields, and the keys of all its text."""
     fields = _lines(dict.fromkeys(content.fields))
     whole = WHOLE.findall(fields)
     text = folded(unescaped(f"{content.text} {smuggled(content.text)}"))
@@ -45,13 +45,13 @@ def result_keys(content: Content, *, with_values: bool) -> tuple[list[bytes], li
 
 
 def chat_keys(params: Any) -> list[bytes]:
-    """What the user has said if they named the chat that these arguments read."""
+    """The keys that the user's message holds if it named the chat which these arguments read."""
     names = params.items() if isinstance(params, Mapping) else ()
     return next((said_keys(name) for key, name in names if _CHAT_ARGUMENT.fullmatch(str(key))), [])
 
 
 def site_keys(params: Any, found: Iterable[bytes]) -> list[bytes]:
-    """What the user has said if they gave this page. Nothing, unless just one mailbox was `found` on it."""
+    """The keys that the user's message holds if it gave this page. Only for a page with one mailbox."""
     arguments = [text for text, _, _ in leaves(params)]
     link = next((text for text in arguments if PLAIN_LINK.fullmatch(text)), "")
     page = next(addresses_in(folded(link)), None) if link else None

@@ -49,7 +49,7 @@ class Content(NamedTuple):
 
 
 def is_short(text: str) -> bool:
-    """Enough so to be one value."""
+    """Whether it is short enough to be one value, and so is not free text."""
     fits = len(text) <= _LONGEST_PHRASE or (" " not in text and len(text) <= _LONGEST_LINK)
     return fits and "\n" not in text
 

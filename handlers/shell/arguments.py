@@ -185,7 +185,7 @@ class Program:
         self.synonyms = {tuple(word.split()): meant.split() for word, meant in (synonyms or {}).items()}
 
     def spelled_out(self, option: str) -> str:
-        """Of a cmdlet: `-Rec` is `-recurse`."""
+        """The full name of a cmdlet's option: `-Rec` is `-recurse`."""
         option = option.lower()
         return next((name for name in self.meanings if len(option) > 1 and name.startswith(option)), option)
 

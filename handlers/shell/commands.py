@@ -97,7 +97,7 @@ class Reading:
     unreadable: str | None = None
     """Why the line may run more than `commands`."""
     hidden: str | None = None
-    """The same, leaving out what is customary, such as set-up lines, and what bash would refuse too."""
+    """As `unreadable`, for `lenient`: well-known set-up lines and syntax errors do not count."""
     shows_variables: bool = False
     """Whether it prints or posts variables, and with them any secret that it has loaded."""
 
@@ -113,7 +113,7 @@ class Launch(NamedTuple):
 
 
 class Eval(NamedTuple):
-    """Shell code: the words, joined by spaces."""
+    """Shell code that a command runs: the words, joined by spaces."""
 
     words: list[str]
     arguments: Sequence[str] = ()

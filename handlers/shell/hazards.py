@@ -252,7 +252,7 @@ def has_destructive_sql(command: Command, surroundings: Surroundings) -> bool:
 
 
 def empties_a_kept_file(command: Command, surroundings: Surroundings) -> bool:
-    """Of a database that is one file, unless that is in memory or in a temporary folder."""
+    """Whether it destroys data in a one-file database that is neither in memory nor temporary."""
     place = surroundings.place
     for file in command.sorted.operands[:1]:
         if file == ":memory:" or is_scratch(place.resolve(file, command.folders[0]), place):

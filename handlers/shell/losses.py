@@ -339,7 +339,7 @@ def _moved_into(target: Target, command: Command, place: Place) -> str | None:
 
 
 def _may_lose(target: Target, place: Place) -> bool:
-    """By the text alone."""
+    """Whether work may be lost, judging by the path's text alone."""
     if target.act == "discard":
         return not target.may_be_a_branch or _LOOKS_LIKE_A_FILE.search(target.path) is not None
     name = posixpath.basename(target.path.rstrip("/"))
@@ -408,5 +408,5 @@ def _is_output(path: str, place: Place) -> bool:
 
 
 def is_shared_cache(path: str, home: str) -> bool:
-    """One that a package manager keeps for all projects."""
+    """Whether it is in a cache that a package manager keeps for all projects."""
     return _SHARED_CACHE.fullmatch(f"~{path[len(home) :]}" if is_within(path, home) else path) is not None

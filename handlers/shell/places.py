@@ -35,7 +35,7 @@ def normal(path: str) -> str:
 
 
 def is_within(path: str, folder: str) -> bool:
-    """For normal paths."""
+    """Both paths must have been through `normal`."""
     return path == folder or path.startswith(f"{folder.rstrip('/')}/")
 
 

@@ -169,7 +169,7 @@ class Walker:
         """By variable, the commands whose output it holds."""
 
     def cannot_read(self, why: object, *, harmless: bool = False) -> None:
-        """Note the first gap. Reading goes on, since deny rules still apply to the rest."""
+        """Note the first unreadable part. Reading goes on, since deny rules still apply to the rest."""
         self.reading.unreadable = self.reading.unreadable or str(why)
         if not (harmless or self._enclosing.is_set_up):
             self.reading.hidden = self.reading.hidden or str(why)
@@ -360,7 +360,7 @@ class Walker:
     def _follow_unknown_words(
         self, command: Simple, words: list[str], substituted: list[Command], scope: Scope
     ) -> None:
-        """Note where they come from and go. Where custom tells what the program is, put that in `words`."""
+        """Note where run-time values come from and go. A program such as `$PYTHON` is named in `words`."""
         for name in _unknown_variables(command.words, scope) if words[0] in _SHOW_THEIR_WORDS else ():
             filled_by = self._filled_by.get(name)
             if not (filled_by[0].name in _FETCH_REPLIES if filled_by else _PLAIN_SETTING.fullmatch(name)):
@@ -567,7 +567,7 @@ def _is_set_up(command: Simple, words: list[str], sources: Sequence[Command]) ->
 
 
 def _unknown_variables(words: list[Word], scope: Scope) -> list[str]:
-    """Those that the line may have loaded from a file. A curl command shows only what it posts."""
+    """The variables that the line may have loaded from a file. For curl, only those that it posts."""
     if words[0] == "curl":
         words = [word for before, word in pairwise(words) if before in ("-d", "--data", "-F")]
     return [name for name in _variables_in(words) if name.isidentifier() and scope.value(name) == UNKNOWN]

@@ -72,7 +72,7 @@ class Rule:
         self.subcommand = self._words[0].text if is_plain else None
 
     def denies(self, command: Command, surroundings: Surroundings) -> Fit:
-        """For a command whose name fits."""
+        """The caller has already matched the program's name."""
         arguments = command.sorted
         words = self._fit_of_words(arguments)
         if words is Fit.NO:
@@ -85,7 +85,7 @@ class Rule:
         return Fit.YES if words is options is Fit.YES else Fit.UNKNOWN
 
     def allows(self, command: Command) -> bool:
-        """For a command whose name fits."""
+        """The caller has already matched the program's name."""
         arguments = command.sorted
         if not self._is_installed(command.program) or self._fit_of_options(arguments) is not Fit.YES:
             return False

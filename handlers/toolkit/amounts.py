@@ -50,7 +50,7 @@ def _not_an_amount(value: object) -> str | None:
 
 
 def _trillionths(number: float | Decimal) -> int:
-    """Of the number as it is written: 0.1 is one tenth. Only 0 is free."""
+    """Goes by the number as written, so 0.1 is exactly one tenth. Nothing above 0 rounds down to 0."""
     if isinstance(number, int):
         return number * TRILLION
     trillionths: int = round(_EXACTLY.multiply(Decimal(str(number)), TRILLION))
