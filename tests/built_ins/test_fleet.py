@@ -181,8 +181,8 @@ def test_a_budget_charges_once_after_a_sigkill_and_for_a_report_that_expired(
 ):
     doomed = start_worker(policy, "--lease", 1)
     taken_over = producer.emit(model_report(7, source="taken over", hang_once=str(tmp_path / "hung")))
-    wait_until((tmp_path / "hung").exists)
-    os.kill(int((tmp_path / "hung").read_text()), signal.SIGSTOP)  # it still counts as serving, for a moment
+    pid = wait_until(lambda: (tmp_path / "hung").exists() and (tmp_path / "hung").read_text())
+    os.kill(int(pid), signal.SIGSTOP)  # it still counts as serving, for a moment
     assert producer.publish(model_report(7, source="late"), timeout=0.2).blocked
     doomed.kill()
 
