@@ -100,6 +100,6 @@ def _advice(verdict: "Mapping[str, Any]") -> str:
     if verdict.get("status") == "pending":
         review = f"review {verdict['review_id']}" if verdict.get("review_id") else "it"
         return f"Try again later with exactly the same arguments; it will run once {review} is approved."
-    if (seconds := verdict.get("retry_after")) and "try again in" not in str(verdict.get("reason")).lower():
-        return f"Try again in {-int(-seconds // 1)} s."
+    if seconds := verdict.get("retry_after"):  # an aside, since the reason may name the wait too
+        return f"(Retry after {-int(-seconds // 1)} s.)"
     return ""

@@ -26,9 +26,10 @@ def test_a_link_in_a_shell_line_shows_its_target(project, line):
     assert particulars("shell", command=line)["paths"] == [f"{project}/.env"]
 
 
-def test_the_model_is_told_once_when_to_try_again():
-    for reason in ("Over the limit. Try again in 5s.", "Over the limit."):
-        assert refusal({"status": "blocked", "reason": reason, "retry_after": 5}).count("Try again") == 1
+@pytest.mark.parametrize("reason", ["Over the limit. Try again in 5s.", "Over the limit."])
+def test_the_wait_follows_the_reason_whatever_that_says(reason):
+    told = refusal({"status": "blocked", "reason": reason, "retry_after": 5})
+    assert told.endswith(f"Reason: {reason} (Retry after 5 s.)")
 
 
 def test_a_program_that_is_a_link_adds_no_path(project):
@@ -60,7 +61,7 @@ def test_the_tools_option_says_where_the_fields_come_from(project, entry, params
         ({"status": "pending", "review_id": "r1"}, "exactly the same arguments; it will run once review r1"),
         ({"status": "blocked", "review": "rejected"}, "a person reviewed and rejected it"),
         ({"status": "blocked", "review": "lapsed"}, "lapsed with no answer"),
-        ({"status": "blocked", "reason": "Too many", "retry_after": 1.2}, "Too many. Try again in 2 s."),
+        ({"status": "blocked", "reason": "Too many", "retry_after": 1.2}, "Too many. (Retry after 2 s.)"),
         ({"status": "unavailable", "reason": "Redis is down."}, "could not check it. Reason: Redis is down."),
     ],
 )
