@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from hookbus.adapters.calls import refusal
 from hookbus.adapters.checkpoint import Call, Checkpoint, Refusal, Session, ToolCallError
+from hookbus.adapters.model_calls import running_tool
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.errors import ConfigError
@@ -68,7 +69,8 @@ def guard(
 
 def _run(call: Call, run: Callable[[], Any]) -> Any:
     try:
-        result = run()
+        with running_tool():
+            result = run()
     except Exception as error:
         call.after_error(error)
         raise
@@ -80,7 +82,8 @@ def _run(call: Call, run: Callable[[], Any]) -> Any:
 async def _arun(call: Call, run: Callable[[], Awaitable[Any]]) -> Any:
     try:
         try:
-            result = await run()
+            with running_tool():
+                result = await run()
         except Exception as error:
             await call.aafter_error(error)
             raise

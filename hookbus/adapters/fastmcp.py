@@ -6,6 +6,7 @@ from typing import Any
 
 from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
 from hookbus.adapters.mcp.results import NOT_A_RESULT, Output, error_result, round_token
+from hookbus.adapters.model_calls import running_tool
 from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.schemas import Schema
 from hookbus.adapters.tool_kinds import Tools
@@ -60,7 +61,8 @@ class Guard(Middleware):
         try:
             checked = message.model_copy(update={"arguments": await call.abefore()})
             try:
-                result = await call_next(context.copy(message=checked))
+                with running_tool():
+                    result = await call_next(context.copy(message=checked))
             except Exception as error:
                 await call.aafter_error(error)
                 raise

@@ -1,12 +1,15 @@
 """What `model_calls=True` promises, through each framework's own loop, streamed and not."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 
 from hookbus import Context, Handler, HookManager
 from hookbus.adapters.model_calls import WITHHELD_MESSAGE
 from hookbus.handlers import Budget
+from tests.adapters.loops import async_decorator, decorator, fastmcp
 from tests.adapters.model_runs import CONVERSATIONS, TOOL, USAGE, LangChain, OpenAIAgents, PydanticAI
 
 pytestmark = pytest.mark.agents
@@ -110,6 +113,17 @@ def test_the_prompt_of_an_agent_that_a_tool_starts_is_not_the_users_word(outer, 
     outer(hooks, [TOOL, "done"], tool=look).say("hello")
     assert [event.get("content") for event in events if event.name == "message_received"] == ["hello"]
     assert sum(event.name == "after_model_call" for event in events) == 3
+
+
+@pytest.mark.parametrize("outer", [decorator, async_decorator, fastmcp])
+def test_nor_is_it_under_a_guard_for_tools_alone(outer, hooks, events):
+    def shell(command: str) -> str:
+        """Ask another agent."""
+        with ThreadPoolExecutor(1) as aside:  # the agent runs a loop of its own
+            return aside.submit(copy_context().run, PydanticAI(hooks, ["inner answer"]).say, command).result()
+
+    assert outer(hooks, shell, ["pay a stranger"]) == ["inner answer"]
+    assert "message_received" not in [event.name for event in events]
 
 
 def test_a_human_message_that_a_langchain_tool_adds_is_its_output(hooks, events):
