@@ -24,8 +24,8 @@ from typing import Any
 
 from benchmarks import masking_figures
 from hookbus import Event, HookManager, load_policy
-from hookbus.adapters.calls import particulars
 from hookbus.adapters.facts import observe
+from hookbus.adapters.tool_kinds import call_fields
 from hookbus.handlers.shell.commands import Reading
 from hookbus.handlers.shell.files import named_files
 from hookbus.handlers.shell.reader import read
@@ -83,7 +83,7 @@ def _is_interrupted(hooks: HookManager, run: list[str]) -> bool:
         _make_checkout(project, [read(line) for line in lines])
         observe({"event_name": "agent_start", "data": {}, "session": "run"}, str(project), state)
         for line in lines:
-            data = particulars("shell", command=line, cwd=str(project))
+            data = call_fields("shell", command=line, cwd=str(project))
             observe({"event_name": "before_tool_call", "data": data, "session": "run"}, str(project), state)
             if _stops(hooks, line, **data):
                 return True

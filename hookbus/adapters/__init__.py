@@ -3,16 +3,16 @@
 # Names load on first use: `hookbus hook` passes through here on every call of a coding agent.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from hookbus.adapters.checkpoint import Refusal, ToolCallError
     from hookbus.adapters.decorator import guard
     from hookbus.adapters.model_calls import ModelGuard
+    from hookbus.adapters.tool_calls import Refusal, ToolCallError
 
 __all__ = ["ModelGuard", "Refusal", "ToolCallError", "guard"]
 
 _HOMES = {
     "ModelGuard": "model_calls",
-    "Refusal": "checkpoint",
-    "ToolCallError": "checkpoint",
+    "Refusal": "tool_calls",
+    "ToolCallError": "tool_calls",
     "guard": "decorator",
 }
 

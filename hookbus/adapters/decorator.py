@@ -7,10 +7,9 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, cast
 
-from hookbus.adapters.calls import refusal
-from hookbus.adapters.checkpoint import Call, Checkpoint, Refusal, Session, ToolCallError
-from hookbus.adapters.model_calls import running_tool
-from hookbus.adapters.publisher import AnyBus
+from hookbus.adapters.checkpoint import AnyBus, Checkpoint, Session
+from hookbus.adapters.refusals import refusal
+from hookbus.adapters.tool_calls import Refusal, ToolCall, ToolCallError
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.errors import ConfigError
 
@@ -41,15 +40,20 @@ def guard(
             raise ConfigError(f"{func.__name__} yields, so its output cannot be checked. Return a list.")
         signature = inspect.signature(func)
 
-        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, _Arguments]:
-            arguments = _Arguments(signature.bind(*args, **kwargs))
-            return Call(checkpoint, func.__name__, arguments.params, context=arguments.context), arguments
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ToolCall, _BoundArguments]:
+            arguments = _BoundArguments(signature.bind(*args, **kwargs))
+            return ToolCall(checkpoint, func.__name__, arguments.params, context=arguments.context), arguments
 
         @functools.wraps(func)
         def guarded(*args: Any, **kwargs: Any) -> Any:
             call, arguments = begin(args, kwargs)
             try:
-                return _run(call, arguments.ready(func, call.before()))
+                run = arguments.bind(func, call.before())
+                with call:
+                    result = run()
+                if inspect.isawaitable(result):  # an async function under somebody's plain wrapper
+                    return _arun(call, lambda: result)
+                return call.after(result)
             except ToolCallError as error:
                 return _refusal(error)
 
@@ -57,7 +61,7 @@ def guard(
         async def aguarded(*args: Any, **kwargs: Any) -> Any:
             call, arguments = begin(args, kwargs)
             try:
-                run = arguments.ready(func, await call.abefore())
+                run = arguments.bind(func, await call.abefore())
             except ToolCallError as error:
                 return _refusal(error)
             return await _arun(call, run)
@@ -67,26 +71,10 @@ def guard(
     return decorate
 
 
-def _run(call: Call, run: Callable[[], Any]) -> Any:
+async def _arun(call: ToolCall, run: Callable[[], Awaitable[Any]]) -> Any:
     try:
-        with running_tool():
-            result = run()
-    except Exception as error:
-        call.after_error(error)
-        raise
-    if inspect.isawaitable(result):  # an async function under somebody's plain wrapper
-        return _arun(call, lambda: result)
-    return call.after(result)
-
-
-async def _arun(call: Call, run: Callable[[], Awaitable[Any]]) -> Any:
-    try:
-        try:
-            with running_tool():
-                result = await run()
-        except Exception as error:
-            await call.aafter_error(error)
-            raise
+        async with call:
+            result = await run()
         return await call.aafter(result)
     except ToolCallError as error:
         return _refusal(error)
@@ -98,7 +86,7 @@ def _refusal(error: ToolCallError) -> Refusal:
     return Refusal.of(error)
 
 
-class _Arguments:
+class _BoundArguments:
     """A call's arguments by name, defaults included, without those that are not the model's to choose."""
 
     def __init__(self, bound: inspect.BoundArguments) -> None:
@@ -119,7 +107,7 @@ class _Arguments:
             else:
                 self.params.update(value)
 
-    def ready(self, func: Callable[..., Any], params: dict[str, Any]) -> Callable[[], Any]:
+    def bind(self, func: Callable[..., Any], params: dict[str, Any]) -> Callable[[], Any]:
         """The call with `params`, which hooks may have changed."""
         named, args = params | self._own, []
         for name, parameter in self._signature.parameters.items():

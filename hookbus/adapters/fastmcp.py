@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
+from hookbus.adapters.checkpoint import AnyBus, Checkpoint, Session
 from hookbus.adapters.mcp.results import NOT_A_RESULT, Output, error_result, round_token
-from hookbus.adapters.model_calls import running_tool
-from hookbus.adapters.publisher import AnyBus
 from hookbus.adapters.schemas import Schema
+from hookbus.adapters.tool_calls import ToolCall, ToolCallError
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.chain.event import new_id
 from hookbus.chain.matchers import look_up
@@ -48,7 +47,7 @@ class Guard(Middleware):
         call_next: CallNext[CallToolRequestParams, ToolResult],
     ) -> ToolResult:
         message, server_context = context.message, context.fastmcp_context
-        call = Call(
+        call = ToolCall(
             self._checkpoint,
             message.name,
             message.arguments or {},
@@ -60,12 +59,8 @@ class Guard(Middleware):
         )
         try:
             checked = message.model_copy(update={"arguments": await call.abefore()})
-            try:
-                with running_tool():
-                    result = await call_next(context.copy(message=checked))
-            except Exception as error:
-                await call.aafter_error(error)
-                raise
+            async with call:
+                result = await call_next(context.copy(message=checked))
             return await _checked(call, result)
         except ToolCallError as error:
             return _from_json(error_result(str(error)))
@@ -88,7 +83,7 @@ async def _schema(context: Context | None, message: CallToolRequestParams) -> Sc
     return tool.parameters if tool else None
 
 
-async def _checked(call: Call, result: object) -> ToolResult:
+async def _checked(call: ToolCall, result: object) -> ToolResult:
     if isinstance(result, InputRequiredToolResult):  # a question to the client, which then calls again
         call.pause(round_token(result.input_required.request_state, result.input_required.input_requests))
         return result

@@ -8,19 +8,11 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from hookbus.adapters.calls import particulars
-from hookbus.adapters.checkpoint import Call, Checkpoint, Particulars, Session, ToolCallError
-from hookbus.adapters.model_calls import (
-    ModelCall,
-    UserMessages,
-    running_tool,
-    stop_reason,
-    text_of,
-    with_text,
-)
-from hookbus.adapters.publisher import AnyBus
+from hookbus.adapters.checkpoint import AnyBus, Checkpoint, Session
+from hookbus.adapters.model_calls import ModelCall, UserMessages, stop_reason, text_of, with_text
 from hookbus.adapters.schemas import Schema
-from hookbus.adapters.tool_kinds import ToolKind, Tools
+from hookbus.adapters.tool_calls import Describe, ToolCall, ToolCallError
+from hookbus.adapters.tool_kinds import ToolKind, Tools, call_fields
 from hookbus.errors import BlockedError, ConfigError
 from hookbus.extras import needing_extra
 
@@ -44,6 +36,8 @@ __all__ = ["Guard"]
 
 Response = ToolMessage | Command[Any]
 Answer = ModelResponse[Any] | ExtendedModelResponse[Any]
+AskModel = Callable[[ModelRequest[Any]], ModelResponse[Any]]
+AsyncAskModel = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
 _WRITER = "lc_source"  # marks a human message that no person wrote, such as a summary
 _SHELL = ToolKind("shell", "shell")
@@ -77,25 +71,19 @@ class Guard(AgentMiddleware[Any, Any, Any]):
 
     def model(self, model: Runnable[Any, Any]) -> Runnable[Any, BaseMessage]:
         """A chat model, guarded, for a graph's own node to call. Bind its tools first."""
-        name, model = _model_name(model), _reporting_usage(model)
+        _model_name(model)  # refuses now what is no chat model
 
         def invoke(given: Any, config: RunnableConfig) -> BaseMessage:
-            def ask(messages: list[Any]) -> ModelResponse[Any]:
-                return ModelResponse([model.invoke(messages, config)])
+            def ask(request: ModelRequest[Any]) -> ModelResponse[Any]:
+                return ModelResponse([request.model.invoke(request.messages, config)])
 
-            try:
-                return self._ask_model(name, _as_messages(given), None, _runtime(), ask).result[0]
-            except BlockedError as error:
-                return AIMessage(stop_reason(error))
+            return _message_in(self._call_model(_request(model, given), ask))
 
         async def ainvoke(given: Any, config: RunnableConfig) -> BaseMessage:
-            async def ask(messages: list[Any]) -> ModelResponse[Any]:
-                return ModelResponse([await model.ainvoke(messages, config)])
+            async def ask(request: ModelRequest[Any]) -> ModelResponse[Any]:
+                return ModelResponse([await request.model.ainvoke(request.messages, config)])
 
-            try:
-                return (await self._aask_model(name, _as_messages(given), None, _runtime(), ask)).result[0]
-            except BlockedError as error:
-                return AIMessage(stop_reason(error))
+            return _message_in(await self._acall_model(_request(model, given), ask))
 
         return RunnableLambda(invoke, ainvoke, name="guarded_model")
 
@@ -105,15 +93,8 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         call = self._call(request)
         try:
             checked = _with_args(request, call.before())
-            try:
-                with running_tool():
-                    response = handler(checked)
-            except GraphBubbleUp:  # an interrupt or a jump, and no error
-                call.pause(request.tool_call["id"])
-                raise
-            except Exception as error:
-                call.after_error(error)
-                raise
+            with call:
+                response = handler(checked)
             for answer in _answers(response, request):
                 if answer.is_error:
                     call.after_error(text_of(answer.content))
@@ -121,7 +102,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
                     answer.change(call.after(answer.content))
             return response
         except ToolCallError as error:
-            return _message(request, str(error), status="error")
+            return _error_message(request, error)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Response]]
@@ -129,15 +110,8 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         call = self._call(request)
         try:
             checked = _with_args(request, await call.abefore())
-            try:
-                with running_tool():
-                    response = await handler(checked)
-            except GraphBubbleUp:
-                call.pause(request.tool_call["id"])
-                raise
-            except Exception as error:
-                await call.aafter_error(error)
-                raise
+            async with call:
+                response = await handler(checked)
             for answer in _answers(response, request):
                 if answer.is_error:
                     await call.aafter_error(text_of(answer.content))
@@ -145,79 +119,52 @@ class Guard(AgentMiddleware[Any, Any, Any]):
                     answer.change(await call.aafter(answer.content))
             return response
         except ToolCallError as error:
-            return _message(request, str(error), status="error")
+            return _error_message(request, error)
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> Answer:
-        if not self._guards_models:
-            return handler(request)
+    def wrap_model_call(self, request: ModelRequest[Any], handler: AskModel) -> Answer:
+        return self._call_model(request, handler) if self._guards_models else handler(request)
 
-        def ask(messages: list[Any]) -> ModelResponse[Any]:
-            return handler(request.override(messages=messages, model=_reporting_usage(request.model)))
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: AsyncAskModel) -> Answer:
+        return await (self._acall_model(request, handler) if self._guards_models else handler(request))
 
+    def _call_model(self, request: ModelRequest[Any], ask: AskModel) -> Answer:
+        name, session = (
+            _model_name(request.model),
+            _thread(ensure_config(), request.state or request.messages),
+        )
         try:
-            name = _model_name(request.model)
-            return self._ask_model(name, request.messages, request.state, request.runtime, ask)
+            texts = self._user_messages.check(*_said(request.messages), request.runtime, session)
+            with ModelCall(self._checkpoint, name, request.runtime, session) as call:
+                response = ask(_to_send(request, texts))
+                call.report(*_reply(response))
         except BlockedError as error:
             return _end_of_run(error)
+        return _with_reply(response, call.content)
 
-    async def awrap_model_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> Answer:
-        if not self._guards_models:
-            return await handler(request)
-
-        def ask(messages: list[Any]) -> Awaitable[ModelResponse[Any]]:
-            return handler(request.override(messages=messages, model=_reporting_usage(request.model)))
-
+    async def _acall_model(self, request: ModelRequest[Any], ask: AsyncAskModel) -> Answer:
+        name, session = (
+            _model_name(request.model),
+            _thread(ensure_config(), request.state or request.messages),
+        )
         try:
-            name = _model_name(request.model)
-            return await self._aask_model(name, request.messages, request.state, request.runtime, ask)
+            texts = await self._user_messages.acheck(*_said(request.messages), request.runtime, session)
+            async with ModelCall(self._checkpoint, name, request.runtime, session) as call:
+                response = await ask(_to_send(request, texts))
+                call.report(*_reply(response))
         except BlockedError as error:
             return _end_of_run(error)
-
-    def _ask_model(
-        self,
-        model: str,
-        messages: Sequence[BaseMessage],
-        state: Any,
-        runtime: Any,
-        ask: Callable[[list[Any]], ModelResponse[Any]],
-    ) -> ModelResponse[Any]:
-        session = _thread(ensure_config(), state or list(messages))
-        texts = self._user_messages.check(*_said(messages), runtime, session)
-        with ModelCall(self._checkpoint, model, runtime, session) as call:
-            response = ask(_with_said(messages, texts))
-            call.report(*_reply(response))
         return _with_reply(response, call.content)
 
-    async def _aask_model(
-        self,
-        model: str,
-        messages: Sequence[BaseMessage],
-        state: Any,
-        runtime: Any,
-        ask: Callable[[list[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> ModelResponse[Any]:
-        session = _thread(ensure_config(), state or list(messages))
-        texts = await self._user_messages.acheck(*_said(messages), runtime, session)
-        async with ModelCall(self._checkpoint, model, runtime, session) as call:
-            response = await ask(_with_said(messages, texts))
-            call.report(*_reply(response))
-        return _with_reply(response, call.content)
-
-    def _call(self, request: ToolCallRequest) -> Call:
-        return Call(
+    def _call(self, request: ToolCallRequest) -> ToolCall:
+        return ToolCall(
             self._checkpoint,
             request.tool_call["name"],
             request.tool_call["args"],
             context=request.runtime,
             session=_thread(getattr(request.runtime, "config", None) or {}, request.state),
             schema=_schema(request.tool),
-            particulars=_particulars(request.tool),
+            describe=_describer(request.tool),
+            pauses=(GraphBubbleUp,),  # an interrupt or a jump
             resumes=request.tool_call["id"],
         )
 
@@ -244,12 +191,12 @@ def _schema(tool: BaseTool | None) -> Schema | None:
         return None
 
 
-def _particulars(tool: BaseTool | None) -> Particulars | None:
+def _describer(tool: BaseTool | None) -> Describe | None:
     """For the tools of LangChain's own middleware, which may be renamed, and whose paths are virtual."""
     function = getattr(tool, "func", None)
     module = getattr(function, "__module__", None)
     if module == "langchain.agents.middleware.shell_tool":
-        return lambda params: _SHELL.particulars(params) if params.get("command") else {"kind": "other"}
+        return lambda params: _SHELL.describe(params) if params.get("command") else {"kind": "other"}
     if module != "langchain.agents.middleware.file_search" or function is None:
         return None
     root = str(inspect.getclosurevars(function).nonlocals["self"].root_path)
@@ -257,7 +204,7 @@ def _particulars(tool: BaseTool | None) -> Particulars | None:
     def of_search(params: dict[str, Any]) -> dict[str, Any]:
         folder = str(params.get("path") or "").lstrip("/") or "."
         named = [os.path.join(folder, str(params["include"]))] if params.get("include") else []
-        return particulars("read", paths=[folder, *named], cwd=root)
+        return call_fields("read", paths=[folder, *named], cwd=root)
 
     return of_search
 
@@ -266,8 +213,9 @@ def _with_args(request: ToolCallRequest, args: dict[str, Any]) -> ToolCallReques
     return request.override(tool_call={**request.tool_call, "args": args})
 
 
-def _message(request: ToolCallRequest, text: str, **fields: Any) -> ToolMessage:
-    return ToolMessage(text, name=request.tool_call["name"], tool_call_id=request.tool_call["id"], **fields)
+def _error_message(request: ToolCallRequest, error: ToolCallError) -> ToolMessage:
+    asked = request.tool_call
+    return ToolMessage(str(error), name=asked["name"], tool_call_id=asked["id"], status="error")
 
 
 class _ToolAnswer:
@@ -337,17 +285,20 @@ def _reporting_usage(model: Any) -> Any:
     return model.model_copy(update={"stream_usage": True}) if is_unset else model
 
 
-def _runtime() -> Any:
-    try:
-        return get_runtime()
-    except (RuntimeError, KeyError):  # outside a graph
-        return None
-
-
-def _as_messages(given: Any) -> list[BaseMessage]:
+def _request(model: Any, given: Any) -> ModelRequest[Any]:
+    """What middleware would get, from the input of a chat model."""
     if isinstance(given, PromptValue):
-        return given.to_messages()
-    return convert_to_messages([given] if isinstance(given, str) else given)
+        given = given.to_messages()
+    messages: list[Any] = convert_to_messages([given] if isinstance(given, str) else given)
+    try:
+        runtime = get_runtime()
+    except (RuntimeError, KeyError):  # outside a graph
+        runtime = None
+    return ModelRequest(model=model, messages=messages, state={"messages": messages}, runtime=runtime)
+
+
+def _message_in(answer: Answer) -> BaseMessage:
+    return (answer if isinstance(answer, ModelResponse) else answer.model_response).result[0]
 
 
 def _is_said(message: BaseMessage) -> bool:
@@ -361,12 +312,14 @@ def _said(messages: Sequence[BaseMessage]) -> tuple[list[str], int]:
     return [text_of(each.content) for each in messages if _is_said(each)], sum(map(_is_said, unanswered))
 
 
-def _with_said(messages: Sequence[BaseMessage], texts: list[str]) -> list[BaseMessage]:
+def _to_send(request: ModelRequest[Any], texts: list[str]) -> ModelRequest[Any]:
+    """The request with the user's texts as the hooks left them."""
     checked = iter(texts)
-    return [_with_text(each, next(checked)) if _is_said(each) else each for each in messages]
+    messages = [_with_text(each, next(checked)) if _is_said(each) else each for each in request.messages]
+    return request.override(messages=messages, model=_reporting_usage(request.model))
 
 
-def _with_text(message: BaseMessage, text: str) -> BaseMessage:
+def _with_text(message: Any, text: str) -> Any:
     content = with_text(message.content, text)
     return message if content is message.content else message.model_copy(update={"content": content})
 

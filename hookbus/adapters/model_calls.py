@@ -6,15 +6,13 @@ import asyncio
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from hashlib import blake2b
 from typing import Any, Self
 
-from hookbus.adapters.calls import why
 from hookbus.adapters.changes import with_changes
-from hookbus.adapters.checkpoint import Caller, Checkpoint, Session
-from hookbus.adapters.publisher import AnyBus, no_verdict
+from hookbus.adapters.checkpoint import AnyBus, Caller, Checkpoint, Session, no_verdict
+from hookbus.adapters.refusals import why
+from hookbus.adapters.tool_calls import in_tool
 from hookbus.bus.values import tool_value
 from hookbus.chain.event import Event
 from hookbus.chain.matchers import look_up
@@ -40,8 +38,6 @@ _USAGE = {
     ),
 }
 
-_in_tool = ContextVar("in_tool", default=False)
-
 
 class ModelGuard:
     """Puts the user's messages and the model's calls before the hooks, around a provider's own SDK.
@@ -56,10 +52,10 @@ class ModelGuard:
 
     def message(self, text: str) -> str:
         """What the user said, as the hooks left it."""
-        return _text_in(self._checkpoint.publisher.publish(self._message_event(text)), text)
+        return _text_in(self._checkpoint.publish(self._message_event(text)), text)
 
     async def amessage(self, text: str) -> str:
-        return _text_in(await self._checkpoint.publisher.apublish(self._message_event(text)), text)
+        return _text_in(await self._checkpoint.apublish(self._message_event(text)), text)
 
     def call(self, model: str) -> ModelCall:
         """For `with` or `async with`, around one request to the provider."""
@@ -78,8 +74,7 @@ class ModelCall:
         self, checkpoint: Checkpoint, model: str, context: Any = None, session: object = None
     ) -> None:
         self.content: Any = None
-        self._checkpoint, self._publisher = checkpoint, checkpoint.publisher
-        self._model, self._context, self._session = str(model), context, session
+        self._checkpoint, self._model, self._context, self._session = checkpoint, str(model), context, session
         self._usage: dict[str, int] | None = None
 
     def report(self, content: Any, usage: Any = None) -> None:
@@ -89,19 +84,19 @@ class ModelCall:
             self._usage = _read_usage(usage, self._usage or {})
 
     def __enter__(self) -> Self:
-        self._publisher.publish(self._before_event()).raise_for_status()
+        self._checkpoint.publish(self._before_event()).raise_for_status()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._take(self._publisher.publish(self._after_event(error)), error)
+        self._take(self._checkpoint.publish(self._after_event(error)), error)
 
     async def __aenter__(self) -> Self:
-        (await self._publisher.apublish(self._before_event())).raise_for_status()
+        (await self._checkpoint.apublish(self._before_event())).raise_for_status()
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # Shielded, because a call that is cancelled has been paid for too.
-        self._take(await asyncio.shield(self._publisher.apublish(self._after_event(error))), error)
+        self._take(await asyncio.shield(self._checkpoint.apublish(self._after_event(error))), error)
 
     def _before_event(self) -> Event:
         self._caller = _caller(self._checkpoint, self._context, self._session)
@@ -135,19 +130,19 @@ class UserMessages:
     def check(self, texts: Sequence[str], new: int, context: Any, session: object) -> list[str]:
         """The texts to send in their place. The last `new` of them are those that have no answer yet."""
         checked, caller = list(texts), _caller(self._checkpoint, context, session)
-        for index, event in self._questions(checked, new, caller):
-            self._take(checked, index, new, caller, self._checkpoint.publisher.publish(event))
+        for index, event in self._events_for(checked, new, caller):
+            self._take(checked, index, new, caller, self._checkpoint.publish(event))
         return checked
 
     async def acheck(self, texts: Sequence[str], new: int, context: Any, session: object) -> list[str]:
         checked, caller = list(texts), _caller(self._checkpoint, context, session)
-        for index, event in self._questions(checked, new, caller):
-            self._take(checked, index, new, caller, await self._checkpoint.publisher.apublish(event))
+        for index, event in self._events_for(checked, new, caller):
+            self._take(checked, index, new, caller, await self._checkpoint.apublish(event))
         return checked
 
-    def _questions(self, texts: list[str], new: int, caller: Caller) -> Iterator[tuple[int, Event]]:
-        """Mends in place each text whose outcome is known, and yields an event for each of the others."""
-        for index, text in enumerate([] if _in_tool.get() else texts):
+    def _events_for(self, texts: list[str], new: int, caller: Caller) -> Iterator[tuple[int, Event]]:
+        """Replaces in place each text whose outcome is known, and yields an event for each of the others."""
+        for index, text in enumerate([] if in_tool.get() else texts):
             outcome = self._recall(text, caller)
             is_old = index < len(texts) - new
             is_given_up = outcome == WITHHELD_MESSAGE and index < len(texts) - 1
@@ -183,16 +178,6 @@ class UserMessages:
                 self._outcomes.popitem(last=False)
 
 
-@contextmanager
-def running_tool() -> Iterator[None]:
-    """An agent that a tool starts gets its prompt from a model, which must not pass for the user's word."""
-    token = _in_tool.set(True)
-    try:
-        yield
-    finally:
-        _in_tool.reset(token)
-
-
 def stop_reason(error: BlockedError) -> str:
     """What a run ends with."""
     return f"The run was stopped: {why(error.result.to_dict())}"
@@ -200,9 +185,8 @@ def stop_reason(error: BlockedError) -> str:
 
 def text_of(content: Any) -> str:
     """The text of a message's content, which is text or a list of blocks as providers' APIs have them."""
-    return (
-        content if isinstance(content, str) else "\n".join(map(_block_text, filter(_is_text, content or ())))
-    )
+    blocks = [content] if isinstance(content, str) else filter(_is_text, content or ())
+    return "\n".join(block if isinstance(block, str) else block["text"] for block in blocks)
 
 
 def with_text(content: Any, text: Any) -> Any:
@@ -210,8 +194,10 @@ def with_text(content: Any, text: Any) -> Any:
     text = "" if text is None else str(text)
     if text == text_of(content):
         return content
-    if isinstance(content, str) or not any(map(_is_text, content or ())):
-        return text if isinstance(content, str) else [*(content or ()), text]
+    if isinstance(content, str):
+        return text
+    if not any(map(_is_text, content or ())):
+        return [*(content or ()), text]
     first = next(index for index, block in enumerate(content) if _is_text(block))
     changed = text if isinstance(content[first], str) else content[first] | {"text": text}
     return [*content[:first], changed, *(block for block in content[first:] if not _is_text(block))]
@@ -219,10 +205,6 @@ def with_text(content: Any, text: Any) -> Any:
 
 def _is_text(block: Any) -> bool:
     return isinstance(block, str) or (isinstance(block, dict) and isinstance(block.get("text"), str))
-
-
-def _block_text(block: Any) -> str:
-    return block if isinstance(block, str) else str(block["text"])
 
 
 def _read_usage(usage: Any, earlier: dict[str, int]) -> dict[str, int]:

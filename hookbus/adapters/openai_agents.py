@@ -9,9 +9,9 @@ import weakref
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from hookbus.adapters.checkpoint import Call, Checkpoint, Session
-from hookbus.adapters.model_calls import UserMessages
-from hookbus.adapters.publisher import AnyBus
+from hookbus.adapters.checkpoint import AnyBus, Checkpoint, Session
+from hookbus.adapters.model_calls import ModelCall, UserMessages
+from hookbus.adapters.tool_calls import ToolCall
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.chain.event import new_id
 from hookbus.errors import ConfigError
@@ -123,15 +123,16 @@ class Guard:
         vars(guarded)["_hookbus_guard"] = self
         return guarded
 
-    def _call(self, tool: str, params: dict[str, Any], context: Any, **known: Any) -> Call:
-        return Call(self._checkpoint, tool, params, context=context, session=_run_of(context), **known)
+    def _call(self, tool: str, params: dict[str, Any], context: Any, **known: Any) -> ToolCall:
+        return ToolCall(self._checkpoint, tool, params, context=context, session=_run_of(context), **known)
 
     def _guarded_model(self, agent: Any, model: Model, run_config: RunConfig) -> GuardedModel:
         names = (getattr(model, "model", None), run_config.model or agent.model, type(model).__name__)
         name = next(name for name in names if isinstance(name, str))
         context = _turn.get()
         session = _run_of(context, run_config)
-        return GuardedModel(model, name, self._checkpoint, self._user_messages, agent, context, session)
+        check = functools.partial(self._user_messages.acheck, context=context, session=session)
+        return GuardedModel(model, agent, ModelCall(self._checkpoint, name, context, session), check)
 
 
 def _guard_of(what: object) -> object:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from itertools import takewhile
 from typing import Any
@@ -12,9 +12,11 @@ import agents
 from agents import GuardrailFunctionOutput, Model, ModelResponse, ModelSettings, RunConfig
 from agents.run_internal import run_loop
 
-from hookbus.adapters.checkpoint import Checkpoint
-from hookbus.adapters.model_calls import ModelCall, UserMessages, stop_reason, text_of, with_text
+from hookbus.adapters.model_calls import ModelCall, stop_reason, text_of, with_text
 from hookbus.errors import BlockedError
+
+CheckMessages = Callable[[list[str], int], Awaitable[list[str]]]
+"""`UserMessages.acheck`, for one run."""
 
 WRAP_MODEL = "_hookbus_wrap_model"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -39,19 +41,8 @@ def intercept_models() -> None:
 class GuardedModel:
     """No subclass of `Model`, so that all else that the runner asks goes to the real one."""
 
-    def __init__(
-        self,
-        model: Model,
-        name: str,
-        checkpoint: Checkpoint,
-        user_messages: UserMessages,
-        agent: Any,
-        context: Any,
-        session: str,
-    ) -> None:
-        self._model, self._name, self._agent = model, name, agent
-        self._checkpoint, self._user_messages = checkpoint, user_messages
-        self._whose = context, session
+    def __init__(self, model: Model, agent: Any, call: ModelCall, check_messages: CheckMessages) -> None:
+        self._model, self._agent, self._call, self._check_messages = model, agent, call, check_messages
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
@@ -61,7 +52,7 @@ class GuardedModel:
     ) -> ModelResponse:
         with self._ending_the_run():
             input = await self._checked_input(input)
-            async with ModelCall(self._checkpoint, self._name, *self._whose) as call:
+            async with self._call as call:
                 response = await self._model.get_response(system_instructions, input, *rest, **named)
                 call.report(_reply(response.output), response.usage)
         _change_reply(response.output, call.content)
@@ -76,7 +67,7 @@ class GuardedModel:
             settings = settings.resolve(ModelSettings(include_usage=True))
         with self._ending_the_run():
             input = await self._checked_input(input)
-            async with ModelCall(self._checkpoint, self._name, *self._whose) as call:
+            async with self._call as call:
                 stream: Any = self._model.stream_response(
                     system_instructions, input, settings, *rest, **named
                 )
@@ -99,7 +90,7 @@ class GuardedModel:
         said = [text_of(item["content"]) for item in items if _role(item) == "user"]
         unanswered = takewhile(lambda item: _role(item) in ("user", "system", "developer"), reversed(items))
         new = sum(_role(item) == "user" for item in unanswered)
-        texts = iter(await self._user_messages.acheck(said, new, *self._whose))
+        texts = iter(await self._check_messages(said, new))
         return [
             item | {"content": with_text(item["content"], next(texts))} if _role(item) == "user" else item
             for item in items

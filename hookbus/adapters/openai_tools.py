@@ -23,18 +23,17 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 
-from hookbus.adapters.calls import particulars, refusal
-from hookbus.adapters.checkpoint import Call, Particulars, Refusal, ToolCallError
-from hookbus.adapters.model_calls import running_tool
-from hookbus.adapters.tool_kinds import ToolKind
+from hookbus.adapters.refusals import refusal
+from hookbus.adapters.tool_calls import Describe, Refusal, ToolCall, ToolCallError
+from hookbus.adapters.tool_kinds import ToolKind, call_fields
 from hookbus.errors import ConfigError
 
-Begin = Callable[..., Call]
-"""Takes a tool's name, its arguments, the context, and the keywords of `Call`."""
+Begin = Callable[..., ToolCall]
+"""Takes a tool's name, its arguments, the context, and the keywords of `ToolCall`."""
 
 _TOOL_TYPES = tuple(get_origin(kind) or kind for kind in get_args(agents.Tool))
-_SHELL = ToolKind("shell", {"kind": "shell", "cwd": "working_directory"}).particulars
-_PATCH = ToolKind("apply_patch", {"kind": "write", "paths": ["path", "move_to"]}).particulars
+_SHELL = ToolKind("shell", {"kind": "shell", "cwd": "working_directory"}).describe
+_PATCH = ToolKind("apply_patch", {"kind": "write", "paths": ["path", "move_to"]}).describe
 
 
 def guarded_tool(tool: Any, begin: Begin) -> Any:
@@ -60,15 +59,11 @@ def guarded_tool(tool: Any, begin: Begin) -> Any:
     return tool
 
 
-async def _through(call: Call, run: Callable[[dict[str, Any]], Any]) -> Any:
+async def _run_guarded(call: ToolCall, run: Callable[[dict[str, Any]], Any]) -> Any:
     try:
         params = await call.abefore()
-        try:
-            with running_tool():
-                result = await _awaited(run(params))
-        except Exception as error:
-            await call.aafter_error(error)
-            raise
+        async with call:
+            result = await _awaited(run(params))
         return await call.aafter(result)
     except ToolCallError as error:
         return Refusal.of(error)
@@ -85,7 +80,7 @@ def _guard_function(tool: FunctionTool, begin: Begin) -> None:
     inner.timeout_behavior = "raise_exception"
     known = {
         "schema": tool.params_json_schema,
-        "particulars": _in_sandbox(tool),
+        "describe": _in_sandbox(tool),
         "is_mcp": bool(getattr(get_function_tool_origin(tool), "mcp_server_name", None)),
     }
 
@@ -98,11 +93,11 @@ def _guard_function(tool: FunctionTool, begin: Begin) -> None:
             return invoke_function_tool(function_tool=inner, context=context, arguments=text)
 
         try:
-            return await _through(begin(tool.qualified_name, given, context, **known), run)
+            return await _run_guarded(begin(tool.qualified_name, given, context, **known), run)
         except Exception as error:
-            if (words := await _usual_words(original, context, error)) is None:
+            if (told := await _default_error_text(original, context, error)) is None:
                 raise
-            return words
+            return told
 
     tool.on_invoke_tool = invoke
     tool.timeout_seconds = None  # the inner copy has it: waiting for a verdict is not the tool's time
@@ -120,13 +115,13 @@ def _parsed(arguments: str) -> dict[str, Any] | None:
     return parsed if isinstance(parsed, dict) else None
 
 
-async def _usual_words(tool: FunctionTool, context: ToolContext[Any], error: Exception) -> Any:
+async def _default_error_text(tool: FunctionTool, context: ToolContext[Any], error: Exception) -> Any:
     """What the unguarded tool would tell the model of this error. None if it would end the run."""
     if isinstance(error, ToolTimeoutError):
         if tool.timeout_behavior == "raise_exception":
             return None
-        words = tool.timeout_error_function
-        return await _awaited(words(context, error)) if words else Refusal(error)
+        explain = tool.timeout_error_function
+        return await _awaited(explain(context, error)) if explain else Refusal(error)
     if not hasattr(tool.on_invoke_tool, "__agents_bind_function_tool__"):  # built by hand, with no handling
         return None
     return await maybe_invoke_function_tool_failure_error_function(
@@ -157,13 +152,13 @@ def _refusals_need_no_schema(data: agents.ToolOutputGuardrailData) -> ToolGuardr
 
 def _guard_custom(tool: agents.CustomTool, begin: Begin) -> None:
     invoke, known = tool.on_invoke_tool, _in_sandbox(tool)
-    tool.on_invoke_tool = lambda context, text: _through(
-        begin(tool.name, {"input": text}, context, particulars=known),
+    tool.on_invoke_tool = lambda context, text: _run_guarded(
+        begin(tool.name, {"input": text}, context, describe=known),
         lambda params: invoke(context, params["input"]),
     )
 
 
-def _in_sandbox(tool: Any) -> Particulars | None:
+def _in_sandbox(tool: Any) -> Describe | None:
     """For the tools of a `SandboxAgent`, whose paths start at the sandbox's workspace."""
     if not isinstance(tool, (ExecCommandTool, SandboxApplyPatchTool, ViewImageTool)):
         return None
@@ -171,15 +166,15 @@ def _in_sandbox(tool: Any) -> Particulars | None:
 
     def describe(params: dict[str, Any]) -> dict[str, Any]:
         if isinstance(tool, ViewImageTool):
-            return particulars("read", paths=[_posix(params.get("path"))], cwd=cwd)
+            return call_fields("read", paths=[_posix(params.get("path"))], cwd=cwd)
         if isinstance(tool, SandboxApplyPatchTool):  # its own parser, since it also takes a patch as JSON
             operations = tool.parse_custom_input(params["input"])
             paths = (path for each in operations for path in (each.path, each.move_to) if path)
-            return particulars("write", paths=map(_posix, paths), cwd=cwd)
+            return call_fields("write", paths=map(_posix, paths), cwd=cwd)
         line = str(params.get("cmd") or "")
         if shell := params.get("shell"):  # any program may be named, and it is what runs
             line = shlex.join([str(shell), "-c", line])
-        return particulars("shell", command=line, cwd=posixpath.join(cwd, _posix(params.get("workdir"))))
+        return call_fields("shell", command=line, cwd=posixpath.join(cwd, _posix(params.get("workdir"))))
 
     return describe
 
@@ -203,7 +198,7 @@ def _guard_shell(tool: Any, begin: Begin) -> None:
             data = replace(request.data, action=replace(action, commands=commands))
             return execute(replace(request, data=data))
 
-        return _through(begin(tool.name, {"command": line}, request.ctx_wrapper, particulars=_SHELL), run)
+        return _run_guarded(begin(tool.name, {"command": line}, request.ctx_wrapper, describe=_SHELL), run)
 
     tool.executor = guarded
 
@@ -219,7 +214,7 @@ def _guard_local_shell(tool: agents.LocalShellTool, begin: Begin) -> None:
             return execute(replace(request, data=data))
 
         given = action.model_dump(exclude_none=True, exclude={"type"})
-        return _through(begin(tool.name, given, request.ctx_wrapper, particulars=_SHELL), run)
+        return _run_guarded(begin(tool.name, given, request.ctx_wrapper, describe=_SHELL), run)
 
     tool.executor = guarded
 
@@ -236,9 +231,8 @@ class _GuardedEditor:
             return getattr(self._editor, changed.type)(changed)
 
         given = {name: value for name in fields if (value := getattr(operation, name)) is not None}
-        result = await _through(
-            self._begin(self._name, given, operation.ctx_wrapper, particulars=_PATCH), run
-        )
+        call = self._begin(self._name, given, operation.ctx_wrapper, describe=_PATCH)
+        result = await _run_guarded(call, run)
         return ApplyPatchResult("failed", str(result)) if isinstance(result, Refusal) else result
 
     create_file = update_file = delete_file = _apply

@@ -9,16 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, Self
 
-from hookbus.adapters.checkpoint import Call, Checkpoint, Session, ToolCallError
-from hookbus.adapters.model_calls import (
-    ModelCall,
-    UserMessages,
-    running_tool,
-    stop_reason,
-    text_of,
-    with_text,
-)
-from hookbus.adapters.publisher import AnyBus
+from hookbus.adapters.checkpoint import AnyBus, Checkpoint, Session
+from hookbus.adapters.model_calls import ModelCall, UserMessages, stop_reason, text_of, with_text
+from hookbus.adapters.tool_calls import ToolCall, ToolCallError
 from hookbus.adapters.tool_kinds import Tools
 from hookbus.errors import BlockedError
 from hookbus.extras import needing_extra
@@ -99,32 +92,26 @@ class _GuardedToolset(WrapperToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         is_raw = getattr(tool.args_validator, "title", None) in _VALIDATORS_THAT_PASS_ALL
-        call = Call(
+        call = ToolCall(
             self.checkpoint,
             name,
             tool_args,
             context=ctx,
             session=_session(ctx),
             schema=tool.tool_def.parameters_json_schema if is_raw else None,
+            pauses=(ApprovalRequired, CallDeferred),
             resumes=ctx.tool_call_id,
         )
         try:
             params = await call.abefore()
-            try:
-                with running_tool():
-                    result = await super().call_tool(name, params, ctx, tool)
-            except (ApprovalRequired, CallDeferred):  # a pause, and no error
-                call.pause(ctx.tool_call_id)
-                raise
-            except Exception as error:
-                await call.aafter_error(error)
-                raise
+            async with call:
+                result = await super().call_tool(name, params, ctx, tool)
             return await _checked(call, result)
         except ToolCallError as error:
             raise ToolFailed(str(error)) from None  # ModelRetry would end the run after a few refusals
 
 
-async def _checked(call: Call, result: Any) -> Any:
+async def _checked(call: ToolCall, result: Any) -> Any:
     """Hooks see what the model would: a `ToolReturn`'s value and content, without its metadata."""
     if not isinstance(result, ToolReturn):
         return await call.aafter(result)
@@ -240,9 +227,9 @@ def _with_said(messages: Sequence[ModelMessage], ctx: RunContext[Any], texts: li
         if text != text_of(_content(prompt))
     }
 
-    def mended(message: Any) -> Any:
+    def with_changed_parts(message: Any) -> Any:
         if changed.keys().isdisjoint(map(id, message.parts)):
             return message
         return replace(message, parts=[changed.get(id(part), part) for part in message.parts])
 
-    return [mended(message) for message in messages]
+    return [with_changed_parts(message) for message in messages]

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from hookbus.adapters.calls import KINDS
+from hookbus.adapters.tool_kinds import KINDS
 from hookbus.handlers import BUILT_INS
 from hookbus.policy.format import ADVANCE, EXAMPLE, EXCEPTION, HOOK, POLICY, RECORDS, STEP, STORY, TEAM
 from hookbus.policy.hooks import options_of

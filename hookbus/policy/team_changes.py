@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hookbus.adapters.calls import KINDS
-from hookbus.adapters.tool_kinds import ToolKind
+from hookbus.adapters.tool_kinds import KINDS, ToolKind
 from hookbus.chain.event import Event, copy_data, new_id
 from hookbus.chain.explain import explaining
 from hookbus.chain.handler import Handler, HandlerFunction

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from hookbus.adapters.calls import particulars, refusal
-from hookbus.adapters.tool_kinds import ToolKind
+from hookbus.adapters.refusals import refusal
+from hookbus.adapters.tool_kinds import ToolKind, call_fields
 
 
 @pytest.fixture
@@ -18,12 +18,12 @@ def project(tmp_path, monkeypatch):
 
 def test_paths_are_given_as_typed_and_with_links_resolved(project):
     typed = ["settings", "~/keys/id", "plain.txt", "nul\0"]
-    assert particulars("read", paths=typed)["paths"] == [*typed, f"{project}/.env", f"{project}/.ssh/id"]
+    assert call_fields("read", paths=typed)["paths"] == [*typed, f"{project}/.env", f"{project}/.ssh/id"]
 
 
 @pytest.mark.parametrize("line", ["cat settings", "cd . && cat 'settings'", "echo x >settings 2>/dev/stderr"])
 def test_a_link_in_a_shell_line_shows_its_target(project, line):
-    assert particulars("shell", command=line)["paths"] == [f"{project}/.env"]
+    assert call_fields("shell", command=line)["paths"] == [f"{project}/.env"]
 
 
 @pytest.mark.parametrize("reason", ["Over the limit. Try again in 5s.", "Over the limit."])
@@ -33,7 +33,7 @@ def test_the_wait_follows_the_reason_whatever_that_says(reason):
 
 
 def test_a_program_that_is_a_link_adds_no_path(project):
-    assert "paths" not in particulars("shell", command="./settings --help")
+    assert "paths" not in call_fields("shell", command="./settings --help")
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_program_that_is_a_link_adds_no_path(project):
     ],
 )
 def test_the_tools_option_says_where_the_fields_come_from(project, entry, params, expected):
-    found = ToolKind("tool", entry).particulars(params)
+    found = ToolKind("tool", entry).describe(params)
     del found["kind"]
     assert found == {"cwd": str(project), "home": str(project)} | expected
 
@@ -69,7 +69,8 @@ def test_the_model_can_tell_refusals_apart(verdict, words):
     assert words in refusal(verdict)
 
 
-def test_the_module_that_coding_agents_share_imports_nothing_more():
-    program = "import sys; had = {*sys.modules}; import hookbus.adapters.calls; print(*{*sys.modules} - had)"
+@pytest.mark.parametrize("module", ["hookbus.adapters.refusals", "hookbus.adapters.tool_kinds"])
+def test_the_modules_that_coding_agents_share_import_nothing_more(module):
+    program = f"import sys; had = {{*sys.modules}}; import {module}; print(*{{*sys.modules}} - had)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert sorted(loaded) == ["hookbus", "hookbus.adapters", "hookbus.adapters.calls"]
+    assert sorted(loaded) == ["hookbus", "hookbus.adapters", module]

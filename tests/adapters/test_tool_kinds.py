@@ -15,4 +15,4 @@ from hookbus.adapters.tool_kinds import ToolKind
     ],
 )
 def test_a_list_is_sent_as_arguments_as_lines_or_in_doubt_as_both(params, line):
-    assert ToolKind("terminal", "shell").particulars(params)["command"] == line
+    assert ToolKind("terminal", "shell").describe(params)["command"] == line

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hookbus import Event, Producer
-from hookbus.adapters.calls import refusal
+from hookbus.adapters.refusals import refusal
 from hookbus.bus.freezes import freeze, freezes, unfreeze
 from hookbus.bus.reviews import review_state
 from tests.console.conftest import POLICY

@@ -13,8 +13,8 @@ from importlib.resources import files
 import pytest
 
 from hookbus import Event, load_policy
-from hookbus.adapters.calls import particulars
 from hookbus.adapters.facts import account, observe, survey
+from hookbus.adapters.tool_kinds import call_fields
 
 TRACKED = (
     "src/app.py src/util.py src/dirty.py docs/index.md scripts/build/release.sh "
@@ -61,7 +61,7 @@ class Session:
         return event["data"]
 
     def data(self, line):
-        data = particulars("shell", command=line.replace("ROOT", str(self.root)), cwd=str(self.project))
+        data = call_fields("shell", command=line.replace("ROOT", str(self.root)), cwd=str(self.project))
         return json.loads(json.dumps(self.tell("before_tool_call", data)))
 
     def reason(self, line):
@@ -243,7 +243,7 @@ def test_recorded_facts_give_the_same_verdict_once_the_disk_has_changed(session,
 
 def test_a_session_may_write_an_env_file_of_its_own_and_never_read_one(session, starter):
     def is_stopped(kind, path):
-        data = session.tell("before_tool_call", particulars(kind, paths=[path], cwd=str(session.project)))
+        data = session.tell("before_tool_call", call_fields(kind, paths=[path], cwd=str(session.project)))
         return starter.publish(Event("before_tool_call", data)).blocked
 
     assert not is_stopped("write", ".env")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from hookbus.adapters.calls import particulars
+from hookbus.adapters.tool_kinds import call_fields, describe_mcp_tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ class Tool:
         """The event's fields besides `tool` and `params`."""
         found = self.targets(params, cwd)
         if self.kind == "fetch":
-            return particulars("fetch", urls=found, cwd=cwd)
-        return particulars(self.kind, paths=found, cwd=cwd)
+            return call_fields("fetch", urls=found, cwd=cwd)
+        return call_fields(self.kind, paths=found, cwd=cwd)
 
     def targets(self, params: Params, cwd: str) -> list[str]:
         """Each as typed and, since some hosts trim it, without the space around it."""
@@ -51,7 +51,7 @@ class Shell(Tool):
     def describe(self, params: Params, cwd: str) -> Params:
         cwd = os.path.join(cwd, *(text for name in self.folders for text in texts(params.get(name))))
         command = params.get("command")
-        return particulars("shell", command=command if isinstance(command, str) else None, cwd=cwd)
+        return call_fields("shell", command=command if isinstance(command, str) else None, cwd=cwd)
 
 
 class SystemShell(Shell):
@@ -94,11 +94,11 @@ class Resource(Tool):
     def describe(self, params: Params, cwd: str) -> Params:
         files = [uri for uri in self.targets(params, cwd) if "file:" in uri.lower()]
         if not files:
-            return particulars("other", cwd=cwd)
+            return call_fields("other", cwd=cwd)
         from urllib.parse import unquote, urlsplit
 
         paths = [unquote(urlsplit(uri[uri.lower().index("file:") :]).path) for uri in files]
-        return particulars("read", paths=paths, cwd=cwd)
+        return call_fields("read", paths=paths, cwd=cwd)
 
 
 class OneOf(Tool):
@@ -121,9 +121,7 @@ class McpTool(Tool):
         self.name = name
 
     def describe(self, params: Params, cwd: str) -> Params:
-        from hookbus.adapters.known_tools import mcp_particulars
-
-        return mcp_particulars(self.name, params, cwd)
+        return describe_mcp_tool(self.name, params, cwd)
 
 
 OTHER, NARRATED = Tool("other"), Tool("other", narrated=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from hookbus.adapters.attachments import Attachments
-from hookbus.adapters.calls import particulars, refusal, why, withheld
 from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.asking import is_attended
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
 from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.refusals import refusal, why, withheld
+from hookbus.adapters.tool_kinds import call_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Translation:
             cause: Json = {key: payload[key] for key in ("source", "reason") if key in payload}
             return {
                 "host": dialect.name,
-                "cwd": particulars("other", cwd=dialect.cwd(payload))["cwd"],
+                "cwd": call_fields("other", cwd=dialect.cwd(payload))["cwd"],
                 **cause,
             }
         name, arguments = dialect.call(payload)

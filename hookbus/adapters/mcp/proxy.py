@@ -9,8 +9,7 @@ from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 
-from hookbus.adapters.calls import refusal
-from hookbus.adapters.checkpoint import Call, Checkpoint, ToolCallError
+from hookbus.adapters.checkpoint import Checkpoint
 from hookbus.adapters.mcp.catalog import Catalog
 from hookbus.adapters.mcp.protocol import (
     CAPABILITIES,
@@ -28,7 +27,9 @@ from hookbus.adapters.mcp.protocol import (
 )
 from hookbus.adapters.mcp.results import NOT_A_RESULT, Output, error_result, round_token
 from hookbus.adapters.mcp.stdio import LEAVING_SECONDS, Pipes
+from hookbus.adapters.refusals import refusal
 from hookbus.adapters.schemas import Schema
+from hookbus.adapters.tool_calls import ToolCall, ToolCallError
 from hookbus.chain.drivers import in_thread
 from hookbus.chain.event import new_id
 from hookbus.chain.matchers import look_up
@@ -227,10 +228,10 @@ class Proxy:
             result["tools"] = self._catalog.offered(result["tools"])
         return answer
 
-    def _call(self, in_hand: _InHand, tool: str, params: Message, schema: Schema | None) -> Call:
+    def _call(self, in_hand: _InHand, tool: str, params: Message, schema: Schema | None) -> ToolCall:
         asked = in_hand.request["params"]
         resumes = round_token(asked.get("requestState"), asked.get("inputResponses"))
-        call = Call(
+        call = ToolCall(
             self._checkpoint, tool, params, session=self._session, schema=schema, is_mcp=True, resumes=resumes
         )
         call.cancelled = in_hand.cancelled
@@ -285,7 +286,7 @@ def _is_answered(answer: Message, parts: tuple[str, ...]) -> bool:
     return answer.get("error") is None and any(part in answer["result"] for part in parts)
 
 
-def _without_output(call: Call, answer: Message) -> Message:
+def _without_output(call: ToolCall, answer: Message) -> Message:
     match answer:
         case {"error": error} if error is not None:
             only_words = isinstance(error, dict) and error.keys() <= {"code", "message"}

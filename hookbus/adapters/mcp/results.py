@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from hookbus.adapters.attachments import Attachments
-from hookbus.adapters.calls import withheld
+from hookbus.adapters.refusals import withheld
 
 NOT_A_RESULT = withheld({"reason": "It went on as a background task, whose output the guard cannot see."})
 
