@@ -128,13 +128,11 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         return await (self._acall_model(request, handler) if self._guards_models else handler(request))
 
     def _call_model(self, request: ModelRequest[Any], ask: AskModel) -> Answer:
-        name, session = (
-            _model_name(request.model),
-            _thread(ensure_config(), request.state or request.messages),
-        )
+        model = _model_name(request.model)
+        session = _thread(ensure_config(), request.state or request.messages)
         try:
             texts = self._user_messages.check(*_said(request.messages), request.runtime, session)
-            with ModelCall(self._checkpoint, name, request.runtime, session) as call:
+            with ModelCall(self._checkpoint, model, request.runtime, session) as call:
                 response = ask(_to_send(request, texts))
                 call.report(*_reply(response))
         except BlockedError as error:
@@ -142,13 +140,11 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         return _with_reply(response, call.content)
 
     async def _acall_model(self, request: ModelRequest[Any], ask: AsyncAskModel) -> Answer:
-        name, session = (
-            _model_name(request.model),
-            _thread(ensure_config(), request.state or request.messages),
-        )
+        model = _model_name(request.model)
+        session = _thread(ensure_config(), request.state or request.messages)
         try:
             texts = await self._user_messages.acheck(*_said(request.messages), request.runtime, session)
-            async with ModelCall(self._checkpoint, name, request.runtime, session) as call:
+            async with ModelCall(self._checkpoint, model, request.runtime, session) as call:
                 response = await ask(_to_send(request, texts))
                 call.report(*_reply(response))
         except BlockedError as error:
