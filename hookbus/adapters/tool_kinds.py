@@ -90,7 +90,7 @@ def call_fields(
 
     An empty field is left out, so that a hook which needs it stops the call instead of passing it.
     """
-    cwd, home = _resolved(cwd or "."), _resolved(os.path.expanduser("~"))
+    cwd, home = real_path(cwd or "."), real_path(os.path.expanduser("~"))
     typed = list(paths)
     targets = _link_targets(typed, cwd, home)
     if command:
@@ -99,7 +99,7 @@ def call_fields(
     return {"kind": kind, **{name: value for name, value in found.items() if value}, "cwd": cwd, "home": home}
 
 
-def _resolved(path: str) -> str:
+def real_path(path: str) -> str:
     try:
         return os.path.realpath(path)
     except (OSError, ValueError):  # a NUL or a deleted working folder: nothing can be opened through it
@@ -111,7 +111,7 @@ def _link_targets(paths: "Iterable[str]", cwd: str, home: str) -> list[str]:
     targets = []
     for path in paths:
         whole = os.path.join(cwd, home + path[1:] if path == "~" or path.startswith("~/") else path)
-        if (target := _resolved(whole)) != os.path.normpath(whole):
+        if (target := real_path(whole)) != os.path.normpath(whole):
             targets.append(target)
     return targets
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgpack import unpackb
 
-from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.hosts.config import HookError
 from hookbus.bus.records import Recorder, unpack_record
 from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Edit

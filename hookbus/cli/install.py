@@ -14,15 +14,12 @@ from typing import Any
 import click
 
 from hookbus.adapters.hosts import HOSTS
-from hookbus.adapters.hosts.gateway import Gateway
-from hookbus.adapters.hosts.installation import Installation
-from hookbus.adapters.hosts.layers import Layers
-from hookbus.adapters.hosts.link import (
+from hookbus.adapters.hosts.config import (
     DEFAULT_TIMEOUT,
     LOCAL_VARIABLES,
     VERSION,
+    HookConfig,
     HookError,
-    Link,
     managed_path,
     read_saved,
     read_token,
@@ -31,7 +28,11 @@ from hookbus.adapters.hosts.link import (
     up_path,
     variables,
 )
+from hookbus.adapters.hosts.installation import Installation
+from hookbus.adapters.hosts.layers import Layers
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.adapters.hosts.settings_file import write_file
+from hookbus.adapters.hosts.verdicts import GatewayClient
 from hookbus.cli.fallback import check_policy
 from hookbus.cli.hook import gateway_only
 from hookbus.cli.options import DURATION, setting
@@ -41,8 +42,6 @@ from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, is_lo
 from hookbus.network.http import VARIABLES
 from hookbus.places import state_dir
 from hookbus.text.durations import parse_duration
-
-Json = dict[str, Any]
 
 _host = click.argument("host", type=click.Choice(HOSTS), metavar="HOST")
 _project = click.option(
@@ -101,17 +100,17 @@ def install(
     """
     if project and not os.path.isdir(project):
         raise ConfigError(f"There is no folder {project}. Give --project one that exists.")
-    installation, terms = _installation(host, project, managed, dry_run), _terms(**options)
-    machines = {} if managed or project else _saved(read_saved, managed_path(host))
-    if machines and _is_same_gateway(gateway, machines):
-        _save_token(installation, machines["gateway"], token, dry_run)
+    installation, options = _installation(host, project, managed, dry_run), _checked_options(**options)
+    for_everyone = {} if managed or project else _saved(read_saved, managed_path(host))
+    if for_everyone and _is_same_gateway(gateway, for_everyone):
+        _save_token(installation, for_everyone["gateway"], token, dry_run)
         return
     earlier = installation.saved or ({} if managed else _saved(read_token, host))
     if _is_same_gateway(gateway, earlier):
         gateway, token = earlier["gateway"], token or earlier.get("token")
         ca_file = ca_file or earlier.get("ca_file")
     address = _for_the_machine(gateway, token) if managed else _address(gateway, token) | _surroundings()
-    installation.add(address | {"ca_file": ca_file and os.path.abspath(ca_file)} | terms)
+    installation.add(address | {"ca_file": ca_file and os.path.abspath(ca_file)} | options)
     if dry_run and managed:
         for path, text in installation.files().items():
             click.echo(f"==> {safe(path)} <==\n{text.rstrip()}\n")
@@ -158,7 +157,7 @@ def _installation(host: str, project: str | None, managed: bool, dry_run: bool) 
     return Installation(host, project, managed=managed)
 
 
-def _terms(timeout: float, review_wait: str, fallback: str | None, fail_open: bool) -> Json:
+def _checked_options(timeout: float, review_wait: str, fallback: str | None, fail_open: bool) -> Json:
     wait = 0 if review_wait == "0" else parse_duration(review_wait)
     if timeout > LONGEST_TIMEOUT or wait > LONGEST_REVIEW_WAIT:
         limits = f"--timeout up to {LONGEST_TIMEOUT}s and --review-wait up to {LONGEST_REVIEW_WAIT}s"
@@ -187,7 +186,7 @@ def _address(url: str | None, token: str | None) -> Json:
         if not url and not local:
             raise HookError("There is no gateway to use. Start `hookbus up`, or give --gateway and --token.")
         address = {"gateway": url or local["gateway"], "token": token}
-        server = Gateway(Link(address | {"environ": {}}, installed=True), "").server
+        server = GatewayClient(HookConfig(address | {"environ": {}}, installed=True), "").server
     except HookError as error:
         raise ConfigError(str(error)) from None
     if not token and server.url == local.get("gateway"):

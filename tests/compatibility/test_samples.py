@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hookbus import Event, Producer, ResultReader
-from hookbus.adapters.hosts.link import Link, read_saved
+from hookbus.adapters.hosts.config import HookConfig, read_saved
 from hookbus.bus.bus import Bus
 from tests.compatibility.dumps import restore
 from tests.compatibility.take_sample import ADMIN_TOKEN, HOME, PACKAGES, PYTHON, SAMPLES, refund
@@ -128,6 +128,6 @@ def test_an_installed_hook_finds_its_gateway_and_can_be_uninstalled(sample, cli,
         text = file.read_text().replace(HOME, str(home)).replace(PYTHON, sys.executable)
         file.write_text(text.replace(PACKAGES, str(ROOT)))
     saved = read_saved(home / f".config/hookbus/hosts/{host}.json")
-    assert Link(saved).address() == ("http://127.0.0.1:8750", "hb_" + "b" * 43)
+    assert HookConfig(saved).address() == ("http://127.0.0.1:8750", "hb_" + "b" * 43)
     done = cli("uninstall", host, env={"HOME": str(home), "XDG_CONFIG_HOME": str(home / ".config")})
     assert f"Removed the hook from {saved['file']}" in done.stdout

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.entries import this_program
+from hookbus.adapters.hosts.edits import this_program
 from hookbus.cli.main import hookbus
 from tests.hosts.mock_gateway import MockGateway
 
@@ -22,7 +22,7 @@ def home(tmp_path, monkeypatch):
         (tmp_path / folder).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
-    monkeypatch.setattr("hookbus.adapters.hosts.link.SYSTEM_ROOT", str(tmp_path / "system"))
+    monkeypatch.setattr("hookbus.adapters.hosts.config.SYSTEM_ROOT", str(tmp_path / "system"))
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "home"
 

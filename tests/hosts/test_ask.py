@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from hookbus.adapters.hosts.entries import this_program
+from hookbus.adapters.hosts.edits import this_program
 from tests.hosts import samples
 from tests.hosts.mock_gateway import verdict
 from tests.hosts.samples import reason_denied

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from hookbus.adapters.hosts import dialect_of
+from hookbus.adapters.hosts.config import saved_path
 from hookbus.adapters.hosts.layers import fingerprints
-from hookbus.adapters.hosts.link import saved_path
 from tests.hosts.mock_gateway import response, verdict
 
 

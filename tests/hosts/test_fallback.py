@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hookbus.adapters.hosts import spool
-from hookbus.adapters.hosts.link import HookError, Link, read_saved, saved_path
+from hookbus.adapters.hosts.config import HookConfig, HookError, read_saved, saved_path
 from hookbus.cli.fallback import judge
 from tests.hosts import samples
 from tests.hosts.mock_gateway import response, verdict
@@ -55,7 +55,7 @@ def call(install, installed_hook, policy):
 
 @pytest.fixture
 def kept(call):
-    return spool.Spool(path := saved_path("claude-code"), Link(read_saved(path), installed=True))
+    return spool.Spool(path := saved_path("claude-code"), HookConfig(read_saved(path), installed=True))
 
 
 def judged(policy, command, **params):
@@ -111,7 +111,7 @@ def test_in_a_known_outage_a_gateway_that_takes_no_connection_is_not_waited_for(
     ):
         url = f"http://127.0.0.1:{full.getsockname()[1]}"
         run("install", "codex", "--gateway", url, "--token", "hb_1", "--fallback", policy, "--timeout", "10m")
-        spool.Spool(path := saved_path("codex"), Link(read_saved(path), installed=True)).note_outage()
+        spool.Spool(path := saved_path("codex"), HookConfig(read_saved(path), installed=True)).note_outage()
         assert installed_hook("codex", samples.before("codex")) is None
 
 

@@ -11,8 +11,8 @@ import pytest
 import trustme
 
 import hookbus
-from hookbus.adapters.hosts.entries import this_program
-from hookbus.adapters.hosts.link import saved_path
+from hookbus.adapters.hosts.config import saved_path
+from hookbus.adapters.hosts.edits import this_program
 from tests.hosts import samples
 from tests.hosts.mock_gateway import MockGateway, response, verdict
 from tests.hosts.samples import HOSTS, reason_denied, shown_to_model

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.hosts.config import HookError
 from hookbus.adapters.hosts.translation import Translation
 from tests.hosts import samples
 from tests.hosts.mock_gateway import verdict

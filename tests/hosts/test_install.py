@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from hookbus.adapters.hosts import HOSTS
-from hookbus.adapters.hosts.link import up_path
+from hookbus.adapters.hosts.config import up_path
 from tests.hosts import samples
 from tests.hosts.mock_gateway import verdict
 from tests.hosts.samples import reason_denied

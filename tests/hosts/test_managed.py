@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hookbus.adapters.hosts import HOSTS
-from hookbus.adapters.hosts.link import managed_path, token_path
+from hookbus.adapters.hosts.config import managed_path, token_path
 from tests.hosts import samples
 from tests.hosts.mock_gateway import response
 from tests.hosts.samples import reason_denied

@@ -5,10 +5,7 @@ from __future__ import annotations
 import os
 
 from hookbus.adapters.hosts import quick_json
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Json
+from hookbus.adapters.hosts.quick_json import Json
 
 MOST_OPEN_QUESTIONS = 100
 

@@ -7,22 +7,19 @@ import os
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from hookbus.adapters.hosts import HOSTS
+from hookbus.adapters.hosts.config import HookConfig, HookError, managed_path, read_saved, saved_folder
 from hookbus.adapters.hosts.dialect import BEFORE
-from hookbus.adapters.hosts.entries import command_line, host_timeout
-from hookbus.adapters.hosts.gateway import Gateway
+from hookbus.adapters.hosts.edits import command_line, host_timeout
 from hookbus.adapters.hosts.installation import Installation
 from hookbus.adapters.hosts.layers import Layers
-from hookbus.adapters.hosts.link import HookError, Link, managed_path, read_saved, saved_folder
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.adapters.hosts.spool import Spool
-from hookbus.adapters.hosts.verdicts import GRACE
+from hookbus.adapters.hosts.verdicts import GRACE, GatewayClient
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.network.http import VARIABLES
-
-if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Json
 
 PROBE = "hookbus_doctor"  # the tool and the session of the events that the checks publish
 _SHELL = ["powershell", "-NoProfile", "-Command"] if os.name == "nt" else ["/bin/sh", "-c"]
@@ -59,7 +56,7 @@ def examine(host: str | None, check_policy: Callable[[str], None]) -> Iterator[F
         by_hand = "HOOKBUS_GATEWAY" in os.environ  # then the hook needs nothing that `install` saves
         remedy = f"Not installed. Run `hookbus install {host or 'HOST'}`."
         yield Finding(host or "any host", "settings", "warning" if by_hand else "problem", remedy)
-        yield Finding(host or "any host", "bus", *_check_bus(Link({}), host or "doctor"))
+        yield Finding(host or "any host", "bus", *_check_bus(HookConfig({}), host or "doctor"))
 
 
 def _examine_one(
@@ -69,19 +66,19 @@ def _examine_one(
         remedy = f"`hookbus uninstall {installation.arguments}` deletes its saved token."
         yield "settings", ("warning", f"The project is gone. {remedy}")
         return
-    layers, link = Layers(installation), Link(installation.saved, installed=True)
+    layers, config = Layers(installation), HookConfig(installation.saved, installed=True)
     outcomes: list[Outcome] = [("problem", each) for each in installation.missing() or layers.obstacles()]
-    outcomes += [*_check_variables(layers, link), *(("warning", each) for each in layers.warnings())]
+    outcomes += [*_check_variables(layers, config), *(("warning", each) for each in layers.warnings())]
     if all(level != "problem" for level, _ in outcomes):
         outcomes.insert(0, ("ok", f"The hook is in {installation.path}."))
     if installation.saved["fail_open"]:
         outcomes.append(("warning", "It fails open: during an outage, calls run unchecked."))
     yield from (("settings", outcome) for outcome in outcomes)
-    yield "bus", (bus := _check_bus(link, installation.dialect.name))
+    yield "bus", (bus := _check_bus(config, installation.dialect.name))
     if bus[0] != "problem":
         yield "command", _check_command(installation)
     if policy := installation.saved.get("fallback"):
-        yield "fallback", _check_fallback(policy, Spool(installation.saved_path, link), check_policy)
+        yield "fallback", _check_fallback(policy, Spool(installation.saved_path, config), check_policy)
 
 
 def _subject(saved: Json) -> str:
@@ -90,34 +87,28 @@ def _subject(saved: Json) -> str:
     return f"{saved['host']} in {saved['project']}" if saved["project"] else str(saved["host"])
 
 
-def _check_variables(layers: Layers, link: Link) -> Iterator[Outcome]:
+def _check_variables(layers: Layers, config: HookConfig) -> Iterator[Outcome]:
     """Values are never shown: they may hold a token or a proxy's password."""
     again = f"Run `hookbus install {layers.installation.arguments}` again"
     shell, *files = layers.variables()
-    saved = {"HOOKBUS_GATEWAY": link.saved.get("gateway"), "HOOKBUS_TOKEN": link.saved.get("token")}
-    if not link.pinned:
-        yield (
-            "warning",
-            f"An earlier hookbus installed it, so a project's variables can redirect it. {again}.",
-        )
+    saved = {"HOOKBUS_GATEWAY": config.saved.get("gateway"), "HOOKBUS_TOKEN": config.saved.get("token")}
+    if not config.pinned:
+        detail = "An earlier hookbus installed it, so a project's variables can redirect it."
+        yield "warning", f"{detail} {again}."
     for layer in (shell, *files):
         for name, value in saved.items():
             if str(layer.settings.get(name) or "").strip().rstrip("/") in ("", value):
                 continue
-            if not link.pinned:
+            variable = f"{name} in {layer.place}"
+            if not config.pinned:
                 level: Level = "warning" if layer is shell else "problem"
-                yield level, f"{name} in {layer.place} overrides what was saved. {again} to pin the gateway."
-            elif name == "HOOKBUS_GATEWAY" or value or link.saved.get("up") or layer is not shell:
-                yield (
-                    "warning",
-                    f"{name} in {layer.place} tries to override what was saved. The hook is pinned.",
-                )
-    changed = [name for name in VARIABLES if os.environ.get(name) not in (None, link.environ.get(name))]
-    if changed and link.saved.get("gateway") and not link.saved.get("managed"):
-        yield (
-            "warning",
-            f"The hook goes by {', '.join(changed)} as at its install. {again} to take this shell's.",
-        )
+                yield level, f"{variable} overrides what was saved. {again} to pin the gateway."
+            elif name == "HOOKBUS_GATEWAY" or value or config.saved.get("up") or layer is not shell:
+                yield "warning", f"{variable} tries to override what was saved. The hook is pinned."
+    changed = [name for name in VARIABLES if os.environ.get(name) not in (None, config.environ.get(name))]
+    if changed and config.saved.get("gateway") and not config.saved.get("managed"):
+        names = ", ".join(changed)
+        yield "warning", f"The hook goes by {names} as at its install. {again} to take this shell's."
 
 
 def _overlaps(found: list[Json]) -> Iterator[Finding]:
@@ -141,12 +132,12 @@ def _overlaps(found: list[Json]) -> Iterator[Finding]:
         yield Finding(_subject(saved), "settings", "warning", detail)
 
 
-def _check_bus(link: Link, host: str) -> Outcome:
+def _check_bus(config: HookConfig, host: str) -> Outcome:
     data = {"tool": PROBE, "params": {}, "kind": "other"}
-    event = {"event_name": "before_tool_call", "session": PROBE, "timeout": link.timeout, "data": data}
+    event = {"event_name": "before_tool_call", "session": PROBE, "timeout": config.timeout, "data": data}
     try:
-        gateway = Gateway(link, host)
-        verdict = gateway.publish(event, link.timeout + GRACE)
+        gateway = GatewayClient(config, host)
+        verdict = gateway.publish(event, config.timeout + GRACE)
     except HookError as error:
         return "problem", str(error)
     status, by = verdict.get("status"), verdict.get("blocked_by")

@@ -4,15 +4,9 @@ from __future__ import annotations
 
 import os
 
-from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.dialect import BEFORE, PROMPT, Dialect, as_text
-from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Resource, Search, Shell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import ImpliedCall, Json
+from hookbus.adapters.hosts.dialect import BEFORE, PROMPT, Dialect, ImpliedCall, as_text, for_event
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, ResourceTool, SearchTool, ShellTool, Tool
 
 _SHAPE_KEYS = ("type", "mode", "status", "operation", "action")  # they say which form an output has
 _TEXT_KEYS = ("stdout", "content", "result")
@@ -34,17 +28,17 @@ class Artifact(OneOf):
 class ClaudeCode(Dialect):
     name, title = "claude-code", "Claude Code"
     tools = {
-        **dict.fromkeys(("Bash", "PowerShell"), Shell()),
+        **dict.fromkeys(("Bash", "PowerShell"), ShellTool()),
         **dict.fromkeys(("Write", "Edit", "MultiEdit"), Tool("write", "file_path")),
         **dict.fromkeys(("Agent", "Task"), NARRATED),
-        **dict.fromkeys(("ReadMcpResourceTool", "ReadMcpResourceDirTool"), Resource()),
+        **dict.fromkeys(("ReadMcpResourceTool", "ReadMcpResourceDirTool"), ResourceTool()),
         "NotebookEdit": Tool("write", "notebook_path"),
         "Read": Tool("read", "file_path"),
-        "Grep": Search("path", glob="glob"),
-        "Glob": Search("path", glob="pattern"),
+        "Grep": SearchTool("path", glob="glob"),
+        "Glob": SearchTool("path", glob="pattern"),
         "LSP": OneOf(Tool("read", "filePath"), OTHER),
         "WebFetch": Tool("fetch", "url"),
-        "Monitor": OneOf(Shell(), Tool("fetch", "ws.url"), Shell()),
+        "Monitor": OneOf(ShellTool(), Tool("fetch", "ws.url"), ShellTool()),
         # These send a local file away, or run it.
         "Artifact": Artifact(),
         "Projects": OneOf(Tool("read", "local_path"), OTHER),
@@ -65,11 +59,11 @@ class ClaudeCode(Dialect):
     forgives = ("a byte-order mark", "UTF-16")
     trust_for_project = "Claude Code runs a project's hooks once you have told it that you trust the folder."
 
-    def caller(self, payload: Json) -> Dialect:
+    def sender(self, payload: Json) -> str:
         if "cursor_version" in payload:
-            return dialect_of("cursor")
+            return "cursor"
         by_copilot = "timestamp" in payload and "transcript_path" not in payload
-        return dialect_of("copilot") if by_copilot else self
+        return "copilot" if by_copilot else self.name
 
     def prompt(self, payload: Json) -> Json:
         is_notification = payload["prompt"].startswith(_NOTIFICATION)
@@ -90,26 +84,23 @@ class ClaudeCode(Dialect):
         from hookbus.adapters.hosts import implied
 
         cwd = self.cwd(payload)
-        skill = implied.skill_text(
-            text, [os.environ.get("CLAUDE_PROJECT_DIR") or cwd, cwd], self.user_folder()
-        )
-        commands: list[ImpliedCall] = [
-            ("Bash", {"command": each}, None) for each in implied.commands_in(skill)
-        ]
-        return commands + implied.reads("Read", "file_path", implied.mentions_in(f"{text}\n{skill}"), cwd)
+        projects = [os.environ.get("CLAUDE_PROJECT_DIR") or cwd, cwd]
+        skill = implied.skill_text(text, projects, self.user_folder())
+        reads = implied.reads("Read", "file_path", implied.mentions_in(f"{text}\n{skill}"), cwd)
+        return [*(("Bash", {"command": each}, None) for each in implied.commands_in(skill)), *reads]
 
     def can_ask(self, payload: Json) -> bool:
         is_attended = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "0"
         return is_attended and payload.get("permission_mode") in _MODES_THAT_PROMPT
 
     def change_arguments(self, payload: Json, old: Json, new: Json) -> Json:
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": new}}
+        return for_event("PreToolUse", updatedInput=new)
 
     def withhold_output(self, payload: Json, notice: str) -> Json:
         # A block alone leaves the output in front of the model.
         return {**super().withhold_output(payload, notice), **_replaced(_holding(notice, payload))}
 
-    def change_output(self, payload: Json, output: Any) -> Json | None:
+    def change_output(self, payload: Json, output: object) -> Json | None:
         # Claude Code shows the original in place of an output that lacks the tool's own shape.
         if _same_shape(output, payload["tool_response"]):
             return _replaced(output)
@@ -120,15 +111,15 @@ class ClaudeCode(Dialect):
         return None
 
 
-def _replaced(output: Any) -> Json:
-    return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": output}}
+def _replaced(output: object) -> Json:
+    return for_event("PostToolUse", updatedToolOutput=output)
 
 
 def _is_mcp(payload: Json) -> bool:
     return str(payload.get("tool_name")).startswith("mcp__")
 
 
-def _holding(text: str, payload: Json) -> Any:
+def _holding(text: str, payload: Json) -> object:
     """An output of this tool's shape with nothing in it but the text."""
     output = payload.get("tool_response")
     if _is_mcp(payload) or not isinstance(output, (dict, list)):
@@ -139,7 +130,7 @@ def _holding(text: str, payload: Json) -> Any:
     return _emptied(output, text)
 
 
-def _emptied(value: Any, text: str, key: str = "") -> Any:
+def _emptied(value: object, text: str, key: str = "") -> object:
     if isinstance(value, dict):
         return {name: _emptied(item, text, name) for name, item in value.items()}
     if isinstance(value, str):
@@ -147,11 +138,11 @@ def _emptied(value: Any, text: str, key: str = "") -> Any:
     return type(value)()
 
 
-def _same_shape(new: Any, old: Any, key: str = "") -> bool:
+def _same_shape(new: object, old: object, key: str = "") -> bool:
     if type(new) is not type(old):
         return False
-    if isinstance(old, dict):
+    if isinstance(old, dict) and isinstance(new, dict):
         return new.keys() == old.keys() and all(_same_shape(new[name], old[name], name) for name in old)
-    if isinstance(old, list):
+    if isinstance(old, list) and isinstance(new, list):
         return all(any(_same_shape(item, model) for model in old) for item in new)
-    return key not in _SHAPE_KEYS or bool(new == old)
+    return key not in _SHAPE_KEYS or new == old

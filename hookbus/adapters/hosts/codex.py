@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from hookbus.adapters.hosts.dialect import FAILED, USUAL_MOMENTS, Dialect
-from hookbus.adapters.hosts.tools import Patch, Resource, SystemShell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import Json
+from hookbus.adapters.hosts.dialect import FAILED, USUAL_MOMENTS, Dialect, for_event
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import PatchTool, ResourceTool, SystemShellTool, Tool
 
 
 class Codex(Dialect):
     name, title = "codex", "Codex"
     moments = {event: moment for event, moment in USUAL_MOMENTS.items() if moment != FAILED}
     tools = {
-        "Bash": SystemShell(),
-        "apply_patch": Patch("command"),
+        "Bash": SystemShellTool(),
+        "apply_patch": PatchTool("command"),
         "view_image": Tool("read", "path"),
-        "read_mcp_resource": Resource(),
+        "read_mcp_resource": ResourceTool(),
     }
     folder, folder_variable = ".codex", "CODEX_HOME"
     user_file, project_file = "hooks.json", ".codex/hooks.json"
     system_folders = "/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex"
     managed_file = "hooks.json"
 
-    def output(self, payload: Json) -> tuple[str, Any]:
+    def output(self, payload: Json) -> tuple[str, object]:
         output = payload["tool_response"]
         return "error" if isinstance(output, dict) and output.get("isError") else "result", output
 
@@ -36,5 +31,4 @@ class Codex(Dialect):
             if not isinstance(command, str) or new != {**old, "command": command}:
                 return None  # of these two tools' arguments, Codex takes only a new command
         # Codex ignores new arguments that do not come with this decision.
-        change = {"permissionDecision": "allow", "updatedInput": new}
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **change}}
+        return for_event("PreToolUse", permissionDecision="allow", updatedInput=new)

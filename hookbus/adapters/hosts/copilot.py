@@ -6,13 +6,8 @@ import os
 
 from hookbus.adapters.hosts import quick_json
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect, as_text
-from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Patch, Search, Shell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import Json
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, PatchTool, SearchTool, ShellTool, Tool
 
 # A payload does not name its event, but the first of these keys that it has gives it away.
 _SIGNS = {
@@ -43,15 +38,15 @@ class Copilot(Dialect):
         "sessionEnd": STOP,
     }
     tools = {
-        **dict.fromkeys(("bash", "Bash", "powershell", "shell", "local_shell"), Shell()),
+        **dict.fromkeys(("bash", "Bash", "powershell", "shell", "local_shell"), ShellTool()),
         **dict.fromkeys(("view", "Read"), Tool("read", "path")),
         **dict.fromkeys(("create", "Write", "edit", "Edit", "str_replace"), Tool("write", "path")),
-        **dict.fromkeys(("grep", "rg", "Grep"), Search("paths", "path", glob="glob")),
-        **dict.fromkeys(("glob", "Glob"), Search("paths", "path", glob="pattern")),
+        **dict.fromkeys(("grep", "rg", "Grep"), SearchTool("paths", "path", glob="glob")),
+        **dict.fromkeys(("glob", "Glob"), SearchTool("paths", "path", glob="pattern")),
         **dict.fromkeys(("web_fetch", "WebFetch"), Tool("fetch", "url")),
         **dict.fromkeys(("task", "Agent", "sql", "session_store_sql"), NARRATED),
         "str_replace_editor": Editor("write", "path"),
-        "apply_patch": Patch("command"),
+        "apply_patch": PatchTool("command"),
         "lsp": OneOf(Tool("read", "file"), OTHER),
     }
     headless_flags = ("-p", "--prompt", "--autopilot", "--acp")
@@ -81,7 +76,7 @@ class Copilot(Dialect):
     def is_mcp(self, name: str) -> bool:
         return "-" in name
 
-    def output(self, payload: Json) -> tuple[str, Any]:
+    def output(self, payload: Json) -> tuple[str, object]:
         result = payload.get("toolResult") or payload["tool_result"]
         failed = result.get("resultType", result.get("result_type", "success")) != "success"
         text = result["textResultForLlm" if "textResultForLlm" in result else "text_result_for_llm"]
@@ -89,9 +84,6 @@ class Copilot(Dialect):
 
     def deny_call(self, reason: str) -> Json:
         return {"permissionDecision": "deny", "permissionDecisionReason": reason}
-
-    def can_ask(self, payload: Json) -> bool:
-        return True
 
     def ask_user(self, reason: str) -> Json:
         return {"permissionDecision": "ask", "permissionDecisionReason": reason}
@@ -102,23 +94,19 @@ class Copilot(Dialect):
     def change_arguments(self, payload: Json, old: Json, new: Json) -> Json | None:
         if not _is_patch(_arguments(payload)):
             return {"modifiedArgs": new}
-        return (
-            {"modifiedArgs": new["command"]} if [*new] == ["command"] and _is_patch(new["command"]) else None
-        )
+        is_still_a_patch = [*new] == ["command"] and _is_patch(new["command"])
+        return {"modifiedArgs": new["command"]} if is_still_a_patch else None
 
-    def change_output(self, payload: Json, output: Any) -> Json:
+    def change_output(self, payload: Json, output: object) -> Json:
         outcome = "failure" if self.output(payload)[0] == "error" else "success"
         return {"modifiedResult": {"resultType": outcome, "textResultForLlm": as_text(output)}}
 
     def handler(self, command: str, seconds: int, *, lenient: bool, managed: bool) -> Json:
-        return {
-            "type": "command",
-            "powershell" if os.name == "nt" else "bash": command,
-            "timeoutSec": seconds,
-        }
+        shell = "powershell" if os.name == "nt" else "bash"
+        return {"type": "command", shell: command, "timeoutSec": seconds}
 
 
-def _arguments(payload: Json) -> Any:
+def _arguments(payload: Json) -> object:
     return payload.get("toolArgs", payload.get("tool_input"))
 
 

@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 from hookbus.adapters.hosts import quick_json
-from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
-from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Patch, Search, SystemShell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import ImpliedCall, Json
+from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect, ImpliedCall
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, PatchTool, SearchTool, SystemShellTool, Tool
 
 _FILE = ("file_path", "path", "target_file", "target_notebook")  # undocumented, and reports differ
 _BY_HAND = ("beforeShellExecution", "beforeMCPExecution")  # `preToolUse` covers both, so neither is installed
@@ -28,12 +23,12 @@ class Cursor(Dialect):
         "sessionEnd": STOP,
     }
     tools = {
-        "Shell": SystemShell("working_directory", "cwd"),
+        "Shell": SystemShellTool("working_directory", "cwd"),
         **dict.fromkeys(("Read", "ReadFile"), Tool("read", *_FILE)),
         **dict.fromkeys(("Write", "Edit", "StrReplace", "EditNotebook", "Delete"), Tool("write", *_FILE)),
-        "ApplyPatch": OneOf(Patch("patch", "command"), Tool("write", *_FILE)),
-        "Grep": Search(*_FILE, glob="glob"),
-        "Glob": Search("target_directory", *_FILE, glob="glob_pattern"),
+        "ApplyPatch": OneOf(PatchTool("patch", "command"), Tool("write", *_FILE)),
+        "Grep": SearchTool(*_FILE, glob="glob"),
+        "Glob": SearchTool("target_directory", *_FILE, glob="glob_pattern"),
         "WebFetch": OneOf(Tool("fetch", "url"), OTHER),
         "Task": NARRATED,
     }
@@ -69,13 +64,13 @@ class Cursor(Dialect):
     def is_mcp(self, name: str) -> bool:
         return name.startswith("MCP:")
 
-    def output(self, payload: Json) -> tuple[str, Any]:
+    def output(self, payload: Json) -> tuple[str, object]:
         try:
             return "result", quick_json.loads(payload["tool_output"])
         except (TypeError, ValueError):
             return "result", payload["tool_output"]
 
-    def failure(self, payload: Json) -> Any:
+    def failure(self, payload: Json) -> object:
         return payload["error_message"]
 
     def implied_calls(self, moment: str, payload: Json) -> list[ImpliedCall]:
@@ -115,7 +110,7 @@ class Cursor(Dialect):
     def add_to_output(self, notice: str) -> Json:
         return {"additional_context": notice}
 
-    def change_output(self, payload: Json, output: Any) -> Json | None:
+    def change_output(self, payload: Json, output: object) -> Json | None:
         return {"updated_mcp_tool_output": output} if self.can_withhold(payload) else None
 
     def handler(self, command: str, seconds: int, *, lenient: bool, managed: bool) -> Json:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 
 from hookbus.adapters.hosts import quick_json
-from hookbus.adapters.hosts.link import saved_path, system_path
+from hookbus.adapters.hosts.config import saved_path, system_path
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.adapters.hosts.tools import OTHER, McpTool, Tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any, TypeAlias
 
-    Json: TypeAlias = dict[str, Any]
-    ImpliedCall: TypeAlias = tuple[str, Json | None, str | None]
-    """A tool, its arguments if it is yet to run, and its output if that is known."""
+ImpliedCall = tuple[str, Json | None, str | None]
+"""A tool, its arguments if it is yet to run, and its output if that is known."""
 
 # The moments at which a host calls its hooks.
 BEFORE, AFTER, FAILED, PROMPT, START, STOP = "before", "after", "failed", "prompt", "start", "stop"
@@ -41,7 +40,7 @@ class Dialect:
     own_variables: tuple[str, ...] = ()
     """Those of the host's environment that the dialect reads. An installed hook drops the others."""
     headless_flags: tuple[str, ...] = ()
-    """The options under which a host that can prompt has nobody to ask."""
+    """For a host that can prompt: the options under which it has nobody to ask."""
 
     folder: str
     """Under the home folder, unless `folder_variable` names another place."""
@@ -53,9 +52,9 @@ class Dialect:
     managed_file: str
     forgives: tuple[str, ...] = ()
     """What the host can read in its settings besides plain JSON in UTF-8; see `SettingsFile.quirks`."""
-    required_settings: Mapping[str, Any] = {}
+    required_settings: Mapping[str, object] = {}
     """By dotted key."""
-    managed_settings: Mapping[str, Any] = {}
+    managed_settings: Mapping[str, object] = {}
     """Those that keep users and projects from switching a managed hook off."""
     groups_handlers = True
     trust_for_user = ""
@@ -66,9 +65,9 @@ class Dialect:
 
     # Reading a payload.
 
-    def caller(self, payload: Json) -> Dialect:
+    def sender(self, payload: Json) -> str:
         """The host that really sent this: some hosts also run the hooks in others' settings."""
-        return self
+        return self.name
 
     def moment(self, event: str | None, payload: Json) -> str | None:
         return self.moments.get(str(payload.get("hook_event_name", event)))
@@ -96,11 +95,11 @@ class Dialect:
     def is_mcp(self, name: str) -> bool:
         return name.startswith("mcp_")
 
-    def output(self, payload: Json) -> tuple[str, Any]:
+    def output(self, payload: Json) -> tuple[str, object]:
         """`result` or `error`, and what the model is about to read."""
         return "result", payload["tool_response"]
 
-    def failure(self, payload: Json) -> Any:
+    def failure(self, payload: Json) -> object:
         return payload["error"]
 
     def implied_calls(self, moment: str, payload: Json) -> list[ImpliedCall]:
@@ -118,7 +117,7 @@ class Dialect:
 
     def can_ask(self, payload: Json) -> bool:
         """Whether the host prompts its user when told to, as far as the payload shows."""
-        return False
+        return bool(self.headless_flags)
 
     def ask_user(self, reason: str) -> Json:
         return _permission("ask", reason)
@@ -143,7 +142,7 @@ class Dialect:
         """For an output that the model will read whatever the hook says."""
         return {"decision": "block", "reason": notice}
 
-    def change_output(self, payload: Json, output: Any) -> Json | None:
+    def change_output(self, payload: Json, output: object) -> Json | None:
         return self.withhold_output(payload, as_text(output))
 
     # Settings.
@@ -171,12 +170,16 @@ class Dialect:
         return {"type": "command", "command": command, "timeout": seconds, **closed}
 
 
-def as_text(output: Any) -> str:
+def as_text(output: object) -> str:
     """Never empty, since some hosts ignore an answer that has no text."""
     text = output if isinstance(output, str) else quick_json.dumps(output, ensure_ascii=False)
     return text if text.strip() else "(no output)"
 
 
+def for_event(event: str, **fields: object) -> Json:
+    """An answer whose fields hold only for one of the host's events."""
+    return {"hookSpecificOutput": {"hookEventName": event, **fields}}
+
+
 def _permission(decision: str, reason: str) -> Json:
-    fields = {"permissionDecision": decision, "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
+    return for_event("PreToolUse", permissionDecision=decision, permissionDecisionReason=reason)

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import difflib
 import json
+import math
 import os
 import re
+import shlex
+import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hookbus.adapters.hosts.entries import entry_for, find_ours, host_timeout
+import hookbus
+from hookbus.adapters.hosts.dialect import START, STOP, Dialect
+from hookbus.adapters.hosts.jsonc import Route
+from hookbus.adapters.hosts.quick_json import Json, value_at
 from hookbus.adapters.hosts.settings_file import SettingsFile, TextFile
+from hookbus.adapters.hosts.verdicts import longest_run
 from hookbus.errors import ConfigError
 
-if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Dialect, Json
-    from hookbus.adapters.hosts.jsonc import Route
+_SLOW_START = 10  # seconds, for Python on a busy machine
+_LONGEST_AT_STOP = 3  # Codex allows no more
 
 
-class Edit:
+class FileEdit:
     """hookbus's part of one file. Nothing is written before `save`.
 
     `added` lists what had to be made to hold that part, so that exactly that goes when the part does. It is
@@ -65,7 +71,7 @@ class Edit:
         self.added = list(dict.fromkeys([*(self.added or ()), *added]))
 
 
-class JsonEdit(Edit):
+class JsonEdit(FileEdit):
     file: SettingsFile
 
     def __init__(self, dialect: Dialect, path: str, added: list[str] | None) -> None:
@@ -112,7 +118,7 @@ class HookEntries(JsonEdit):
         for key, value in {**self.dialect.required_settings, **managed, "hooks": {}}.items():
             self._require(key, value)
         for event in self.dialect.moments:
-            self._put_entry(event, entry_for(self.dialect, event, saved, saved_path))
+            self._put_entry(event, _entry_for(self.dialect, event, saved, saved_path))
         self.text = self.document.text
 
     def take_out(self) -> None:
@@ -137,7 +143,7 @@ class HookEntries(JsonEdit):
             event
             for event in self.dialect.moments
             if not isinstance(hooks.get(event), list)
-            or entry_for(self.dialect, event, saved, saved_path) not in hooks[event]
+            or _entry_for(self.dialect, event, saved, saved_path) not in hooks[event]
         ]
         if events:
             return f"the hook is missing or altered for {', '.join(events)}"
@@ -169,7 +175,7 @@ class HookEntries(JsonEdit):
             self.document.remove([*route, "hooks", *handler] if handler else route)
 
 
-class Plugin(Edit):
+class Plugin(FileEdit):
     """OpenCode's plugin: a whole file of hookbus's own."""
 
     def __init__(self, dialect: Dialect, path: str, added: list[str] | None) -> None:
@@ -212,7 +218,7 @@ class PluginList(JsonEdit):
             self._finish_taking_out()
 
 
-class CodexRequirement(Edit):
+class CodexRequirement(FileEdit):
     """Users and projects can turn Codex's hooks off as a feature, unless its requirements fix it."""
 
     _MARK = " # for hookbus"
@@ -243,7 +249,59 @@ class CodexRequirement(Edit):
             raise ConfigError(f"Cannot add to {self.file.path} ({error}). {remedy}") from None
 
 
-def value_at(table: Any, *keys: str) -> Any:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
+# hookbus's own entries: what they say, and how to tell them from anyone else's
+
+
+def this_program() -> list[str]:
+    """Python, isolated from a project's variables and files and without `site`, which is slow to start."""
+    return [sys.executable, "-I", "-S", str(Path(hookbus.__file__).with_name("__main__.py"))]
+
+
+def host_timeout(saved: Json) -> int:
+    """The seconds that a host must allow, so that the hook always answers first."""
+    seconds = longest_run(saved["timeout"], saved["review_wait"], bool(saved.get("fallback")))
+    return math.ceil(seconds) + _SLOW_START
+
+
+def _entry_for(dialect: Dialect, event: str, saved: Json, saved_path: str) -> Json:
+    moment = dialect.moments[event]
+    lenient = saved["fail_open"] or moment in (START, STOP)
+    seconds = _LONGEST_AT_STOP if moment == STOP else host_timeout(saved)
+    command = command_line(dialect, saved, ["--event", event, "--settings", saved_path], lenient)
+    handler = dialect.handler(command, seconds, lenient=lenient, managed=bool(saved.get("managed")))
+    return {"hooks": [handler]} if dialect.groups_handlers else handler
+
+
+def command_line(dialect: Dialect, saved: Json, options: list[str], lenient: bool) -> str:
+    """If hookbus cannot even start, the shell denies in its place: status 2, with text, stops every host."""
+    words = [*saved["program"], "hook", dialect.name, *options]
+    scope = " --managed" if saved.get("managed") else ""
+    failed = f"hookbus could not run. Run hookbus install {dialect.name}{scope} again."
+    if os.name == "nt" and dialect.name in ("gemini", "qwen", "copilot"):  # they use PowerShell there
+        call = "& " + " ".join("'" + word.replace("'", "''") + "'" for word in words)
+        denial = f"if (-not $?) {{ [Console]::Error.WriteLine('{failed}'); exit 2 }}"
+        return f"{call}; {'exit 0' if lenient else denial}"
+    if os.name == "nt":  # the others are told to deny when a hook fails
+        return " ".join(f'"{word}"' if " " in word else word for word in words).replace("\\", "/")
+    denial = f"{{ echo '{failed}' >&2; exit 2; }}"
+    return f"{shlex.join(words)} || {'true' if lenient else denial}"
+
+
+def _command_of(entry: Any) -> str:
+    if not isinstance(entry, dict):
+        return ""
+    return str(entry.get("command") or entry.get("bash") or entry.get("powershell") or "")
+
+
+def find_ours(dialect: Dialect, entries: Any) -> list[tuple[int, ...]]:
+    """Where they are in one event's list: an entry's place, then a handler's if it shares the entry."""
+    ours = re.compile(
+        rf"""(^|[\s/\\'"])hookbus(\.exe|[/\\]__main__\.py)?['"]? '?hook'? '?{dialect.name}'?(\s|$)"""
+    )
+    found: list[tuple[int, ...]] = []
+    for place, entry in enumerate(entries if isinstance(entries, list) else ()):
+        grouped = isinstance(entry, dict) and isinstance(entry.get("hooks"), list)
+        handlers = entry["hooks"] if grouped else [entry]
+        inner = [(place, n) for n, handler in enumerate(handlers) if ours.search(_command_of(handler))]
+        found += [(place,)] if inner and len(inner) == len(handlers) else inner
+    return found

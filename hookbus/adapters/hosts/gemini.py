@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import os
 
-from hookbus.adapters.hosts.dialect import AFTER, BEFORE, PROMPT, START, STOP, Dialect, as_text
-from hookbus.adapters.hosts.link import HookError
-from hookbus.adapters.hosts.tools import Resource, Search, SystemShell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import ImpliedCall, Json
+from hookbus.adapters.hosts.config import HookError
+from hookbus.adapters.hosts.dialect import (
+    AFTER,
+    BEFORE,
+    PROMPT,
+    START,
+    STOP,
+    Dialect,
+    ImpliedCall,
+    as_text,
+    for_event,
+)
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import ResourceTool, SearchTool, SystemShellTool, Tool
 
 MOST_FOLDERS_SEARCHED = 20_000
 
@@ -24,7 +29,7 @@ class File(Tool):
         return [form for path in super().targets(params, cwd) for form in (path, _as_opened(path))]
 
 
-class Find(File, Search):
+class Find(File, SearchTool):
     pass
 
 
@@ -48,7 +53,29 @@ class Fetch(Tool):
         return Tool("fetch", "url").targets(params, cwd) + [word for word in prompt.split() if "://" in word]
 
 
-class Gemini(Dialect):
+class GeminiFamily(Dialect):
+    """What Gemini CLI shares with Qwen Code, which descends from it."""
+
+    headless_flags = ("-p", "--prompt", "--acp", "--experimental-acp")
+
+    def implied_calls(self, moment: str, payload: Json) -> list[ImpliedCall]:
+        """The files that the host has added to a prompt for its @ mentions, each under a heading."""
+        if moment != PROMPT or "\nContent from " not in payload["prompt"]:
+            return []
+        from hookbus.adapters.hosts import implied
+
+        headings = [line for line in payload["prompt"].split("\n") if line.startswith("Content from ")]
+        names = [line.removeprefix("Content from ").removesuffix(":") for line in headings]
+        paths = [form for name in names for form in (name, name.removeprefix("@"))]
+        return implied.reads("read_file", "file_path", paths, self.cwd(payload))
+
+    def change_output(self, payload: Json, output: object) -> Json:
+        """The model gets an edited output as an error, and would try the call again if it were not told."""
+        notice = f"The tool ran. Its output, edited by hookbus:\n{as_text(output)}"
+        return self.withhold_output(payload, notice)
+
+
+class Gemini(GeminiFamily):
     name, title = "gemini", "Gemini CLI"
     moments = {
         "BeforeTool": BEFORE,
@@ -58,7 +85,7 @@ class Gemini(Dialect):
         "SessionEnd": STOP,
     }
     tools = {
-        "run_shell_command": SystemShell("dir_path"),
+        "run_shell_command": SystemShellTool("dir_path"),
         "write_file": File("write", "file_path"),
         "replace": Replace("write", "file_path"),
         "read_file": File("read", "file_path"),
@@ -67,9 +94,8 @@ class Gemini(Dialect):
         **dict.fromkeys(("grep_search", "search_file_content"), Find("dir_path", glob="include_pattern")),
         "glob": Find("dir_path", glob="pattern"),
         "web_fetch": Fetch("fetch", "prompt"),
-        "read_mcp_resource": Resource(),
+        "read_mcp_resource": ResourceTool(),
     }
-    headless_flags = ("-p", "--prompt", "--acp", "--experimental-acp")
     folder, folder_variable = ".gemini", "GEMINI_CLI_HOME"
     user_file, project_file = "settings.json", ".gemini/settings.json"
     system_folders = "/etc/gemini-cli", "/Library/Application Support/GeminiCli", r"C:\ProgramData\gemini-cli"
@@ -84,20 +110,14 @@ class Gemini(Dialect):
         "names it."
     )
 
-    def output(self, payload: Json) -> tuple[str, Any]:
+    def output(self, payload: Json) -> tuple[str, object]:
         response = payload["tool_response"]
         if error := response.get("error"):
             return "error", error.get("message", error) if isinstance(error, dict) else error
         return "result", response["llmContent"]
 
-    def implied_calls(self, moment: str, payload: Json) -> list[ImpliedCall]:
-        return referenced_files(moment, payload)
-
     def deny_call(self, reason: str) -> Json:
         return {"decision": "deny", "reason": reason}
-
-    def can_ask(self, payload: Json) -> bool:
-        return True
 
     def ask_user(self, reason: str) -> Json:
         return {"decision": "ask", "reason": reason, "systemMessage": reason}  # only the last is shown
@@ -105,10 +125,7 @@ class Gemini(Dialect):
     def change_arguments(self, payload: Json, old: Json, new: Json) -> Json | None:
         if old.keys() - new.keys():
             return None  # Gemini lays the new arguments over the old, so none can be removed
-        return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": new}}
-
-    def change_output(self, payload: Json, output: Any) -> Json:
-        return self.withhold_output(payload, as_error(output))
+        return for_event("BeforeTool", tool_input=new)
 
     def user_folder(self) -> str:
         home = os.environ.get(self.folder_variable) or os.path.expanduser("~")  # it stands for HOME itself
@@ -117,23 +134,6 @@ class Gemini(Dialect):
     def handler(self, command: str, seconds: int, *, lenient: bool, managed: bool) -> Json:
         name = "hookbus-managed" if managed else "hookbus"  # people switch a hook off by its name
         return {"name": name, "type": "command", "command": command, "timeout": seconds * 1000}
-
-
-def as_error(output: Any) -> str:
-    """The model gets an edited output as an error, and would try the call again if it were not told."""
-    return f"The tool ran. Its output, edited by hookbus:\n{as_text(output)}"
-
-
-def referenced_files(moment: str, payload: Json) -> list[ImpliedCall]:
-    """The files that the host has added to a prompt for its @ mentions, each under a heading."""
-    if moment != PROMPT or "\nContent from " not in payload["prompt"]:
-        return []
-    from hookbus.adapters.hosts import implied
-
-    headings = [line for line in payload["prompt"].split("\n") if line.startswith("Content from ")]
-    names = [line.removeprefix("Content from ").removesuffix(":") for line in headings]
-    paths = [form for name in names for form in (name, name.removeprefix("@"))]
-    return implied.reads("read_file", "file_path", paths, str(payload.get("cwd") or "."))
 
 
 def _files_ending_in(paths: list[str], workspace: str) -> list[str]:

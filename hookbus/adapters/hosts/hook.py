@@ -14,14 +14,14 @@ from time import monotonic
 from hookbus.adapters.facts import observe
 from hookbus.adapters.hosts import HOSTS, dialect_of, quick_json
 from hookbus.adapters.hosts.asking import Questions
+from hookbus.adapters.hosts.config import DEFAULT_TIMEOUT, HookConfig, HookError, OutageError, read_saved
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP
-from hookbus.adapters.hosts.link import DEFAULT_TIMEOUT, HookError, Link, OutageError, read_saved
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.adapters.hosts.translation import Translation
-from hookbus.adapters.hosts.verdicts import GRACE, JUDGED_HERE, Verdicts, longest_run
+from hookbus.adapters.hosts.verdicts import GRACE, JUDGED_HERE, VerdictSource, longest_run
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Json
     from hookbus.adapters.hosts.verdicts import Judge
 
 LARGEST_INPUT = 64 * 1024 * 1024
@@ -32,18 +32,18 @@ _WITH_VALUE = ("--event", "--settings", "--timeout", "--review-wait", "--url", "
 
 def main(argv: list[str], judge: Judge) -> int:
     try:
-        exchange = Exchange(*_parse(argv), judge)
+        invocation = Invocation(*_parse(argv), judge)
     except HookError as error:
         print(f"hookbus hook: {error} See `hookbus hook --help`.", file=sys.stderr)
         return 2  # with text on standard error, every host takes this for a deny
     with os.fdopen(os.dup(1), "wb") as to_host:
         os.dup2(2, 1)  # nothing else may reach the host's standard output
-        if (answer := exchange.answer_in_time()) is not None:
+        if (answer := invocation.answer_in_time()) is not None:
             to_host.write(quick_json.dumps(answer).encode() + b"\n")
     return 0
 
 
-class Exchange:
+class Invocation:
     """The answer to one payload, made on a thread and given by the deadline."""
 
     def __init__(self, host: str, options: Json, judge: Judge) -> None:
@@ -59,7 +59,7 @@ class Exchange:
         working.acquire()
         _thread.start_new_thread(self._work, (working,))
         while not working.acquire(timeout=0.05) and monotonic() < self.deadline:
-            pass  # the work moves the deadline once it knows its terms
+            pass  # the work moves the deadline once it knows its options
         answer = self.answers[0] if self.answers else self._answer_to_failure()
         return answer or self.translation.dialect.no_objection(self.translation.moment)
 
@@ -73,28 +73,28 @@ class Exchange:
             self.failure = HookError("Reading its settings, the disk or a policy took too long. Try again.")
             verdicts = self._verdicts()
             self.answers.append(self._answer(verdicts))
-            verdicts.hand_over()  # with the answer safe, whatever becomes of this
+            verdicts.upload_spool()  # with the answer safe, whatever becomes of this
         except BaseException as error:
             self.failure = error
         finally:
             working.release()
 
-    def _verdicts(self) -> Verdicts:
+    def _verdicts(self) -> VerdictSource:
         given = self.options.get("settings")
         saved = read_saved(path := given or dialect_of(self.host).saved_path(None))
         if given and not saved:
             raise HookError(f"{path} is missing. Run `hookbus install {self.host}` again.")
-        link = Link(saved, installed=bool(given))
-        link.timeout = self.options.get("timeout", link.timeout)
-        link.review_wait = self.options.get("review-wait", link.review_wait)
-        link.pin_environment(self.translation.dialect.own_variables)
-        self.fail_open = link.fail_open or "fail-open" in self.options
-        self.state_folder = link.state_folder
-        seconds = longest_run(link.timeout, link.review_wait, bool(link.fallback))
+        config = HookConfig(saved, installed=bool(given))
+        config.timeout = self.options.get("timeout", config.timeout)
+        config.review_wait = self.options.get("review-wait", config.review_wait)
+        config.pin_environment(self.translation.dialect.own_variables)
+        self.fail_open = config.fail_open or "fail-open" in self.options
+        self.state_folder = config.state_folder
+        seconds = longest_run(config.timeout, config.review_wait, bool(config.fallback))
         self.deadline = monotonic() + _DISK_SECONDS + seconds
-        return Verdicts(link, path, self.translation.dialect.name, self.judge)
+        return VerdictSource(config, path, self.translation.dialect.name, self.judge)
 
-    def _answer(self, verdicts: Verdicts) -> Json | None:
+    def _answer(self, verdicts: VerdictSource) -> Json | None:
         translation, event = self.translation, self.translation.event()
         if not event["data"].get("automatic"):
             self._observe(event)
@@ -106,7 +106,7 @@ class Exchange:
             return translation.dialect.tell_user(JUDGED_HERE)
         return answer
 
-    def _answer_to_event(self, event: Json, verdicts: Verdicts) -> Json | None:
+    def _answer_to_event(self, event: Json, verdicts: VerdictSource) -> Json | None:
         translation, questions = self.translation, Questions(self.state_folder)
         if translation.moment in (AFTER, FAILED) and questions.was_approved(event):
             event["data"]["approved"] = True
@@ -119,7 +119,7 @@ class Exchange:
         verdict = verdicts.after_review(event, verdict, was_for_user=is_for_user)
         return translation.answer(verdict)
 
-    def _answer_to_implied_calls(self, verdicts: Verdicts) -> Json | None:
+    def _answer_to_implied_calls(self, verdicts: VerdictSource) -> Json | None:
         for event in self.translation.implied_events():
             self._observe(event)
             verdict = verdicts.after_review(event, verdicts.get(event))

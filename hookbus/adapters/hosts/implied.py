@@ -7,12 +7,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-    from hookbus.adapters.hosts.dialect import ImpliedCall
+from hookbus.adapters.hosts.dialect import ImpliedCall
 
 MOST_BYTES_READ = 1 << 20  # more than any host adds to a prompt from one file
 

@@ -6,23 +6,26 @@ import json
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.edits import CodexRequirement, Edit, HookEntries, Plugin, PluginList
-from hookbus.adapters.hosts.entries import this_program
-from hookbus.adapters.hosts.link import VERSION, HookError, managed_path, read_saved
+from hookbus.adapters.hosts.config import VERSION, HookError, managed_path, read_saved
+from hookbus.adapters.hosts.edits import (
+    CodexRequirement,
+    FileEdit,
+    HookEntries,
+    Plugin,
+    PluginList,
+    this_program,
+)
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.adapters.hosts.settings_file import write_file
 from hookbus.errors import ConfigError
-
-if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Json
 
 _RECORDS = ("added", "added_beside")  # the keys under which each edit's `added` is saved
 
 
 class Installation:
-    """It is edits to the host's files, and a saved file of hookbus's own with the gateway and the terms.
+    """It is edits to the host's files, and a saved file of hookbus's own with the gateway and the options.
 
     Nothing is written before `save` or `forget`.
     """
@@ -49,15 +52,10 @@ class Installation:
         scope = ["--managed"] if self.managed else ["--project", self.project] if self.project else []
         return shlex.join([self.dialect.name, *scope])
 
-    def add(self, terms: Json) -> None:
-        """`terms` are what `Link` reads."""
-        where = {
-            "host": self.dialect.name,
-            "project": self.project,
-            "managed": self.managed,
-            "file": self.path,
-        }
-        self.saved = {"v": VERSION, **where, "program": this_program(), **terms}
+    def add(self, options: Json) -> None:
+        """`options` are what `HookConfig` reads."""
+        scope = {"host": self.dialect.name, "project": self.project, "managed": self.managed}
+        self.saved = {"v": VERSION, **scope, "file": self.path, "program": this_program(), **options}
         for key, edit in zip(_RECORDS, self.edits, strict=False):
             edit.put(self.saved, self.saved_path)
             self.saved[key] = edit.added
@@ -112,14 +110,12 @@ class Installation:
         problem = f"{self.dialect.title} cannot read {self.path} because of {quirks}"
         return [f"{problem}, so no hook in it runs. Save it as plain JSON in UTF-8."] if quirks else []
 
-    def _read_files(self) -> list[Edit]:
+    def _read_files(self) -> list[FileEdit]:
         dialect, is_same_file = self.dialect, self.saved.get("file") == self.path
         added, beside = (self.saved.get(key) if is_same_file else None for key in _RECORDS)
         if dialect.name == "opencode":
-            return [
-                Plugin(dialect, self.path, added),
-                *([PluginList(dialect, beside)] if self.managed else []),
-            ]
+            plugin = Plugin(dialect, self.path, added)
+            return [plugin, PluginList(dialect, beside)] if self.managed else [plugin]
         if dialect.name == "codex" and self.managed:
             return [HookEntries(dialect, self.path, added), CodexRequirement(dialect, beside)]
         return [HookEntries(dialect, self.path, added)]

@@ -14,18 +14,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from xml.parsers.expat import ExpatError
 
-from hookbus.adapters.hosts.edits import value_at
-from hookbus.adapters.hosts.entries import find_ours
+from hookbus.adapters.hosts.config import system_path
+from hookbus.adapters.hosts.dialect import Dialect
+from hookbus.adapters.hosts.edits import find_ours
+from hookbus.adapters.hosts.installation import Installation
 from hookbus.adapters.hosts.jsonc import Document
-from hookbus.adapters.hosts.link import system_path
+from hookbus.adapters.hosts.quick_json import Json, value_at
 from hookbus.text.files import read_text
-
-if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Dialect, Json
-    from hookbus.adapters.hosts.installation import Installation
 
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["']?([^"'#\r\n]*)""", re.MULTILINE)
 _RUN_OTHER_CODE = ("BASH_ENV", "CLAUDE_CODE_SHELL_PREFIX", "DYLD_INSERT_LIBRARIES", "LD_PRELOAD")
@@ -60,7 +58,7 @@ class Layers:
             for name in filter(layer.settings.get, _RUN_OTHER_CODE):
                 yield f"{name} in {layer.place} can run other code in the hook's place. Check it."
         if self.dialect.name == "copilot" and not self.managed:
-            for layer in read_layers(Path(self.dialect.user_folder(), "settings.json")):
+            for layer in _read_layers(Path(self.dialect.user_folder(), "settings.json")):
                 if layer.get("disabledHooks"):  # by hashes that only Copilot can make
                     yield f"disabledHooks in {layer.place} may list hookbus's. Check with /env in Copilot."
         if self.managed and os.name != "nt":
@@ -71,7 +69,7 @@ class Layers:
         found = [Layer("this shell", dict(os.environ))]
         if self.dialect.name in ("gemini", "qwen"):
             folders = dict.fromkeys([self.folder, *self.folder.parents, Path.home()])
-            found += read_layers(
+            found += _read_layers(
                 *(each / inner / ".env" for each in folders for inner in (self.dialect.folder, ""))
             )
         if self.dialect.name in ("claude-code", "qwen"):
@@ -83,23 +81,22 @@ class Layers:
         dialect = self.dialect
         if dialect.name == "claude-code":
             drop_ins = sorted(Path(dialect.system_path("managed-settings.d")).glob("[!.]*.json"))
-            return read_layers(dialect.system_path("managed-settings.json"), *drop_ins) + _above_files(
-                dialect
-            )
-        return read_layers(dialect.system_path(name))
+            files = _read_layers(dialect.system_path("managed-settings.json"), *drop_ins)
+            return files + _above_managed_files(dialect)
+        return _read_layers(dialect.system_path(name))
 
     def user(self, name: str = "settings.json") -> list[Layer]:
         """Of the profile that holds the hook, which need not be the one that this shell names."""
         is_users = not self.managed and not self.installation.project
         folder = Path(self.installation.path).parent if is_users else self.dialect.user_folder()
-        return read_layers(Path(folder, name))
+        return _read_layers(Path(folder, name))
 
     def project(self, *names: str, folder: str = "") -> list[Layer]:
         """From the top of the checkout down to the working folder."""
         folders = [self.folder, *self.folder.parents]
         depth = next((n for n, each in enumerate(folders) if (each / ".git").exists()), 0)
         inner = folder or self.dialect.folder
-        return read_layers(*(each / inner / name for each in folders[depth::-1] for name in names))
+        return _read_layers(*(each / inner / name for each in folders[depth::-1] for name in names))
 
     def switched_off_by(self, *names: str) -> Iterator[str]:
         for layer in self.variables():
@@ -112,7 +109,7 @@ def _claude_code(layers: Layers) -> Iterator[str]:
     system = layers.system()
     yield from _set_in(_last_to_set(system, "disableAllHooks"), "disableAllHooks")
     if layers.managed:
-        for leader in _above_files(layers.dialect)[-1:]:
+        for leader in _above_managed_files(layers.dialect)[-1:]:
             if leader.get("managedSourcesBehavior") != "merge":
                 remedy = 'Set managedSourcesBehavior to "merge" there.'
                 yield f"{leader.place} takes the place of this machine's managed files. {remedy}"
@@ -123,18 +120,18 @@ def _claude_code(layers: Layers) -> Iterator[str]:
         yield from layers.switched_off_by("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
 
 
-def _above_files(claude_code: Dialect) -> list[Layer]:
+def _above_managed_files(claude_code: Dialect) -> list[Layer]:
     """Managed settings from a macOS profile, and from the organisation's account."""
     profile = system_path((_PROFILES,) * 3, "com.anthropic.claudecode.plist")
-    found = read_layers(profile, Path(claude_code.user_folder(), "remote-settings.json"))
+    found = _read_layers(profile, Path(claude_code.user_folder(), "remote-settings.json"))
     return [layer for layer in found if layer.settings]
 
 
 def _copilot(layers: Layers) -> Iterator[str]:
-    yield from _set_in(read_layers(layers.installation.path), "disableAllHooks")
+    yield from _set_in(_read_layers(layers.installation.path), "disableAllHooks")
     if not layers.managed:
         yield from _only_managed(layers, layers.system("managed-settings.json"))
-        user = read_layers(Path(layers.dialect.user_folder(), "settings.json"))
+        user = _read_layers(Path(layers.dialect.user_folder(), "settings.json"))
         for folder in (".github/copilot", ".claude"):
             project = layers.project("settings.json", "settings.local.json", folder=folder)
             yield from _set_in(user + project, "disableAllHooks")
@@ -150,7 +147,7 @@ def _gemini(layers: Layers) -> Iterator[str]:
     for layer in merged:
         if isinstance(disabled := layer.get("hooksConfig.disabled"), list) and name in disabled:
             yield f"hooksConfig.disabled in {layer.place} lists {name}. Take it off the list."
-    for trust in read_layers(Path(layers.dialect.user_folder(), "trustedFolders.json")):
+    for trust in _read_layers(Path(layers.dialect.user_folder(), "trustedFolders.json")):
         rules = (trust.settings.get(str(folder)) for folder in (layers.folder, *layers.folder.parents))
         if next(filter(None, rules), None) == "DO_NOT_TRUST":
             yield f"{trust.place} distrusts this folder, so no hook runs here. Trust it with /permissions."
@@ -230,13 +227,8 @@ _OBSTACLES: dict[str, Callable[[Layers], Iterator[str]]] = {
 def _unsafe_files(installation: Installation) -> Iterator[str]:
     """Every user must be able to read what a managed hook is made of, and only root to change it."""
     saved = installation.saved
-    used = [
-        saved["program"][0],
-        saved["program"][-1],
-        saved["fallback"],
-        saved["ca_file"],
-        *installation.files(),
-    ]
+    python, script = saved["program"][0], saved["program"][-1]
+    used = [python, script, saved["fallback"], saved["ca_file"], *installation.files()]
     for path in (Path(each).resolve() for each in used if each and os.path.exists(each)):
         if (status := path.stat()).st_uid or status.st_mode & 0o022:
             yield f"Others than root can change {path}, and with it the hook. Give it to root."
@@ -256,7 +248,7 @@ def _merged(layers: Layers, prefix: str) -> list[Layer]:
         os.environ.get(f"{prefix}_SYSTEM_SETTINGS_PATH") or layers.dialect.system_path("settings.json")
     )
     defaults = os.environ.get(f"{prefix}_SYSTEM_DEFAULTS_PATH") or system.with_name("system-defaults.json")
-    return [*read_layers(defaults), *layers.user(), *layers.project("settings.json"), *read_layers(system)]
+    return [*_read_layers(defaults), *layers.user(), *layers.project("settings.json"), *_read_layers(system)]
 
 
 def _only_managed(layers: Layers, system: list[Layer]) -> Iterator[str]:
@@ -267,16 +259,16 @@ def _only_managed(layers: Layers, system: list[Layer]) -> Iterator[str]:
 
 
 def _set_in(layers: list[Layer], key: str) -> Iterator[str]:
-    return (
-        f"{key} is set in {layer.place}, so no hook runs. Remove it." for layer in layers if layer.get(key)
-    )
+    for layer in layers:
+        if layer.get(key):
+            yield f"{key} is set in {layer.place}, so no hook runs. Remove it."
 
 
 def _last_to_set(layers: list[Layer], *keys: str) -> list[Layer]:
     return [layer for layer in layers if any(layer.get(key) is not None for key in keys)][-1:]
 
 
-def read_layers(*paths: str | Path) -> list[Layer]:
+def _read_layers(*paths: str | Path) -> list[Layer]:
     """One that cannot be read is left out, as the host cannot read it either."""
     layers = []
     for path in filter(os.path.isfile, map(Path, paths)):

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import os
 
-from hookbus.adapters.hosts.dialect import FAILED, PROMPT, USUAL_MOMENTS, Dialect
-from hookbus.adapters.hosts.tools import NARRATED, OTHER, Patch, Resource, Search, SystemShell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import ImpliedCall, Json
+from hookbus.adapters.hosts.dialect import FAILED, PROMPT, USUAL_MOMENTS, Dialect, ImpliedCall
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import (
+    NARRATED,
+    OTHER,
+    PatchTool,
+    ResourceTool,
+    SearchTool,
+    SystemShellTool,
+    Tool,
+)
 
 
 class OpenCode(Dialect):
     name, title = "opencode", "OpenCode"
     moments = {event: moment for event, moment in USUAL_MOMENTS.items() if moment != FAILED}
     tools = {
-        "bash": SystemShell("workdir"),
+        "bash": SystemShellTool("workdir"),
         **dict.fromkeys(("read", "lsp"), Tool("read", "filePath")),
         **dict.fromkeys(("write", "edit"), Tool("write", "filePath")),
-        "apply_patch": Patch("patchText"),
-        "grep": Search("path", glob="include"),
-        "glob": Search("path", glob="pattern"),
+        "apply_patch": PatchTool("patchText"),
+        "grep": SearchTool("path", glob="include"),
+        "glob": SearchTool("path", glob="pattern"),
         "webfetch": Tool("fetch", "url"),
-        "read_mcp_resource": Resource(),
+        "read_mcp_resource": ResourceTool(),
         "task": NARRATED,
         # Their names would pass for those of MCP tools.
         **dict.fromkeys(("plan_exit", "list_mcp_resources", "list_mcp_resource_templates"), OTHER),
@@ -53,7 +56,7 @@ class OpenCode(Dialect):
     def change_arguments(self, payload: Json, old: Json, new: Json) -> Json:
         return {"tool_input": new}
 
-    def change_output(self, payload: Json, output: Any) -> Json | None:
+    def change_output(self, payload: Json, output: object) -> Json | None:
         is_mcp_content = isinstance(output, list) and isinstance(payload["tool_response"], list)
         return {"tool_response": output} if is_mcp_content else super().change_output(payload, output)
 

@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+Json = dict[str, "Any"]
+
 
 class _Defaults:
     strict, object_hook, object_pairs_hook = True, None, None
@@ -32,9 +34,15 @@ def loads(content: bytes | str) -> Any:
 
 def dumps(value: Any, *, ensure_ascii: bool = True, sort_keys: bool = False) -> str:
     quote = _json.encode_basestring_ascii if ensure_ascii else _json.encode_basestring
-    return "".join(
-        _json.make_encoder(None, _refuse, quote, None, ": ", ", ", sort_keys, False, True)(value, 0)
-    )
+    encode = _json.make_encoder(None, _refuse, quote, None, ": ", ", ", sort_keys, False, True)
+    return "".join(encode(value, 0))
+
+
+def value_at(value: Any, *keys: str) -> Any:
+    """The value under the keys of nested objects, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def _refuse(value: object) -> Any:

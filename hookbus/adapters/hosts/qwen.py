@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-from hookbus.adapters.hosts.dialect import Dialect
-from hookbus.adapters.hosts.gemini import as_error, referenced_files
-from hookbus.adapters.hosts.tools import NARRATED, OTHER, OneOf, Resource, Search, SystemShell, Tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.dialect import ImpliedCall, Json
+from hookbus.adapters.hosts.dialect import for_event
+from hookbus.adapters.hosts.gemini import GeminiFamily
+from hookbus.adapters.hosts.quick_json import Json
+from hookbus.adapters.hosts.tools import (
+    NARRATED,
+    OTHER,
+    OneOf,
+    ResourceTool,
+    SearchTool,
+    SystemShellTool,
+    Tool,
+)
 
 _MEDIA = OneOf(Tool("read", "inputPath", "outputDir"), OTHER)
 
 
-class Qwen(Dialect):
+class Qwen(GeminiFamily):
     name, title = "qwen", "Qwen Code"
     tools = {
-        **dict.fromkeys(("run_shell_command", "monitor"), SystemShell("directory")),
+        **dict.fromkeys(("run_shell_command", "monitor"), SystemShellTool("directory")),
         **dict.fromkeys(("write_file", "edit", "replace"), Tool("write", "file_path")),
         **dict.fromkeys(("read_file", "zoom_image", "display_image", "artifact"), Tool("read", "file_path")),
-        **dict.fromkeys(("grep_search", "search_file_content"), Search("path", glob="glob")),
+        **dict.fromkeys(("grep_search", "search_file_content"), SearchTool("path", glob="glob")),
         **dict.fromkeys(("record_artifact", "record_source"), OneOf(Tool("read", "workspacePath"), OTHER)),
         **dict.fromkeys(("agent", "task"), NARRATED),
         "notebook_edit": Tool("write", "notebook_path"),
         "list_directory": Tool("read", "path"),
-        "glob": Search("path", glob="pattern"),
+        "glob": SearchTool("path", glob="pattern"),
         "lsp": OneOf(Tool("read", "filePath"), OTHER),
         "workflow": OneOf(Tool("read", "scriptPath"), OTHER),
         "web_fetch": Tool("fetch", "url"),
-        "read_mcp_resource": Resource(),
+        "read_mcp_resource": ResourceTool(),
     }
-    headless_flags = ("-p", "--prompt", "--acp", "--experimental-acp")
     folder, folder_variable = ".qwen", "QWEN_HOME"
     user_file, project_file = "settings.json", ".qwen/settings.json"
     system_folders = "/etc/qwen-code", "/Library/Application Support/QwenCode", r"C:\ProgramData\qwen-code"
@@ -50,11 +52,8 @@ class Qwen(Dialect):
     def tool(self, name: str) -> Tool:
         return _MEDIA if name.startswith("omni_") else super().tool(name)
 
-    def output(self, payload: Json) -> tuple[str, Any]:
+    def output(self, payload: Json) -> tuple[str, object]:
         return "result", payload["tool_response"]["llmContent"]
-
-    def implied_calls(self, moment: str, payload: Json) -> list[ImpliedCall]:
-        return referenced_files(moment, payload)
 
     def can_ask(self, payload: Json) -> bool:
         return "agent_id" not in payload  # an agent in the background has nobody to ask
@@ -63,10 +62,7 @@ class Qwen(Dialect):
         return {"continue": False, "stopReason": notice}  # a block would leave the output in place
 
     def add_to_output(self, notice: str) -> Json:
-        return {"hookSpecificOutput": {"hookEventName": "PostToolUseFailure", "additionalContext": notice}}
-
-    def change_output(self, payload: Json, output: Any) -> Json:
-        return self.withhold_output(payload, as_error(output))
+        return for_event("PostToolUseFailure", additionalContext=notice)
 
     def handler(self, command: str, seconds: int, *, lenient: bool, managed: bool) -> Json:
         timeout = seconds if seconds < 1000 else seconds * 1000  # from 1000 on, it means milliseconds

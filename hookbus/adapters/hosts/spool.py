@@ -11,14 +11,12 @@ import os
 import time
 
 from hookbus.adapters.hosts import quick_json
-from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.hosts.config import HookConfig, HookError
+from hookbus.adapters.hosts.quick_json import Json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-    from hookbus.adapters.hosts.gateway import Gateway
-    from hookbus.adapters.hosts.link import Link
+    from collections.abc import Callable
 
 MOST_RECORDS = 10_000
 _BATCH_RECORDS, _BATCH_BYTES = 100, 900_000
@@ -29,9 +27,9 @@ _RECORD = ".v1.json"
 class Spool:
     """Hooks run side by side. Each file appears whole, and the gateway takes a record only once."""
 
-    def __init__(self, saved_path: str, link: Link) -> None:
+    def __init__(self, saved_path: str, config: HookConfig) -> None:
         name = os.path.basename(saved_path).removesuffix(".json")
-        self.folder = os.path.join(link.state_folder, "spool", name)
+        self.folder = os.path.join(config.state_folder, "spool", name)
         self._standing, self._outage = (os.path.join(self.folder, name) for name in ("standing", "outage"))
 
     def records(self) -> list[str]:
@@ -39,9 +37,9 @@ class Spool:
         names = os.listdir(self.folder) if os.path.isdir(self.folder) else ()
         return [os.path.join(self.folder, name) for name in sorted(names) if name.endswith(_RECORD)]
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> Json:
         """The agent's `source` and `labels`. Raises if this machine may not judge for itself."""
-        standing: dict[str, Any] = quick_json.loads(_read(self._standing) or "{}")
+        standing: Json = quick_json.loads(_read(self._standing) or "{}")
         if refusal := standing.get("refusal"):
             raise HookError(f"The gateway is away, and its last word holds: {refusal}")
         if len(self.records()) >= MOST_RECORDS:
@@ -50,11 +48,11 @@ class Spool:
             )
         return {"source": standing.get("source"), "labels": standing.get("labels") or {}}
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, record: Json) -> None:
         name = f"{time.time_ns()}-{record['id']}{_RECORD}"
         self._write(os.path.join(self.folder, name), quick_json.dumps(record))
 
-    def note_verdict(self, verdict: dict[str, Any]) -> None:
+    def note_verdict(self, verdict: Json) -> None:
         if verdict.get("blocked_by") == "freeze":
             self.note_refusal(f"This agent is frozen. {verdict.get('reason') or ''}")
         else:
@@ -69,7 +67,7 @@ class Spool:
     def had_outage_lately(self) -> bool:
         return os.path.exists(self._outage) and 0 <= time.time() - os.path.getmtime(self._outage) < _LATELY
 
-    def hand_over(self, gateway: Gateway, seconds: float) -> None:
+    def upload(self, send: Callable[[list[bytes], float], None], seconds: float) -> None:
         """As many records as that time allows."""
         waiting, deadline = self.records()[::-1], time.monotonic() + seconds
         while waiting and (left := deadline - time.monotonic()) > 0:
@@ -78,11 +76,11 @@ class Spool:
                 path = waiting.pop()
                 batch[path] = _read(path)
             if records := [record for record in batch.values() if record]:  # another hook may have sent some
-                gateway.hand_over(records, left)
+                send(records, left)
             for path in batch:
                 _remove(path)
 
-    def _note(self, **standing: Any) -> None:
+    def _note(self, **standing: object) -> None:
         text = quick_json.dumps({"v": 1, **standing})
         try:
             if text.encode() != _read(self._standing):

@@ -4,13 +4,8 @@ from __future__ import annotations
 
 import os
 
+from hookbus.adapters.hosts.quick_json import Json, value_at
 from hookbus.adapters.tool_kinds import call_fields, describe_mcp_tool
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    Params = dict[str, Any]
 
 _ON_WINDOWS = os.name == "nt"
 _PATCH_HEADINGS = ("*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:")
@@ -26,72 +21,72 @@ class Tool:
     def __init__(self, kind: str, *arguments: str, narrated: bool = False) -> None:
         self.kind, self.arguments, self.narrated = kind, arguments, narrated
 
-    def describe(self, params: Params, cwd: str) -> Params:
+    def describe(self, params: Json, cwd: str) -> Json:
         """The event's fields besides `tool` and `params`."""
         found = self.targets(params, cwd)
         if self.kind == "fetch":
             return call_fields("fetch", urls=found, cwd=cwd)
         return call_fields(self.kind, paths=found, cwd=cwd)
 
-    def targets(self, params: Params, cwd: str) -> list[str]:
+    def targets(self, params: Json, cwd: str) -> list[str]:
         """Each as typed and, since some hosts trim it, without the space around it."""
         return [form for text in self.given(params) for form in dict.fromkeys([text, _trimmed(text)]) if form]
 
-    def given(self, params: Params) -> list[str]:
-        return [text for argument in self.arguments for text in texts(_at(params, argument))]
+    def given(self, params: Json) -> list[str]:
+        return [text for name in self.arguments for text in _texts(value_at(params, *name.split(".")))]
 
 
-class Shell(Tool):
+class ShellTool(Tool):
     """`folders` are the arguments that can name another working folder."""
 
     def __init__(self, *folders: str) -> None:
         super().__init__("shell", "command", narrated=True)
         self.folders = folders
 
-    def describe(self, params: Params, cwd: str) -> Params:
-        cwd = os.path.join(cwd, *(text for name in self.folders for text in texts(params.get(name))))
+    def describe(self, params: Json, cwd: str) -> Json:
+        cwd = os.path.join(cwd, *(text for name in self.folders for text in _texts(params.get(name))))
         command = params.get("command")
         return call_fields("shell", command=command if isinstance(command, str) else None, cwd=cwd)
 
 
-class SystemShell(Shell):
+class SystemShellTool(ShellTool):
     """Runs bash, except on Windows. There it runs PowerShell, which the tool's name does not tell."""
 
-    def describe(self, params: Params, cwd: str) -> Params:
+    def describe(self, params: Json, cwd: str) -> Json:
         return super().describe(params, cwd) | ({"shell": "powershell"} if _ON_WINDOWS else {})
 
 
-class Search(Tool):
+class SearchTool(Tool):
     """Looks through a folder, the working one unless told otherwise, at the files that fit a glob."""
 
     def __init__(self, *arguments: str, glob: str) -> None:
         super().__init__("read", *arguments)
         self.glob = glob
 
-    def targets(self, params: Params, cwd: str) -> list[str]:
+    def targets(self, params: Json, cwd: str) -> list[str]:
         folders = super().targets(params, cwd) or ["."]
-        globs = [each for glob in texts(params.get(self.glob)) for each in _apart(glob)]
+        globs = [each for glob in _texts(params.get(self.glob)) for each in _split_globs(glob)]
         return folders + [os.path.join(folder, glob) for folder in folders for glob in globs]
 
 
-class Patch(Tool):
+class PatchTool(Tool):
     """Edits the files that its patch text names."""
 
     def __init__(self, *arguments: str) -> None:
         super().__init__("write", *arguments)
 
-    def targets(self, params: Params, cwd: str) -> list[str]:
+    def targets(self, params: Json, cwd: str) -> list[str]:
         lines = (_trimmed(line) for patch in self.given(params) for line in patch.split("\n"))
         return [_trimmed(line.partition(":")[2]) for line in lines if line.startswith(_PATCH_HEADINGS)]
 
 
-class Resource(Tool):
+class ResourceTool(Tool):
     """Reads an MCP server's resource, which is a file if its address says so."""
 
     def __init__(self) -> None:
         super().__init__("read", "uri")
 
-    def describe(self, params: Params, cwd: str) -> Params:
+    def describe(self, params: Json, cwd: str) -> Json:
         files = [uri for uri in self.targets(params, cwd) if "file:" in uri.lower()]
         if not files:
             return call_fields("other", cwd=cwd)
@@ -109,7 +104,7 @@ class OneOf(Tool):
         super().__init__(uses[-1].kind, *arguments, narrated=uses[-1].narrated)
         self.uses = uses
 
-    def describe(self, params: Params, cwd: str) -> Params:
+    def describe(self, params: Json, cwd: str) -> Json:
         return next((use for use in self.uses if use.given(params)), self.uses[-1]).describe(params, cwd)
 
 
@@ -120,23 +115,16 @@ class McpTool(Tool):
         super().__init__("mcp")
         self.name = name
 
-    def describe(self, params: Params, cwd: str) -> Params:
+    def describe(self, params: Json, cwd: str) -> Json:
         return describe_mcp_tool(self.name, params, cwd)
 
 
 OTHER, NARRATED = Tool("other"), Tool("other", narrated=True)
 
 
-def texts(value: object) -> list[str]:
-    return [
-        item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, str)
-    ]
-
-
-def _at(value: Any, argument: str) -> Any:
-    for key in argument.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+def _texts(value: object) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item and isinstance(item, str)]
 
 
 def _trimmed(text: str) -> str:
@@ -145,7 +133,7 @@ def _trimmed(text: str) -> str:
     return text[len(spaced) - len(spaced.lstrip()) : len(spaced.rstrip())]
 
 
-def _apart(glob: str) -> list[str]:
+def _split_globs(glob: str) -> list[str]:
     """The glob, and those that a host finds in it: Claude Code takes `*.py,*.md .env` for three."""
     words = glob.replace("\ufeff", " ").split()
     pieces = [piece for word in words for piece in ([word] if "{" in word else word.split(","))]

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from hookbus.adapters.attachments import Attachments
-from hookbus.adapters.hosts import quick_json
+from hookbus.adapters.hosts import dialect_of, quick_json
 from hookbus.adapters.hosts.asking import is_attended
+from hookbus.adapters.hosts.config import HookError
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
-from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.adapters.refusals import refusal, why, withheld
-from hookbus.adapters.tool_kinds import call_fields
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from hookbus.adapters.hosts.dialect import Json
+from hookbus.adapters.tool_kinds import real_path
 
 MOST_IMPLIED_CALLS = 100
 
@@ -30,7 +27,8 @@ class Translation:
     """An answer of None is no objection."""
 
     def __init__(self, dialect: Dialect, event: str | None, payload: Json) -> None:
-        self.dialect, self.payload = dialect.caller(payload), payload
+        sender = dialect.sender(payload)
+        self.dialect, self.payload = dialect if sender == dialect.name else dialect_of(sender), payload
         self.moment = self.dialect.moment(event, payload)
         self._data: Json = {}
         self._narration: Json = {}
@@ -105,17 +103,15 @@ class Translation:
             return self.dialect.withhold_output(self.payload, withheld(verdict))
         if self.moment in (AFTER, FAILED):  # no host lets a hook hide the text of a failure
             ran = "ran and failed" if self.moment == FAILED else "did run"
-            return self.dialect.add_to_output(
-                f"The tool {ran}. Do not use or repeat its output: {why(verdict)}"
-            )
+            notice = f"The tool {ran}. Do not use or repeat its output: {why(verdict)}"
+            return self.dialect.add_to_output(notice)
         return self.dialect.deny_call(refusal(verdict))
 
     def _event(self, moment: str, data: Json) -> Json:
-        event, session = (
-            {"event_name": _EVENT_NAMES[moment], "data": data},
-            self.dialect.session(self.payload),
-        )
-        return _in_whole_characters(event | {"session": str(session)} if session else event)
+        event = {"event_name": _EVENT_NAMES[moment], "data": data}
+        if session := self.dialect.session(self.payload):
+            event["session"] = str(session)
+        return _in_whole_characters(event)
 
     def _read(self) -> Json:
         dialect, payload = self.dialect, self.payload
@@ -123,11 +119,7 @@ class Translation:
             return dialect.prompt(payload)
         if self.moment in (START, STOP):
             cause: Json = {key: payload[key] for key in ("source", "reason") if key in payload}
-            return {
-                "host": dialect.name,
-                "cwd": call_fields("other", cwd=dialect.cwd(payload))["cwd"],
-                **cause,
-            }
+            return {"host": dialect.name, "cwd": real_path(dialect.cwd(payload)), **cause}
         name, arguments = dialect.call(payload)
         if not name or not isinstance(name, str) or not isinstance(arguments, dict):
             raise TypeError("no tool call")
@@ -158,14 +150,12 @@ class Translation:
 
 def _changed_field(sent: Json, verdict: Json) -> str | None:
     """Only one field of an event leads back to the tool or the model. Its name, if handlers changed it."""
-    field, data = (
-        next(name for name in ("content", "result", "error", "params") if name in sent),
-        verdict["data"],
-    )
-    return None if field in data and _spelt(data[field]) == _spelt(sent[field]) else field
+    field = next(name for name in ("content", "result", "error", "params") if name in sent)
+    data = verdict["data"]
+    return None if field in data and _canonical(data[field]) == _canonical(sent[field]) else field
 
 
-def _spelt(value: object) -> str:
+def _canonical(value: object) -> str:
     """For comparing: to Python, 1 and True are equal."""
     return quick_json.dumps(value, sort_keys=True)
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from hookbus.adapters.hosts import dialect_of
-from hookbus.adapters.hosts.link import HookError
+from hookbus.adapters.hosts.config import HookError
 from hookbus.adapters.hosts.translation import Translation
 from hookbus.chain.event import Event
 from hookbus.errors import ConfigError

@@ -1,4 +1,4 @@
-"""Which gateway a hook asks, with which token and on what terms, and the files in which that is saved."""
+"""Which gateway a hook asks, with which token and options, and the files in which that is saved."""
 
 from __future__ import annotations
 
@@ -6,22 +6,19 @@ import os
 import sys
 
 from hookbus.adapters.hosts import quick_json
+from hookbus.adapters.hosts.quick_json import Json
 from hookbus.places import config_dir, state_dir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any
 
 VERSION = 2  # of what `install` saves. Under version 1, the agent's variables override it.
 DEFAULT_TIMEOUT = 5.0
 SYSTEM_ROOT = ""  # tests move the system's folders under one of their own
 
 # The variables that decide what `~` means, which folder is temporary and which `git` the hook runs.
-LOCAL_VARIABLES = (
-    *("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME"),
-    *("USERPROFILE", "SYSTEMROOT", "TEMP"),
-)
+LOCAL_VARIABLES = ("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "USERPROFILE", "SYSTEMROOT", "TEMP")
 _SYSTEM_FOLDERS = "/etc/hookbus", "/Library/Application Support/hookbus", r"C:\ProgramData\hookbus"
 
 
@@ -37,14 +34,14 @@ class RefusedTokenError(HookError):
     """The gateway does not take the token."""
 
 
-class Link:
+class HookConfig:
     """`saved` is what `hookbus install` wrote, or else empty.
 
     A project can set the variables that its agent hands to a hook. So an installed hook is `pinned`: it goes
     by those that `install` saved.
     """
 
-    def __init__(self, saved: dict[str, Any], *, installed: bool = False) -> None:
+    def __init__(self, saved: Json, *, installed: bool = False) -> None:
         self.saved = saved = _with_developers_token(saved) if saved.get("managed") else saved
         self.pinned = installed and "environ" in saved
         self.environ: Mapping[str, str] = saved["environ"] if self.pinned else os.environ
@@ -87,8 +84,8 @@ def variables(names: tuple[str, ...]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def _with_developers_token(managed: dict[str, Any]) -> dict[str, Any]:
-    """The terms are the administrator's. The token, the folders and the proxy are the developer's."""
+def _with_developers_token(managed: Json) -> Json:
+    """The options are the administrator's. The token, the folders and the proxy are the developer's."""
     host, own = managed["host"], {}
     # A project's variables can move hookbus's folder, but not the account's home.
     for path in (token_path(host, _accounts_config_dir()), token_path(host), saved_path(host)):
@@ -146,22 +143,22 @@ def token_path(host: str, folder: str | None = None) -> str:
     return os.path.join(folder or config_dir(), "tokens", f"{host}.json")
 
 
-def read_up(path: str | None = None) -> dict[str, Any]:
+def read_up(path: str | None = None) -> Json:
     """What `hookbus up` leaves while it runs."""
     return _read(path or up_path(), ("gateway",), "Start `hookbus up` again.")
 
 
-def read_saved(path: str) -> dict[str, Any]:
+def read_saved(path: str) -> Json:
     """What `hookbus install` saved."""
     keys = ("host", "project", "file", "program", "timeout", "review_wait", "fail_open")
     return _read(path, keys, "Run `hookbus install` again.")
 
 
-def read_token(host: str) -> dict[str, Any]:
+def read_token(host: str) -> Json:
     return _read(token_path(host), ("gateway", "token"), "Run `hookbus install` again, with --token.")
 
 
-def _read(path: str, keys: tuple[str, ...], remedy: str) -> dict[str, Any]:
+def _read(path: str, keys: tuple[str, ...], remedy: str) -> Json:
     """One of hookbus's own files. Empty if there is none."""
     try:
         with open(path, "rb") as file:
