@@ -5,7 +5,7 @@ Each host has a dialect in a file of its own. One call of the hook goes through:
 hook         reads the payload, keeps the deadline, and turns every failure into a deny
 config       which gateway to ask, with which token and options
 translation  payload to event, and verdict to answer; `tools` and `implied` say what a call touches
-asking       the host's own prompt, in place of a review
+terminal     whether a person is there to be asked, in place of a review
 verdicts     the gateway's or, while that is away, the fallback policy's, which go into the `spool`
 
 An agent waits for those at every tool call, so they import next to nothing. `installation` (with `edits`,

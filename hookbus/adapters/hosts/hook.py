@@ -13,7 +13,6 @@ from time import monotonic
 
 from hookbus.adapters.facts import observe
 from hookbus.adapters.hosts import HOSTS, dialect_of, quick_json
-from hookbus.adapters.hosts.asking import Questions
 from hookbus.adapters.hosts.config import DEFAULT_TIMEOUT, HookConfig, HookError, OutageError, read_saved
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP
 from hookbus.adapters.hosts.quick_json import Json
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from hookbus.adapters.hosts.verdicts import Judge
 
 LARGEST_INPUT = 64 * 1024 * 1024
+MOST_OPEN_QUESTIONS = 100
 _DISK_SECONDS = 5.0  # for the facts about the checkout
 _NOTICE_SECONDS = {START: 2.0, STOP: 0.8}  # hosts allow little time at the end of a session
 _WITH_VALUE = ("--event", "--settings", "--timeout", "--review-wait", "--url", "--namespace")
@@ -138,6 +138,42 @@ class Invocation:
             print(f"hookbus: not checked. {reason}", file=sys.stderr)
             return None
         return self.translation.objection({"reason": reason})
+
+
+class Questions:
+    """The calls that the user was asked about. No host reports the answer, but if one ran, it was yes."""
+
+    def __init__(self, state_folder: str) -> None:
+        self._folder = os.path.join(state_folder, "questions")
+
+    def note(self, event: Json) -> None:
+        from contextlib import suppress
+
+        with suppress(OSError):  # at worst the user is asked once more
+            os.makedirs(self._folder, mode=0o700, exist_ok=True)
+            open(self._path(event), "wb").close()
+            for old in sorted(os.scandir(self._folder), key=os.path.getmtime)[:-MOST_OPEN_QUESTIONS]:
+                os.remove(old)
+
+    def was_approved(self, event: Json) -> bool:
+        """For the event that follows a call."""
+        try:
+            if not any(name.startswith(_session_prefix(event)) for name in os.listdir(self._folder)):
+                return False
+            os.remove(self._path(event))
+        except OSError:
+            return False
+        return True
+
+    def _path(self, event: Json) -> str:
+        from hashlib import sha256
+
+        call = quick_json.dumps([event["data"]["tool"], event["data"]["params"]], sort_keys=True)
+        return os.path.join(self._folder, _session_prefix(event) + sha256(call.encode()).hexdigest())
+
+
+def _session_prefix(event: Json) -> str:
+    return f"{event.get('session', '').encode().hex()[-120:]}-"
 
 
 def _read_payload() -> Json:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from hookbus.adapters.attachments import Attachments
 from hookbus.adapters.hosts import dialect_of, quick_json
-from hookbus.adapters.hosts.asking import is_attended
 from hookbus.adapters.hosts.config import HookError
 from hookbus.adapters.hosts.dialect import AFTER, BEFORE, FAILED, PROMPT, START, STOP, Dialect
 from hookbus.adapters.hosts.quick_json import Json
@@ -91,8 +90,11 @@ class Translation:
         """The host's own prompt in place of a review, if its user is there and no hook changed the call."""
         if _changed_field(self._data, verdict):
             return None
-        if (flags := self.dialect.headless_flags) and not is_attended(self.dialect.name, flags):
-            return None
+        if self.dialect.headless_flags:
+            from hookbus.adapters.hosts.terminal import is_attended
+
+            if not is_attended(self.dialect.name, self.dialect.headless_flags):
+                return None
         reason = verdict.get("reason") or "This call needs your consent."
         return self.dialect.ask_user(f"hookbus asks ({verdict.get('blocked_by')}): {reason}")
 
