@@ -205,6 +205,21 @@ def test_it_finds_a_program_that_is_gone(install, findings, monkeypatch, home):
     assert "deleted/python is gone" in findings("problem")
 
 
+@pytest.mark.parametrize("options", [(), ("--fail-open",)])
+@pytest.mark.parametrize("status", ["unavailable", "failed"])
+def test_it_finds_a_command_that_gets_no_decision(install, findings, gateway, options, status):
+    install("gemini", *options)
+    statuses = iter(["allowed", status])  # for the test call, and then for the command's
+    gateway.reply = lambda event: verdict(event, next(statuses), reason="No luck")
+    assert "command failed" in (problems := findings("problem")) and "No luck" in problems
+
+
+def test_a_block_is_no_failure_of_the_command_whatever_its_reason(install, findings, gateway):
+    install("gemini")
+    gateway.reply = lambda event: verdict(event, "blocked", reason="We could not check this tool's licence")
+    assert findings("problem") == ""
+
+
 def test_it_finds_a_stray_line_that_would_hide_a_deny(install, findings, monkeypatch, tmp_path):
     (shim := tmp_path / "python").write_text(f'#!/bin/sh\necho Welcome!\nexec {sys.executable} "$@"')
     shim.chmod(0o755)

@@ -13,6 +13,7 @@ from hookbus.adapters.hosts import HOSTS
 from hookbus.adapters.hosts.config import HookConfig, HookError, managed_path, read_saved, saved_folder
 from hookbus.adapters.hosts.dialect import BEFORE
 from hookbus.adapters.hosts.edits import command_line, host_timeout
+from hookbus.adapters.hosts.hook import PROBE
 from hookbus.adapters.hosts.installation import Installation
 from hookbus.adapters.hosts.layers import Layers
 from hookbus.adapters.hosts.quick_json import Json
@@ -21,7 +22,6 @@ from hookbus.adapters.hosts.verdicts import GRACE, GatewayClient
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.network.http import VARIABLES
 
-PROBE = "hookbus_doctor"  # the tool and the session of the events that the checks publish
 _SHELL = ["powershell", "-NoProfile", "-Command"] if os.name == "nt" else ["/bin/sh", "-c"]
 
 Level = Literal["ok", "warning", "problem"]
@@ -170,7 +170,7 @@ def _check_command(installation: Installation) -> Outcome:
     except subprocess.TimeoutExpired:
         return "problem", f"The hook's command gave no answer in {seconds:g} s. {remedy}"
     output, errors = (text.decode(errors="replace").strip() for text in (run.stdout, run.stderr))
-    if run.returncode or "could not check" in output or "hookbus: " in errors:
+    if run.returncode:
         return "problem", f"The hook's command failed: {(output or errors)[-500:]}"
     if output and not (output.startswith('{"') and "\n" not in output):
         stray = f"Something prints {output.splitlines()[0][:80]!r} before the hook's answer"

@@ -23,6 +23,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hookbus.adapters.hosts.verdicts import Judge
 
+PROBE = "hookbus_doctor"  # the tool and the session of the calls that `hookbus doctor` makes
 LARGEST_INPUT = 64 * 1024 * 1024
 MOST_OPEN_QUESTIONS = 100
 _DISK_SECONDS = 5.0  # for the facts about the checkout
@@ -40,7 +41,9 @@ def main(argv: list[str], judge: Judge) -> int:
         os.dup2(2, 1)  # nothing else may reach the host's standard output
         if (answer := invocation.answer_in_time()) is not None:
             to_host.write(quick_json.dumps(answer).encode() + b"\n")
-    return 0
+    # A deny looks the same whatever its cause, so `doctor` is told by the status if no decision came.
+    is_probe = invocation.translation.payload.get("session_id") == PROBE
+    return 2 if is_probe and not invocation.is_decided else 0
 
 
 class Invocation:
@@ -53,6 +56,7 @@ class Invocation:
         self.fail_open, self.state_folder = False, ""
         self.failure: BaseException = HookError("Its input did not arrive in time. Run `hookbus doctor`.")
         self.answers: list[Json | None] = []
+        self.is_decided = False
 
     def answer_in_time(self) -> Json | None:
         working = _thread.allocate_lock()
@@ -73,6 +77,7 @@ class Invocation:
             self.failure = HookError("Reading its settings, the disk or a policy took too long. Try again.")
             verdicts = self._verdicts()
             self.answers.append(self._answer(verdicts))
+            self.is_decided = verdicts.gateway_status in ("allowed", "blocked", "pending")
             verdicts.upload_spool()  # with the answer safe, whatever becomes of this
         except BaseException as error:
             self.failure = error

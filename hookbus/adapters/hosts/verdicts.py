@@ -38,7 +38,8 @@ class VerdictSource:
         self._config, self._host, self._judge = config, host, judge
         self._client: GatewayClient | None = None
         self._spool: Spool | None = None
-        self.is_gateway_away = self._is_gateway_back = False
+        self.is_gateway_away = False
+        self.gateway_status: str | None = None  # of its last verdict
         if config.fallback:
             from hookbus.adapters.hosts import spool
 
@@ -81,7 +82,7 @@ class VerdictSource:
             return verdict
 
     def upload_spool(self) -> None:
-        if self._spool and self._is_gateway_back and not self.is_gateway_away:
+        if self._spool and self.gateway_status and not self.is_gateway_away:
             self._spool.upload(self._gateway.upload, _UPLOAD_SECONDS)
 
     @property
@@ -102,7 +103,7 @@ class VerdictSource:
             raise OutageError(f"{verdict.get('reason') or 'No verdict came.'} `hookbus doctor` says more.")
         if self._spool:
             self._spool.note_verdict(verdict)
-            self._is_gateway_back = True
+        self.gateway_status = verdict.get("status")
         return verdict
 
     def _from_fallback(self, event: Json, can_ask: bool) -> Json:
