@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import logging
 import os
-import queue
+import select
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -25,6 +27,8 @@ LEVELS = ("debug", "info", "warning", "error")
 # Gives the fields of the event in hand, so that they are on every line, users' own included.
 in_hand: ContextVar[Callable[[], dict[str, Any]] | None] = ContextVar("in_hand", default=None)
 
+_GATHER_SECONDS = 0.02  # after a write; waking the writer for each line would cost more than making the line
+_ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)  # a longer write could mix with another process's
 _UNMASKED = frozenset({"timestamp", "level", "trace_id", "event_id", "source", "worker", "review_id"})
 _masker = Masker(os.urandom(32))  # until the bus's key is known, tags are stable in this process only
 
@@ -42,9 +46,9 @@ class LogWriter(logging.Handler):
     def __init__(self, stream: TextIO | None) -> None:
         super().__init__()
         self._stream, self._pid = stream, os.getpid()
-        self._waiting: queue.SimpleQueue[bytes | threading.Event] = queue.SimpleQueue()
-        self._counting = threading.RLock()  # a signal handler may log
-        self._waiting_bytes = self._lost = 0
+        self._changed = threading.Condition()  # re-entrant, as a signal handler may log
+        self._waiting: deque[bytes] = deque()
+        self._unwritten_bytes = self._lost = 0
         self._is_mid_line = False  # a disk can fill up within a line, which must not spoil the next
         start_thread(self._keep_writing)
 
@@ -53,12 +57,13 @@ class LogWriter(logging.Handler):
         if os.getpid() != self._pid:  # a forked child has no writing thread
             self._write(line)
             return
-        with self._counting:
-            if self._waiting_bytes > self.MOST_WAITING_BYTES:
+        with self._changed:
+            if self._unwritten_bytes > self.MOST_WAITING_BYTES:
                 self._lost += 1
                 return
-            self._waiting_bytes += len(line)
-        self._waiting.put(line)
+            self._unwritten_bytes += len(line)
+            self._waiting.append(line)
+            self._changed.notify_all()
 
     debug = info = warning = error = critical = msg
 
@@ -69,26 +74,36 @@ class LogWriter(logging.Handler):
     def flush(self) -> None:
         """`logging` calls this at exit."""
         if os.getpid() == self._pid:
-            self._waiting.put(written := threading.Event())
-            written.wait(self.FLUSH_SECONDS)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._unwritten_bytes, self.FLUSH_SECONDS)
 
     def _keep_writing(self) -> None:
         while True:
-            if isinstance(line := self._waiting.get(), threading.Event):
-                line.set()
-                continue
-            is_written = self._write(line)
-            with self._counting:
-                self._waiting_bytes -= len(line)
-                self._lost += not is_written
-                lost = self._lost if is_written and not self._waiting_bytes else 0
+            lines = self._next_lines()
+            is_written = self._write(text := b"".join(lines))
+            with self._changed:
+                self._unwritten_bytes -= len(text)
+                self._lost += 0 if is_written else len(lines)
+                lost = self._lost if is_written and not self._waiting else 0
                 self._lost -= lost
+                self._changed.notify_all()
             if lost:
                 logging.warning("The log could not be written, and lost some lines", extra={"lines": lost})
+            if not self._waiting:
+                time.sleep(_GATHER_SECONDS)
 
-    def _write(self, line: bytes) -> bool:
+    def _next_lines(self) -> list[bytes]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting)
+            lines = [self._waiting.popleft()]
+            room = _ATOMIC_BYTES - len(lines[0])
+            while self._waiting and (room := room - len(self._waiting[0])) >= 0:
+                lines.append(self._waiting.popleft())
+            return lines
+
+    def _write(self, text: bytes) -> bool:
         """Past the stream's buffer, whose lock a stuck write would hold against `print` and against exit."""
-        rest = b"\n" + line if self._is_mid_line else line
+        rest = b"\n" + text if self._is_mid_line else text
         try:
             while rest and self._stream:
                 rest = rest[os.write(self._stream.fileno(), rest) :]
