@@ -19,7 +19,7 @@ from msgpack import unpackb
 
 from hookbus.bus.message import check_size
 from hookbus.bus.records import masked_words
-from hookbus.bus.values import pack, repack_data
+from hookbus.bus.values import pack
 from hookbus.bus.verdicts import Edit, apply_changes
 from hookbus.chain.event import Event
 from hookbus.chain.result import Verdict
@@ -327,15 +327,14 @@ class Attempt(Run):
 
     def _check_data(self) -> bool:
         """Whether the data, as the handlers left it, can travel back. No retry would mend it if not."""
-        published, limits = self.entry.data, self.policy.limits
+        limits = self.policy.limits
         try:
-            data, packed = repack_data(self.event.data, published, limits.event_depth)
-            if packed is not published:
-                check_size(len(packed), limits, data)
+            edit = self._edit = Edit.by_handlers(self.entry.data, self.event.data, limits.event_depth)
+            if edit.changes:
+                check_size(len(edit.packed_after), limits, edit.after)
         except InvalidEventError as error:
             self.overruled = _failed(f"After the handlers: {error}")
             return False
-        self._edit = Edit(published, data, packed)
         return True
 
     def _packed(self, verdict: Verdict) -> Outcome:

@@ -34,7 +34,6 @@ LONGEST_TEXT = 512  # a name, an id, a source, a session or a label
 MOST_LABELS = 64
 _HEADER_BYTES = 1 << 19
 _TEXTS = frozenset({"name", "id", "source", "session", "trace_id", "batch_id", "order_key", "traceparent"})
-_EMPTY = ("",) * len(_TEXTS)
 _KNOWN = _TEXTS | {"created_at", "labels", "blocked"}
 _YEAR_1, _YEAR_9999 = -62_135_000_000, 253_402_000_000
 _TRACEPARENT = r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}"
@@ -158,12 +157,8 @@ def read_header(fields: Mapping[bytes, bytes]) -> Header:
 def check_header(header: Header) -> None:
     if not header.get("name") or not header.get("id"):
         raise InvalidEventError("An event needs a name and an id, and neither may be empty.")
-    try:
-        are_fine = len("".join(map(header.get, _TEXTS, _EMPTY))) <= LONGEST_TEXT  # all at once, for speed
-    except TypeError:
-        are_fine = False
-    for key in () if are_fine else header.keys() & _TEXTS:
-        if type(header[key]) is not str or len(header[key]) > LONGEST_TEXT:
+    for key, text in header.items():
+        if key in _TEXTS and (type(text) is not str or len(text) > LONGEST_TEXT):
             raise InvalidEventError(f"An event's {key} must be text of at most {LONGEST_TEXT} characters.")
     created_at = header.get("created_at", 0)
     if type(created_at) not in (float, int) or not _YEAR_1 < created_at < _YEAR_9999:

@@ -21,12 +21,11 @@ from hookbus.chain.scalars import SCALARS, as_scalar, is_a
 from hookbus.errors import InvalidEventError, describe
 
 MAX_CONTAINERS = 500_000  # an empty list is one byte on the wire, and sixty in memory
+PACKING_ERRORS = (TypeError, ValueError, OverflowError)  # for a value that is not plain
 
 Path = tuple[str | int, ...]
 Decimals = list[tuple[Path, Any]]  # each Decimal in some data, by its keys and indexes
 
-_EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
-_PACKING_ERRORS = (TypeError, ValueError, OverflowError)
 _SENDABLE = "Use text, numbers, booleans, None, bytes, lists and dicts."
 _SMALL_BUFFER: dict[str, Any] = {"buf_size": 1024}  # it grows
 _LARGEST_KEPT_BUFFER = 65_536
@@ -60,8 +59,15 @@ def packing(**options: Any) -> Callable[[Any], bytes]:
     return pack
 
 
-pack = packing(unicode_errors="backslashreplace")  # for what hookbus itself put together
-pack_exactly = packing(strict_types=True)
+pack_exactly, _pack_loosely = packing(strict_types=True), packing()
+
+
+def pack(value: Any) -> bytes:
+    """For what hookbus itself put together. Half a surrogate pair becomes an escape."""
+    try:
+        return _pack_loosely(value)
+    except UnicodeEncodeError:  # asked for from the start, escapes would double the time of all packing
+        return packb(value, unicode_errors="backslashreplace")
 
 
 def pack_data(
@@ -80,7 +86,7 @@ def pack_data(
     try:
         if (size := len(packed := pack_exactly(data))) <= most_bytes:
             return packed, pack_exactly(_sorted(data, depth))
-    except _PACKING_ERRORS:
+    except PACKING_ERRORS:
         if (size := _least_size(data)) <= most_bytes:
             return pack_data(_Converter(depth, deadline, decimals).convert(data), depth, most_bytes)
     raise too_large(size, most_bytes, data)
@@ -100,6 +106,11 @@ def too_large(size: int, most_bytes: float, data: Any = None) -> OverLimitError:
 def plain(value: Any, field: str = "data", depth: int = 100) -> Any:
     """The value as it would arrive. Raises `InvalidEventError` for one that cannot be sent."""
     return _Converter(depth, field=field).convert(value)
+
+
+def handler_value(value: Any, depth: int) -> Any:
+    """Like `plain`, for what a handler has left in an event's data."""
+    return _HandlerConverter(depth).convert(value)
 
 
 def tool_value(value: Any) -> Any:
@@ -144,41 +155,17 @@ def items_of(value: Any) -> list[Any] | tuple[Any, ...] | None:
     return value if isinstance(value, (list, tuple)) and type(value).__module__ != "msgpack.ext" else None
 
 
-def repack_data(data: Any, packed_before: bytes, depth: int) -> tuple[dict[str, Any], bytes]:
-    """The data as handlers left it, plain and packed. If they changed nothing, the same bytes."""
-    if not isinstance(data, dict):
-        raise InvalidEventError(f"A handler made the data a {type(data).__name__}. It must stay a dict.")
-    try:
-        if (packed := pack_exactly(data)) == packed_before:
-            return data, packed_before
-        _check(added_items(packed_before, data, packed) or data, depth)
-    except _PACKING_ERRORS:
-        data = _HandlerConverter(depth).convert(data)
-        packed = pack_exactly(data)
-    return data, packed
-
-
-def added_items(packed_before: bytes, after: dict[str, Any], packed_after: bytes) -> dict[str, Any] | None:
-    """The items that were added to a small map, if nothing else changed. It spares a look at the old ones."""
-    # A small map is one byte for its size, and then its items. So added items follow the old bytes.
-    if packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP and packed_after.startswith(
-        packed_before[1:], 1
-    ):
-        return dict([*after.items()][packed_before[0] - _EMPTY_MAP :])
-    return None
-
-
 def unpack_data(packed: bytes, depth: int) -> dict[str, Any]:
     """The reverse, for bytes that anyone may have written."""
     try:
         data = unpackb(packed) if len(packed) < 4096 else _unpack_warily(packed)
         if type(data) is not dict:
             raise InvalidEventError(f"An event's data must be a map, not {type(data).__name__}.")
-        _check(data, depth)
+        check_plain(data, depth)
     except InvalidEventError:
         raise
     except _NotPlainError:
-        _HandlerConverter(depth).convert(data)  # names the field, if it can
+        handler_value(data, depth)  # names the field, if it can
         raise InvalidEventError(f"The data holds a msgpack extension. {_SENDABLE}") from None
     except Exception as error:
         raise InvalidEventError(f"The data is not msgpack with text keys ({describe(error)}).") from None
@@ -216,7 +203,8 @@ def _sorted(value: Any, depth: int) -> Any:
     raise _NotPlainError
 
 
-def _check(value: Any, depth: int) -> None:
+def check_plain(value: Any, depth: int) -> None:
+    """For a dict or a list. Raises one of `PACKING_ERRORS` for what msgpack can hold and an event may not."""
     if depth > 0 and type(value) is dict:
         for key in value:
             if type(key) is not str:
@@ -226,14 +214,14 @@ def _check(value: Any, depth: int) -> None:
         raise _NotPlainError
     for item in value:
         if type(item) not in SCALARS:
-            _check(item, depth - 1)
+            check_plain(item, depth - 1)
 
 
 def _least_size(data: Any) -> int:
     """A quick lower bound for data that is not plain yet."""
     try:
         return len(packb(data, default=lambda value: None, unicode_errors="replace"))
-    except _PACKING_ERRORS:
+    except PACKING_ERRORS:
         return 0
 
 

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from msgpack import unpackb
 
 from hookbus.bus.message import FINGERPRINT_BYTES, Header
-from hookbus.bus.values import added_items, pack_exactly
+from hookbus.bus.values import PACKING_ERRORS, check_plain, handler_value, pack_exactly
 from hookbus.chain.result import Result, Step
 from hookbus.chain.result import Verdict as Verdict
+from hookbus.errors import InvalidEventError
 
+_EMPTY_MAP, _LARGEST_SMALL_MAP = 0x80, 0x8F
 _as_step = partial(tuple.__new__, Step)  # Step._make, without its call into Python
 _AS_SENT = frozenset(
     (
@@ -59,16 +61,32 @@ class Edit:
         self.packed_before, self.after, self.packed_after = packed_before, after, packed_after
         self.changes: Verdict = {}  # `set` and `unset`, by top-level key
         self.overwritten: dict[str, Any] = {}  # the values that were changed or removed
-        if packed_after is packed_before:
+        if packed_after == packed_before:
             return
-        if added := added_items(packed_before, after, packed_after):
-            self.changes["set"] = added
+        # A small map is one byte for its size, and then its items. So added items follow the old bytes.
+        has_grown = packed_before[0] < packed_after[0] <= _LARGEST_SMALL_MAP
+        if has_grown and packed_after.startswith(packed_before[1:], 1):
+            self.changes["set"] = dict([*after.items()][packed_before[0] - _EMPTY_MAP :])
         else:
             self._compare(unpackb(packed_before), after)
 
     @classmethod
     def none(cls, packed: bytes) -> Edit:
         return cls(packed, unpackb(packed), packed)
+
+    @classmethod
+    def by_handlers(cls, packed_before: bytes, data: Any, depth: int) -> Edit:
+        """Raises `InvalidEventError` if they left something that cannot travel back."""
+        if not isinstance(data, dict):
+            raise InvalidEventError(f"A handler made the data a {type(data).__name__}. It must stay a dict.")
+        try:
+            edit = cls(packed_before, data, pack_exactly(data))
+            if "set" in edit.changes:  # the rest was checked as it arrived
+                check_plain(edit.changes["set"], depth)
+        except PACKING_ERRORS:
+            data = handler_value(data, depth)
+            edit = cls(packed_before, data, pack_exactly(data))
+        return edit
 
     def undo(self) -> Verdict:
         """The changes that lead back."""
