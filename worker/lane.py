@@ -99,9 +99,9 @@ class Entry:
         """Make it fit to be recorded as a dead letter, whatever it holds and however late it is."""
         self.data, self.deadline_ms, self.saved = _NO_DATA, math.inf, None
 
-    def deadline_for(self, outcome: Outcome | None) -> Argument:
-        """The time past which the server must turn an outcome away, if there is one."""
-        is_exempt = outcome is not None and (self.saved is not None or outcome.status == "expired")
+    def deadline_for(self, status: str | None) -> Argument:
+        """The time past which the server must turn that outcome away, if there is one. None is a retry."""
+        is_exempt = status is not None and (self.saved is not None or status == "expired")
         return "" if is_exempt or self.deadline_ms == math.inf else self.deadline_ms
 
     def _read_header(self) -> None:
@@ -167,28 +167,28 @@ class Lane:
 
     def finish_arguments(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[Argument]:
         """For finish.lua, which a consumer sends in one write with its next read."""
-        values: list[object] = []
-        for entry, outcome in finished:
-            fields, extras = entry.fields, None
+        small: list[object] = []
+        large: list[bytes] = []  # Lua hashes every byte of a string, and would hash packed ones twice
+        for entry, (status, retries, record, attempts, verdict) in finished:
+            fields, deadline = entry.fields, entry.deadline_for(status)
             if len(reply_field := fields.get(b"fingerprint", b"")) == FINGERPRINT_BYTES:
                 seen = f"{entry.source}:{entry.header['id']}"
                 size = len(fields.get(b"event", b"")) + len(fields.get(b"data", b""))
             else:  # a bare client's, which was neither counted nor remembered
                 seen, size, reply_field = "", 0, entry.header["id"].encode()
-            if entry.has_run_before or entry.order or outcome.attempts or b"counted" in fields:
-                extras = (entry.source, entry.has_run_before, b"counted" in fields, entry.order or "")
+            extras: object = False
+            if entry.has_run_before or entry.order or attempts or b"counted" in fields:
+                extras = (
+                    attempts,
+                    entry.source,
+                    entry.has_run_before,
+                    b"counted" in fields,
+                    entry.order or "",
+                )
             reply = fields.get(b"reply", b"")[:_LONGEST_REPLY_NAME]
-            values += (
-                entry.id,
-                entry.deadline_for(outcome),
-                size,
-                seen,
-                reply,
-                reply_field,
-                *outcome,
-                extras or "",
-            )
-        return [self.name, self.consumer, self.bus.known_limits.remember * 1000, _pack_for_lua(values)]
+            small += (entry.id, deadline, size, seen, reply, reply_field, status, retries, extras)
+            large += (record, verdict)
+        return [self.name, self.consumer, self.bus.known_limits.remember * 1000, _pack_for_lua(small), *large]
 
     def finish(self, finished: Sequence[tuple[Entry, Outcome]]) -> list[int]:
         answers: list[int] = self._run(FINISH, *self.finish_arguments(finished))
@@ -245,7 +245,7 @@ class Lane:
     def _save_progress(self, entry: Entry, outcome: Outcome | None, delay_ms: Argument) -> int:
         entry.has_run_before = True
         progress = pack({"v": PROGRESS_VERSION, "attempts": entry.failures, "ending": outcome})
-        deadline = entry.deadline_for(outcome)
+        deadline = entry.deadline_for(outcome.status if outcome else None)
         return int(
             self._run(_SAVE_PROGRESS, self.name, self.consumer, entry.id, deadline, progress, delay_ms)
         )

@@ -1,11 +1,12 @@
 #!lua flags=allow-oom
 -- Ends events: result, verdict and acknowledgement in one step, and only for the consumer that owns them.
--- ARGV: lane, consumer, how long to remember a verdict; and STRIDE values for each event, in msgpack (see lane.py).
+-- ARGV: lane, consumer, how long to remember a verdict; STRIDE values for each event, in one msgpack list (see
+-- lane.py); then each event's record and verdict.
 -- Returns one answer for each: 1 done, 0 no longer ours, -1 too late for its caller. One more value follows if
 -- an event that was held behind one of these may now run.
 local lane, consumer, remember = ARGV[1], ARGV[2], ARGV[3]
 local stream, now = prefix .. lane, now_ms()
-local values, STRIDE, REPLIES_MS, MOST_REPLIES = cmsgpack.unpack(ARGV[4]), 12, 30000, 10000
+local values, STRIDE, REPLIES_MS, MOST_REPLIES = cmsgpack.unpack(ARGV[4]), 9, 30000, 10000
 
 local from, to = '-', '+'
 if #values == STRIDE then from, to = values[1], values[1] end
@@ -45,11 +46,11 @@ local function finish_extras(entry, size, record, attempts, source, has_progress
   return true
 end
 
-local function finish(entry, deadline, size, seen, reply, field, status, retries, record, attempts, verdict, extras)
+local function finish(record, verdict, entry, deadline, size, seen, reply, field, status, retries, extras)
   if not owned[entry] then return 0 end
   if deadline ~= '' and now > deadline then return -1 end
   owned[entry] = nil
-  if extras ~= '' and not finish_extras(entry, size, record, attempts, unpack(extras)) then return 0 end
+  if extras and not finish_extras(entry, size, record, unpack(extras)) then return 0 end
   local result = call('XADD', prefix .. 'results', '*', 'v', '1', 'status', status,
     'blocked', status == 'allowed' and '0' or '1', 'retries', retries == 0 and '0' or retries, 'result', record)
   if seen ~= '' then
@@ -64,13 +65,15 @@ local function finish(entry, deadline, size, seen, reply, field, status, retries
   return 1
 end
 
-for i = 1, #values, STRIDE do answers[#answers + 1] = finish(unpack(values, i, i + STRIDE - 1)) end
+for n = 1, #values / STRIDE do
+  answers[n] = finish(ARGV[3 + 2 * n], ARGV[4 + 2 * n], unpack(values, (n - 1) * STRIDE + 1, n * STRIDE))
+end
 if #done == 0 then return answers end
 
 for name, fields in pairs(replies) do
   -- An agent can spoil its own reply key. That must not stop the script halfway.
   local key = prefix .. 'reply:' .. name
-  local added = redis.pcall('XADD', key, 'MINID', digits(now - REPLIES_MS), '*', unpack(fields))
+  local added = redis.pcall('XADD', key, 'MINID', '~', digits(now - REPLIES_MS), '*', unpack(fields))
   -- After the clock was set back, ids stand still and only their second part counts on.
   if type(added) == 'string' and added:sub(-3) == '000' then call('XTRIM', key, 'MAXLEN', MOST_REPLIES) end
   call('PEXPIRE', key, '30000')
