@@ -29,6 +29,7 @@ in_hand: ContextVar[Callable[[], dict[str, Any]] | None] = ContextVar("in_hand",
 
 _GATHER_SECONDS = 0.02  # after a write; waking the writer for each line would cost more than making the line
 _ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)  # a longer write could mix with another process's
+_SHORT_TEXT = 100
 _UNMASKED = frozenset({"timestamp", "level", "trace_id", "event_id", "source", "worker", "review_id"})
 _masker = Masker(os.urandom(32))  # until the bus's key is known, tags are stable in this process only
 
@@ -123,7 +124,7 @@ def configure_logging(level: str = "info") -> None:
     threshold = getattr(logging, level.upper())
     for_people = sys.stderr is not None and sys.stderr.isatty()
     stamp = structlog.processors.TimeStamper("%H:%M:%S" if for_people else "iso", utc=not for_people)
-    render = _as_text if for_people else _as_json
+    render = _as_text if for_people else to_json
     steps: list[Any] = [structlog.contextvars.merge_contextvars, structlog.processors.add_log_level, stamp]
     steps.append(functools.partial(_make_line, render))
     writer = LogWriter(sys.stderr)
@@ -168,9 +169,17 @@ def _mask(line: EventDict) -> EventDict:
     for name, value in line.items():
         if name in _UNMASKED or value is None or isinstance(value, (bool, float)):
             masked[name] = value
+        elif type(value) is str and len(value) <= _SHORT_TEXT:
+            masked[name] = _masked_text(_masker, name, value)
         else:
-            masked |= {name: _masker.value(_showable(value), name)}
+            masked[name] = _masker.value(_showable(value), name)
     return masked
+
+
+@functools.lru_cache(256)
+def _masked_text(masker: Masker, name: str, text: str) -> Any:
+    """Messages, and the names of events and handlers, come again and again."""
+    return masker.value(text, name)
 
 
 def _showable(value: Any, depth: int = 200) -> Any:
@@ -182,10 +191,6 @@ def _showable(value: Any, depth: int = 200) -> Any:
     if depth and isinstance(value, (list, tuple)):
         return [_showable(item, depth - 1) for item in value]
     return str(value)
-
-
-def _as_json(line: EventDict) -> str:
-    return to_json(line)
 
 
 def _as_text(line: EventDict) -> str:
