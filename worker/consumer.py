@@ -25,7 +25,7 @@ _BLOCK_MS = 500
 _CALL_SECONDS = 60.0  # for a batch of large events; a silent connection is noticed far sooner
 _WAITING_AT_ONCE = 32  # with larger batches, callers, Redis and this thread would only take turns
 _EMITTED_AT_ONCE = 16  # while this thread runs a batch, callers who wait get no turn at the interpreter
-_BUSY_SECONDS, _FULL_SECONDS = 0.005, 0.05  # between looks, while there is no room
+_BUSY_SECONDS, _FULL_SECONDS = 0.005, 0.02  # between looks, while there is no room
 _SLACK_BYTES = 1 << 20
 _SLOW_ATTEMPT, _SLOW_AVERAGE = 0.002, 0.0005
 _MOST_HANDED_OVER = 255
@@ -57,7 +57,7 @@ class Consumer:
         share = max(executor.slots.concurrency // len(lane.bus.shards), 8)
         at_once = _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE
         self._most = min(share, at_once, Slots(executor.slots.concurrency).room(lane.is_emitted))
-        self.is_reading = self._found_nothing = False
+        self.is_reading = self._has_caught_up = False
 
     def start(self) -> None:
         self.is_reading = True
@@ -74,7 +74,7 @@ class Consumer:
     def step(self, decided: list[Attempt]) -> list[Attempt] | None:
         """Finish these, and read and run the next. Returns those to finish, or None if relieved meanwhile."""
         entries = self._finish_and_read(decided)
-        self._found_nothing = not entries
+        self._has_caught_up = len(entries) < self._most
         if not (attempts := entries and self._executor.accept(self._lane, entries)):
             return []
         deferred = self._lane.deferred  # a source that has filled its share is a slow one
@@ -110,26 +110,31 @@ class Consumer:
             return []
 
     def _next_read(self, freed: int) -> Command | None:
-        """Read only what there is room for, as the rest belongs to other workers.
-
-        But once slow handlers fill one source's share, read on past its events, to find the other sources'.
-        """
-        slots, is_emitted = self._executor.slots, self._lane.is_emitted
+        """Read only what there is room for, as the rest belongs to other workers."""
+        slots = self._executor.slots
         if self._stopping.is_set():
             return None
-        room = self._most if slots.in_hand == freed else slots.room_for_any(is_emitted) + freed
+        room = self._most if slots.in_hand == freed else slots.room_for_any(self._lane.is_emitted) + freed
         if room > 0:
             return self._read(min(room, self._most), "BLOCK", _BLOCK_MS)
-        if freed:
+        return None if freed else self._read_past_a_full_share()
+
+    def _read_past_a_full_share(self) -> Command | None:
+        """One source has all the slots that it may. Other sources' events may stand behind its own."""
+        lane, slots = self._lane, self._executor.slots
+        if not self._executor.is_waiting_on_handlers:  # quick handlers will make room in a moment
+            slots.wait_for(lambda: slots.room_for_any(lane.is_emitted) > 0, _BUSY_SECONDS)
             return None
-        if not self._executor.is_waiting_on_handlers:
-            slots.wait_for(lambda: slots.room_for_any(is_emitted) > 0, _BUSY_SECONDS)
-            return None
-        if slots.room(is_emitted) > 0:
+        if slots.room(lane.is_emitted) > 0:  # another source could run at once
             return self._read(self._most, "BLOCK", _BLOCK_MS)
-        if self._found_nothing and slots.wait_for(lambda: slots.room(is_emitted) > 0, _FULL_SECONDS):
+        # No slot is left at all. Look now and then, which takes only what no idle worker is waiting for.
+        if self._has_caught_up and slots.wait_for(self._has_spare_slot, _FULL_SECONDS):
             return None
-        return self._read(self._most)  # with no slot at all, it takes only what no idle worker waits for
+        return self._read(self._most)
+
+    def _has_spare_slot(self) -> bool:
+        """Deferred events come first."""
+        return not self._lane.deferred and self._executor.slots.room(self._lane.is_emitted) > 0
 
     def _read(self, count: int, *blocking: Argument) -> Command:
         lane = self._lane

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
@@ -141,8 +141,10 @@ class Lane:
         self.label = f"{name[0]}{shard.number}"
         self.wake = wake  # rouses the thread that keeps the shard's leases
         self.retry_due = math.inf
-        self.deferred: dict[str, int] = {}  # by source, as that thread last saw
-        self.has_more_deferred = self.is_count_urgent = False  # news for that thread
+        self.deferred = Counter[str]()  # by source, as that thread last saw
+        # News for that thread: the sources of entries that were deferred here, and that others may be.
+        self.newly_deferred: deque[str] = deque()
+        self.has_more_deferred = self.is_count_urgent = False
         self._uncounted: deque[tuple[str, int, int, float]] = deque()
 
     def first_in_order(self, entries: list[Entry]) -> list[Entry]:
@@ -159,7 +161,8 @@ class Lane:
         self._run(
             _DEFER, self.name, self.consumer, *(part for each in entries for part in (each.id, each.source))
         )
-        self.note_deferred()
+        self.newly_deferred.extend(entry.source for entry in entries)
+        self.wake.set()
 
     def note_deferred(self) -> None:
         self.has_more_deferred = True

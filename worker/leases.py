@@ -92,6 +92,9 @@ class Leases:
         first, slots = self._lanes[0], self._executor.slots
         if self._stopping.is_set():
             return False
+        for lane in self._lanes:
+            while lane.newly_deferred:
+                lane.deferred[lane.newly_deferred.popleft()] += 1
         reserved = {lane: slots.reserve(lane.is_emitted, lane.deferred) for lane in self._lanes}
         if not any(reserved.values()) and not any(lane.has_more_deferred for lane in self._lanes):
             return False
@@ -102,7 +105,7 @@ class Leases:
         try:
             by_lane = first.bus.run(_CLAIM_DEFERRED, first.shard, *arguments)
             for lane, (found, left) in zip(self._lanes, by_lane, strict=True):
-                lane.deferred = {source.decode(): count for source, count in left}
+                lane.deferred = Counter({source.decode(): count for source, count in left})
                 self._executor.start(self._executor.accept_deferred(lane, [Entry(*each) for each in found]))
         finally:
             for lane, sources in reserved.items():

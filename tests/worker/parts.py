@@ -84,7 +84,9 @@ class Parts:
             attempts = self.run(self.read())
             self.wait_until_idle()
             self.reclaim()
-            has_deferred = any(lane.has_more_deferred or lane.deferred for lane in self.lanes)
+            has_deferred = any(
+                lane.has_more_deferred or lane.deferred or lane.newly_deferred for lane in self.lanes
+            )
             self.claim_deferred()
             if not (attempts or has_deferred or self.executor.slots.in_hand):
                 return
