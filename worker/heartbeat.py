@@ -66,6 +66,7 @@ class Heartbeat:
         self._epoch = b""  # changes when Redis loses its data
         self._stored: dict[str, dict[str, str]] = {}  # the hashes to put back then
         self._freezes = read_freezes({})
+        self._last_reply: _Reply | None = None  # most are alike, and need not be read again
         self._was_away = self.is_replaced = False
         self.has_approvals = threading.Event()
 
@@ -139,9 +140,10 @@ class Heartbeat:
         self._was_away |= stance == "stay" and not reply.was_live
         self._described = loaded
         self._bus.mask_key, self._epoch = reply.mask_key, reply.epoch
-        self._bus.adopt(as_dict(reply.bus))
-        self._stored = {name: _texts(getattr(reply, name)) for name in ("bus", "frozen", "registered")}
-        self._freezes = read_freezes(as_dict(reply.frozen))
+        if reply != self._last_reply:
+            self._bus.adopt(as_dict(reply.bus))
+            self._stored = {name: _texts(getattr(reply, name)) for name in ("bus", "frozen", "registered")}
+            self._freezes, self._last_reply = read_freezes(as_dict(reply.frozen)), reply
         self._swap(self._loader.follow(self._stored["registered"]))
         if reply.has_approvals:
             self.has_approvals.set()

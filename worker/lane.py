@@ -233,17 +233,16 @@ class Lane:
 
     def write_counts(self) -> None:
         self.is_count_urgent, results = False, 0
+        if not self._uncounted:
+            return
         sizes, times = defaultdict[str, int](int), defaultdict[str, float](float)
         for _ in range(len(self._uncounted)):
             source, record_bytes, verdict_bytes, milliseconds = self._uncounted.popleft()
             results += record_bytes + _RESULT_BYTES
             sizes[source] += verdict_bytes * 5 // 4 + _VERDICT_BYTES  # a reply is kept a quarter as long
             times[source] += milliseconds
-        if results:
-            by_source = pack({source: (size, round(times[source])) for source, size in sizes.items()})
-            self.bus.run(
-                _COUNT, self.shard, results, sum(sizes.values()), round(sum(times.values())), by_source
-            )
+        by_source = pack({source: (size, round(times[source])) for source, size in sizes.items()})
+        self.bus.run(_COUNT, self.shard, results, sum(sizes.values()), round(sum(times.values())), by_source)
 
     def _save_progress(self, entry: Entry, outcome: Outcome | None, delay_ms: Argument) -> int:
         entry.has_run_before = True

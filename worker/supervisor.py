@@ -6,7 +6,7 @@ import dataclasses
 import json
 import os
 import pickle
-import selectors
+import select
 import socket
 import subprocess
 import sys
@@ -29,6 +29,7 @@ from hookbus.worker.settings import GRACE_SECONDS, TICK, WorkerSettings
 
 _LONGEST_BACKOFF = 5.0
 _SHORTEST_SILENCE = 2.0
+_POLL_SECONDS = 1.2 * TICK  # a child speaks every tick, so waking any sooner would double the work
 
 log = structlog.get_logger()
 
@@ -61,7 +62,7 @@ class Child:
 
     def messages(self) -> list[list[str]]:
         with suppress(OSError):
-            while chunk := self._socket.recv(1 << 20):
+            while chunk := self._socket.recv(1 << 16):
                 self._unread, self.last_heard = self._unread + chunk, monotonic()
         *lines, self._unread = self._unread.split(b"\n")
         return [json.loads(line) for line in lines]
@@ -122,11 +123,11 @@ class Supervisor:
 
     def _look_after_children(self) -> None:
         began = monotonic()
-        with selectors.PollSelector() as selector:  # unlike epoll, it needs no file of its own
-            for child in self._children:
-                selector.register(child, selectors.EVENT_READ)
-            selector.select(TICK)
-        was_paused = monotonic() - began > 2 * TICK  # then the children may have been, too
+        poll = select.poll()  # unlike epoll, it needs no file of its own
+        for child in self._children:
+            poll.register(child, select.POLLIN)
+        poll.poll(_POLL_SECONDS * 1000)
+        was_paused = monotonic() - began > _POLL_SECONDS + TICK  # then the children may have been, too
         for child in list(self._children):
             has_ended = child.process.poll() is not None
             for message, *details in child.messages():

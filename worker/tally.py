@@ -30,8 +30,9 @@ class Tally:
 
     def take(self) -> dict[str, float]:
         """The counts since the last time. Adding up here keeps it off an event's path."""
-        attempts = [self.attempts.popleft() for _ in range(len(self.attempts))]
-        statuses, all_steps, latencies = zip(*attempts, strict=True) if attempts else ((), (), ())
+        if not (attempts := [self.attempts.popleft() for _ in range(len(self.attempts))]):
+            return {}
+        statuses, all_steps, latencies = zip(*attempts, strict=True)
         counters: defaultdict[str, float] = defaultdict(int)
         for status, count in Counter(statuses).items():
             counters[f"status:{status}" if status else "retries"] = count

@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic, perf_counter
 
 from hookbus.bus.bus import Bus
@@ -167,7 +166,8 @@ class Worker:
 def _memory_bytes() -> int:
     """Resident now, on Linux. Elsewhere, the most so far."""
     try:
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        with open("/proc/self/statm", "rb", buffering=0) as pages:
+            return int(pages.read(128).split()[1]) * os.sysconf("SC_PAGE_SIZE")
     except OSError:
         import resource
 
