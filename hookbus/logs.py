@@ -83,13 +83,14 @@ class LogWriter(logging.Handler):
             lines = self._next_lines()
             is_written = self._write(text := b"".join(lines))
             with self._changed:
-                self._unwritten_bytes -= len(text)
                 self._lost += 0 if is_written else len(lines)
                 lost = self._lost if is_written and not self._waiting else 0
                 self._lost -= lost
-                self._changed.notify_all()
             if lost:
                 logging.warning("The log could not be written, and lost some lines", extra={"lines": lost})
+            with self._changed:  # only now, so that `flush` waits for that warning too
+                self._unwritten_bytes -= len(text)
+                self._changed.notify_all()
             if not self._waiting:
                 time.sleep(_GATHER_SECONDS)
 
