@@ -43,7 +43,7 @@ from hookbus.errors import (
 )
 from hookbus.network.http import IDLE_SECONDS, HttpConnection, ResponseParser, Server, TlsError, is_one_word
 from hookbus.network.sockets import serves_redis, serves_tls
-from hookbus.producer.pending import BLOCKING_CONNECTIONS, Call, Multiplexer, Transport
+from hookbus.producer.pending import BLOCKING_CONNECTIONS, Multiplexer, PendingCall, Transport
 
 if TYPE_CHECKING:
     from asyncio import Task, TimerHandle
@@ -111,7 +111,7 @@ def connection_error(error: BaseException, server: Server) -> HookbusError:
     return RefusedError(f"What answers at {way} is no hookbus gateway. Check the URL.")
 
 
-class _Ask(Call):
+class _Ask(PendingCall):
     """Asks with one key are sent one after another. Only events that share an order key have one key."""
 
     __slots__ = ("arguments", "company", "is_held", "kind", "size")
@@ -258,7 +258,7 @@ class _GatewayMultiplexer(Multiplexer):
         self._busy: set[_Exchange] = set()
         self._gathering: TimerHandle | None = None
 
-    async def ask(self, call: Call) -> Any:
+    async def ask(self, call: PendingCall) -> Any:
         try:
             return await super().ask(call)
         finally:

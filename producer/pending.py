@@ -41,7 +41,7 @@ _NOW = 0.0
 Value = TypeVar("Value")
 
 
-class Call:
+class PendingCall:
     """One request, from its first sending to its answer or its deadline."""
 
     __slots__ = ("deadline", "due", "ended", "error", "key", "pause", "wait_until")
@@ -73,11 +73,11 @@ class Multiplexer(ABC):
 
         self._transport, self._batch_size, self._loop = transport, batch_size, get_running_loop()
         self._calls: dict[Hashable, list[Any]] = {}  # by key
-        self._due: dict[float, list[Call]] = {}
+        self._due: dict[float, list[PendingCall]] = {}
         self._alarm: TimerHandle | None = None  # one for all: a timer each is much of what a call costs
         self._alarm_at = self._outage_began = math.inf
 
-    async def ask(self, call: Call) -> Any:
+    async def ask(self, call: PendingCall) -> Any:
         call.ended = self._loop.create_future()
         (alike := self._calls.setdefault(call.key, [])).append(call)
         if call.deadline < self._alarm_at:
@@ -102,7 +102,7 @@ class Multiplexer(ABC):
     def _send(self, calls: list[Any]) -> None:
         """Start on these. Each is then ended, or given to `_send_later` or `_retry`."""
 
-    def _send_now(self, call: Call) -> None:
+    def _send_now(self, call: PendingCall) -> None:
         """With all others that this turn of the loop brings."""
         if call.due != _NOW:
             call.due = _NOW
@@ -112,13 +112,13 @@ class Multiplexer(ABC):
             if len(batch) == self._batch_size:
                 self._flush(_NOW)
 
-    def _send_in_batches(self, calls: list[Call]) -> None:
+    def _send_in_batches(self, calls: list[PendingCall]) -> None:
         for call in calls:
             call.due = None
         for start in range(0, len(calls), self._batch_size):
             self._send(calls[start : start + self._batch_size])
 
-    def _send_later(self, calls: Iterable[Call]) -> None:
+    def _send_later(self, calls: Iterable[PendingCall]) -> None:
         """Each pause is twice the last. Pauses end on a multiple of their length, so calls go together."""
         now = monotonic()
         for call in calls:

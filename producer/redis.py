@@ -42,7 +42,7 @@ from hookbus.bus.verdicts import DeduplicationRecord, Verdict, result_from, unan
 from hookbus.chain.result import Result
 from hookbus.errors import AccessError, ExpiredError, HookbusError, RefusedError, UnavailableError
 from hookbus.network.sockets import Socket
-from hookbus.producer.pending import BLOCKING_CONNECTIONS, Call, Multiplexer, Transport
+from hookbus.producer.pending import BLOCKING_CONNECTIONS, Multiplexer, PendingCall, Transport
 
 if TYPE_CHECKING:
     from asyncio import Future, Task
@@ -104,18 +104,20 @@ class RedisTransport(Transport):
         return verdict
 
     async def result(self, source: str | None, event_id: str, until: float, deadline: float) -> Result | None:
-        found: Result | None = await self._look(_find_results, Call((source, event_id), deadline, until), 1)
+        found: Result | None = await self._look(
+            _find_results, PendingCall((source, event_id), deadline, until), 1
+        )
         return found
 
     async def decision(self, review_id: str, until: float) -> Verdict:
-        call = Call(review_id, until, until)
+        call = PendingCall(review_id, until, until)
         call.pause *= 16  # a person decides
         with suppress(HookbusError):
             return await self._look(_find_decisions, call) or {}
         return {}
 
     async def reload_limits(self, deadline: float) -> None:
-        await self._look(_load, Call(None, deadline), sys.maxsize)
+        await self._look(_load, PendingCall(None, deadline), sys.maxsize)
 
     def close(self) -> None:
         super().close()
@@ -146,7 +148,7 @@ class RedisTransport(Transport):
     def _shard_multiplexer(self, number: int) -> Multiplexer:
         return _ShardMultiplexer(self, self._route(number))
 
-    async def _look(self, find: Finder, call: Call, batch_size: int = _LOOKUPS_AT_ONCE) -> Any:
+    async def _look(self, find: Finder, call: PendingCall, batch_size: int = _LOOKUPS_AT_ONCE) -> Any:
         return await self._multiplexer(find, lambda _: _Lookups(self, self._bus, find, batch_size)).ask(call)
 
 
@@ -240,7 +242,7 @@ class _BlockingConnection:
             connection.close()
 
 
-class _Delivery(Call):
+class _Delivery(PendingCall):
     __slots__ = ("is_accepted", "lane", "message", "unconfirmed", "was_served")
 
     def __init__(self, message: Message, lane: str, deadline: float) -> None:
@@ -480,12 +482,12 @@ class _Lookups(Multiplexer):
         super().__init__(transport, batch_size)
         self._bus, self._find = bus, find
 
-    def _send(self, calls: list[Call]) -> None:
+    def _send(self, calls: list[PendingCall]) -> None:
         keys, deadline = [*{call.key for call in calls}], max(call.deadline for call in calls)
         finding = self._transport.in_thread(partial(self._find, self._bus, keys, deadline))
         finding.add_done_callback(partial(self._found, calls))
 
-    def _found(self, calls: list[Call], finding: Future[Mapping[Any, Any]]) -> None:
+    def _found(self, calls: list[PendingCall], finding: Future[Mapping[Any, Any]]) -> None:
         try:
             found = finding.result()
         except HookbusError as error:
@@ -517,7 +519,7 @@ def _find_results(bus: Bus, keys: list[tuple[str | None, str]], deadline: float)
         bus.load(deadline)
     # An event with an order key is on that key's shard, which its id does not tell.
     for shard in dict.fromkeys([bus.shard_for(source, event_id), *bus.shards]):
-        if stored := bus.call(shard, "GET", shard.seen(source, event_id), deadline=deadline):
+        if stored := bus.call(shard, "GET", shard.dedup_record(source, event_id), deadline=deadline):
             break
     if not (known := DeduplicationRecord.read(stored or b"")).verdict:
         return {}

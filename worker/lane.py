@@ -175,10 +175,10 @@ class Lane:
         for entry, (status, retries, record, attempts, verdict) in finished:
             fields, deadline = entry.fields, entry.deadline_for(status)
             if len(reply_field := fields.get(b"fingerprint", b"")) == FINGERPRINT_BYTES:
-                seen = f"{entry.source}:{entry.header['id']}"
+                dedup_name = f"{entry.source}:{entry.header['id']}"
                 size = len(fields.get(b"event", b"")) + len(fields.get(b"data", b""))
             else:  # a bare client's, which was neither counted nor remembered
-                seen, size, reply_field = "", 0, entry.header["id"].encode()
+                dedup_name, size, reply_field = "", 0, entry.header["id"].encode()
             extras: object = False
             if entry.has_run_before or entry.order or attempts or b"counted" in fields:
                 extras = (
@@ -189,7 +189,7 @@ class Lane:
                     entry.order or "",
                 )
             reply = fields.get(b"reply", b"")[:_LONGEST_REPLY_NAME]
-            small += (entry.id, deadline, size, seen, reply, reply_field, status, retries, extras)
+            small += (entry.id, deadline, size, dedup_name, reply, reply_field, status, retries, extras)
             large += (record, verdict)
         return [self.name, self.consumer, self.bus.known_limits.remember * 1000, _pack_for_lua(small), *large]
 

@@ -1,6 +1,6 @@
 """The main thread of a worker process, which talks to its supervisor and to nobody else.
 
-Standard input is a socket. What to run comes in on it, messages go out as lines of JSON, and when it closes
+Standard input is a socket. What to run comes in on it, reports go out as lines of JSON, and when it closes
 the supervisor is gone.
 """
 
@@ -33,7 +33,7 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 log = structlog.get_logger()
 
 
-class Message(StrEnum):
+class Report(StrEnum):
     READY = auto()
     ALIVE = auto()
     POISON = auto()  # some events wait to be run alone in a quarantine process
@@ -46,7 +46,7 @@ class Message(StrEnum):
     FAILED = auto()  # it cannot start; the error's class and its text follow
 
 
-class _Supervisor:
+class _SupervisorSocket:
     """This process's end of the socket."""
 
     def __init__(self) -> None:
@@ -61,11 +61,11 @@ class _Supervisor:
         """For the processes that come after this one."""
         if (last_good := self.source.last_good) != self._known_policy:
             self._known_policy = last_good
-            self.tell(Message.POLICY, last_good)
+            self.tell(Report.POLICY, last_good)
 
-    def tell(self, message: Message, *details: str) -> None:
+    def tell(self, report: Report, *details: str) -> None:
         with suppress(OSError):
-            self._socket.sendall(json.dumps([message, *details]).encode() + b"\n")
+            self._socket.sendall(json.dumps([report, *details]).encode() + b"\n")
 
     def stop_when_gone(self, worker: Worker) -> None:
         with suppress(OSError):
@@ -74,7 +74,7 @@ class _Supervisor:
 
 
 def main() -> NoReturn:
-    supervisor = _Supervisor()
+    supervisor = _SupervisorSocket()
     configure_logging(supervisor.settings.log_level)
     # A handler's threads are its own affair. Ours come from `start_thread`, and end the process if they fail.
     threading.excepthook = lambda failure: log.error("A thread failed", exc_info=failure.exc_value)
@@ -90,10 +90,10 @@ def main() -> NoReturn:
         _stop_on_signals(worker)
         _prepare(worker)
     except OtherHooksError as error:
-        supervisor.tell(Message.REFUSED, str(error))
+        supervisor.tell(Report.REFUSED, str(error))
         _exit(1)
     except HookbusError as error:
-        supervisor.tell(Message.FAILED, type(error).__name__, str(error)[:50_000])
+        supervisor.tell(Report.FAILED, type(error).__name__, str(error)[:50_000])
         _exit(1)
     _serve(worker, supervisor)
     _drain(worker, supervisor)
@@ -114,9 +114,9 @@ def _prepare(worker: Worker) -> None:
             outages.pause_after(error)
 
 
-def _serve(worker: Worker, supervisor: _Supervisor) -> None:
+def _serve(worker: Worker, supervisor: _SupervisorSocket) -> None:
     supervisor.share_policy()
-    supervisor.tell(Message.READY)  # first, or an event that crashes it would pass for a failure to start
+    supervisor.tell(Report.READY)  # first, or an event that crashes it would pass for a failure to start
     worker.start_serving()
     clogged_at = None
     while not (worker.stopping.wait(TICK) or worker.is_replaced):
@@ -125,24 +125,24 @@ def _serve(worker: Worker, supervisor: _Supervisor) -> None:
             log.error(
                 "Too many handlers never returned; this process makes way for a new one", pid=os.getpid()
             )
-            supervisor.tell(Message.CLOGGED)
+            supervisor.tell(Report.CLOGGED)
             clogged_at = monotonic()
         if clogged_at and monotonic() > clogged_at + GRACE_SECONDS:
             return
-        supervisor.tell(Message.POISON if worker.sees_poison_events else Message.ALIVE)
+        supervisor.tell(Report.POISON if worker.sees_poison_events else Report.ALIVE)
 
 
-def _drain(worker: Worker, supervisor: _Supervisor) -> None:
-    supervisor.tell(Message.REPLACED if worker.is_replaced else Message.STOPPING)
+def _drain(worker: Worker, supervisor: _SupervisorSocket) -> None:
+    supervisor.tell(Report.REPLACED if worker.is_replaced else Report.STOPPING)
     worker.stopping.set()
     last_moment = monotonic() + GRACE_SECONDS
     while not worker.has_drained(TICK) and monotonic() < last_moment:
-        supervisor.tell(Message.ALIVE)
+        supervisor.tell(Report.ALIVE)
     try:
         worker.leave()
     except Exception:
         log.exception("A handler failed to close")
-    supervisor.tell(Message.DONE)
+    supervisor.tell(Report.DONE)
 
 
 def _stop_on_signals(worker: Worker) -> None:

@@ -19,7 +19,7 @@ from hookbus.bus.address import Address, Node
 from hookbus.bus.errors import OversizedReplyError, outage, refusal
 from hookbus.bus.keys import Scope
 from hookbus.bus.scripts import Argument, Command, Script
-from hookbus.network.sockets import Socket, connect, connect_tcp, start_tls
+from hookbus.network.sockets import Socket, connect, connect_tcp, start_tls, would_block
 
 READ_TIMEOUT = 2.0  # seconds without a byte, after which a connection counts as silent
 REPLICAS_MS = 1000  # how long a write waits for the replicas that the URL asks for
@@ -98,7 +98,7 @@ class Connection:
             self._socket.setblocking(False)
             self._socket.recv(1)
         except OSError as error:
-            if isinstance(error, BlockingIOError) or type(error).__name__ == "SSLWantReadError":
+            if would_block(error):
                 return True
         self.close()
         return False

@@ -142,7 +142,7 @@ class Shard(Scope):
         """Hash: how many results a group of ResultReaders has passed, and a gap that is not yet reported."""
         return f"{self.prefix}reader:{quoted(group)}"
 
-    def seen(self, source: str | None, event_id: str) -> str:
+    def dedup_record(self, source: str | None, event_id: str) -> str:
         """An event's fingerprint and, once it has one, its verdict."""
         return f"{self.prefix}seen:{quoted(source)}:{event_id}"
 

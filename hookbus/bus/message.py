@@ -63,7 +63,7 @@ _FULL = {
 class Message:
     """A packed event. Its fingerprint is equal for equal source, id, name, session and data."""
 
-    __slots__ = ("data", "decimals", "fingerprint", "header", "packed_header", "seen")
+    __slots__ = ("data", "decimals", "dedup_name", "fingerprint", "header", "packed_header")
 
     def __init__(self, header: Header, data: Any, limits: Limits, deadline: float = math.inf) -> None:
         check_header(header)
@@ -77,7 +77,7 @@ class Message:
         source, event_id = header.get("source"), header["id"]
         identity = [source, event_id, header["name"], header.get("session"), "blocked" in header]
         self.fingerprint = blake2b(pack_exactly(identity) + in_order, digest_size=FINGERPRINT_BYTES).digest()
-        self.seen = seen_name(header)
+        self.dedup_name = f"{quoted(source)}:{event_id}"  # the end of the key of its deduplication record
 
     def shard_number(self, shard_count: int) -> int:
         """Events with one order key share a shard, as only there can a script see them all."""
@@ -93,18 +93,13 @@ class Message:
 
 def message_arguments(message: Message, deadline_ms: int) -> tuple[Argument, ...]:
     """One event's part of the arguments to `PUBLISH`. `deadline_ms` is 0 if nobody waits."""
-    return message.seen, message.fingerprint, deadline_ms, message.packed_header, message.data
+    return message.dedup_name, message.fingerprint, deadline_ms, message.packed_header, message.data
 
 
 def refusal_for(answer: int) -> HookbusError:
     if answer == _TOO_LARGE:
         return OverLimitError("The event is larger than this bus's event_bytes. See `hookbus limits`.")
     return FullError(_FULL[answer])
-
-
-def seen_name(header: Header) -> str:
-    """The end of the key that `Shard.seen` names."""
-    return f"{quoted(header.get('source'))}:{header['id']}"
 
 
 def header_of(event: Event, source: str | None, labels: Mapping[str, str]) -> Header:

@@ -115,7 +115,7 @@ class Draft:
         self._words |= _words(rough_text(record))
 
 
-class Block(NamedTuple):
+class IndexBlock(NamedTuple):
     first: int
     last: int
     may_match: bool
@@ -123,8 +123,8 @@ class Block(NamedTuple):
 
 def find_blocks(
     bus: Bus, shard: Shard, wishes: list[Wish], start: int, *, newest_first: bool
-) -> Iterator[Block]:
+) -> Iterator[IndexBlock]:
     """Some blocks in a row, from the one nearest to `start`. One call holds up the server only briefly."""
     asked = packb(wishes, use_bin_type=False)  # the server's msgpack knows no other kind of bytes
     found = bus.run(_FIND, shard, INDEX_VERSION, as_entry_id(start), int(newest_first), asked)
-    return (Block(as_number(after) + 1, as_number(last), bool(may)) for after, last, may in found)
+    return (IndexBlock(as_number(after) + 1, as_number(last), bool(may)) for after, last, may in found)

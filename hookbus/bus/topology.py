@@ -6,7 +6,7 @@ import os
 import threading
 from binascii import crc_hqx
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from time import monotonic, sleep
 from typing import Protocol
 from weakref import WeakSet
@@ -17,7 +17,7 @@ from hookbus.bus.errors import UnknownCommandError
 from hookbus.bus.keys import Scope
 from hookbus.bus.scripts import Command
 from hookbus.errors import AccessError, ConfigError, HookbusError, SetupError, UnavailableError
-from hookbus.network.sockets import connect_tcp, serves_tls
+from hookbus.network.sockets import serves_redis, serves_tls
 
 _ASKING_SECONDS = 1.0  # for each Sentinel or node, so that a silent one leaves time for the next
 _NEWS_SECONDS = 2.0  # for the news of a failover to reach every Sentinel or node
@@ -35,13 +35,6 @@ def greeting(address: Address) -> list[Command]:
 
 def _credentials(username: str | None, password: str | None) -> Command:
     return ("AUTH", username or "default", password or "") if username or password else ()
-
-
-def _answers_in_plain(node: Node, deadline: float) -> bool:
-    with suppress(OSError), closing(connect_tcp(node, deadline)) as connection:
-        connection.sendall(b"PING\r\n")
-        return connection.recv(16).startswith((b"+PONG", b"-NOAUTH"))
-    return False
 
 
 class Topology:
@@ -80,7 +73,7 @@ class Topology:
         address, node = self.address, self.address.nodes[0]
         if not address.tls and serves_tls(node, deadline):
             raise SetupError(f"Redis at {address} speaks TLS, so the URL needs rediss in place of redis.")
-        if address.tls and _answers_in_plain(node, deadline):
+        if address.tls and serves_redis(node, deadline):
             raise SetupError(
                 f"Redis at {address} does not speak TLS. Switch that on, or write redis for rediss."
             )

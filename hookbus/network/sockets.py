@@ -88,6 +88,12 @@ def tls_context(ca_file: str | None, environ: Mapping[str, str]) -> SSLContext:
     return context
 
 
+def would_block(error: OSError) -> bool:
+    """Whether a socket that must not wait had nothing to read."""
+    ssl = sys.modules.get("ssl")  # slow to import, and loaded if there is a TLS socket
+    return isinstance(error, (BlockingIOError, ssl.SSLWantReadError) if ssl else BlockingIOError)
+
+
 def tls_problem(error: BaseException) -> str | None:
     """Why TLS was refused, by either side. None for any other error, a broken connection included."""
     if (ssl := sys.modules.get("ssl")) and type(error) in (ssl.SSLError, ssl.SSLCertVerificationError):
@@ -110,7 +116,7 @@ def serves_tls(node: Node, deadline: float) -> bool:
 
 
 def serves_redis(node: Node, deadline: float) -> bool:
-    """For a server that hung up on HTTP, as Redis does without a word."""
+    """For a server that hung up on HTTP or TLS, as plain Redis does without a word."""
     try:
         connection = connect_tcp(node, deadline)
         try:

@@ -37,7 +37,7 @@ BREAKS = {
     ),
     "a resent event is not recognised": Break(
         "bus/lua/publish.lua",
-        "call('GET', seen) or take(",
+        "call('GET', dedup_key) or take(",
         "take(",
         [faults.drop_replies_to_agents],
         checker.no_event_has_two_results,

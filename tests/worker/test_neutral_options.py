@@ -140,7 +140,7 @@ def test_every_way_to_ask_gives_the_same_verdicts(seed, tmp_path, on_a_worker):
         with load_policy(path) as manager, open_replay(str(path)) as replay:
             ways = {
                 "a batch in process": manager.publish_batch(events()),
-                "a backtest": [replay.judge(event, 0, {}, set()).result for event in events()],
+                "a backtest": [replay.judge(event, 0, {}, set())[0] for event in events()],
                 "one by one on a bus": on_a_worker(manager, one_by_one),
                 "a batch on a bus": on_a_worker(manager, as_a_batch),
                 "async on a bus": on_a_worker(manager, lambda *where: asyncio.run(from_a_loop(*where))),

@@ -46,15 +46,15 @@ local function finish_extras(entry, size, record, attempts, source, has_progress
   return true
 end
 
-local function finish(record, verdict, entry, deadline, size, seen, reply, field, status, retries, extras)
+local function finish(record, verdict, entry, deadline, size, dedup_name, reply, field, status, retries, extras)
   if not owned[entry] then return 0 end
   if deadline ~= '' and now > deadline then return -1 end
   owned[entry] = nil
   if extras and not finish_extras(entry, size, record, unpack(extras)) then return 0 end
   local result = call('XADD', prefix .. 'results', '*', 'v', '1', 'status', status,
     'blocked', status == 'allowed' and '0' or '1', 'retries', retries == 0 and '0' or retries, 'result', record)
-  if seen ~= '' then
-    call('SET', prefix .. 'seen:' .. seen, field .. result .. ' ' .. verdict, 'PX', remember)
+  if dedup_name ~= '' then
+    call('SET', prefix .. 'seen:' .. dedup_name, field .. result .. ' ' .. verdict, 'PX', remember)
     freed = freed + size
   end
   if reply ~= '' then

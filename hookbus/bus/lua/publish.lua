@@ -1,6 +1,6 @@
 #!lua
 -- Adds events to a lane, unless they are known already or the shard has no room for their source.
--- ARGV: lane, reply name; then for each event: seen name, fingerprint, deadline or 0, header, data.
+-- ARGV: lane, reply name; then for each event: dedup name, fingerprint, deadline or 0, header, data.
 -- Returns the time, whether a worker serves the shard, and one answer for each event (see message.py).
 local lane, reply, now = ARGV[1], ARGV[2], now_ms()
 local stream = prefix .. lane
@@ -46,7 +46,7 @@ local function refusal(source, size)
   if not may_add_to(max_recent, recent * new + earlier * old, own, sources) then return -4 end
 end
 
-local function take(seen, name, fingerprint, deadline, header, data)
+local function take(dedup_key, name, fingerprint, deadline, header, data)
   local size, timeout = #header + #data, deadline == '0' and 0 or deadline - now
   if size > max_size then return -1 end
   -- While the backlog is small there is room for any source, and its share is not worth counting.
@@ -66,7 +66,7 @@ local function take(seen, name, fingerprint, deadline, header, data)
   if list then more[#more + 1], more[#more + 2] = 'listed', '1' end
 
   local entry = call('XADD', stream, '*', 'v', '1', 'event', header, 'data', data, 'fingerprint', fingerprint, unpack(more))
-  call('SET', seen, fingerprint, 'PX', digits(remember + timeout))
+  call('SET', dedup_key, fingerprint, 'PX', digits(remember + timeout))
   if list then call('RPUSH', list, lane .. ' ' .. entry) end
   if is_counted then
     add_share(lane .. '_entries', source, 1)
@@ -78,8 +78,8 @@ end
 
 local answers = {now, call('EXISTS', prefix .. 'served')}
 for i = 3, #ARGV, 5 do
-  local seen = prefix .. 'seen:' .. ARGV[i]
-  answers[#answers + 1] = call('GET', seen) or take(seen, unpack(ARGV, i, i + 4))
+  local dedup_key = prefix .. 'seen:' .. ARGV[i]
+  answers[#answers + 1] = call('GET', dedup_key) or take(dedup_key, unpack(ARGV, i, i + 4))
 end
 -- Also when nothing was added: WAIT covers a duplicate only if this connection has written since.
 call('HINCRBY', meter, lane .. '_bytes', digits(added))

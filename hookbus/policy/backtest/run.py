@@ -106,14 +106,14 @@ class Backtest:
         if item.fields.get("id") in (None, ""):
             return self._judged(item, event, now, None)
         self._forget(now - _LIMITS.remember)
-        if known := self._recent.get(message.seen):
+        if known := self._recent.get(message.dedup_name):
             fingerprint, _, first = known
             if fingerprint != message.fingerprint:
                 problem = f"The id was used for other content, on {first.item.place}. Give it its own."
                 return _invalid(item, problem)
             return first._replace(item=item)
         outcome, size = self._judged(item, event, now, None), len(message.data) + _BYTES_PER_OUTCOME
-        self._recent[message.seen] = message.fingerprint, size, outcome
+        self._recent[message.dedup_name] = message.fingerprint, size, outcome
         self._recent_bytes += size
         return outcome
 
