@@ -29,7 +29,7 @@ from hookbus.errors import ConfigError
 from hookbus.event_files.reading import EventFile
 from hookbus.policy.backtest.replay import open_replay
 from hookbus.policy.backtest.run import Backtest, ClockName, Replayed
-from hookbus.policy.backtest.sources import ArchiveSource, FileSource, Period, Source, StreamSource
+from hookbus.policy.backtest.sources import ArchiveSource, FileSource, Source, StreamSource, TimeRange
 from hookbus.policy.backtest.summary import Summary
 from hookbus.policy.backtest.transcripts import FORMATS, TranscriptSource
 from hookbus.policy.sources import is_python
@@ -142,9 +142,9 @@ def backtest(
         sys.exit(BLOCKED)
 
 
-def _period(since: str | None, until: str | None, now: Callable[[], float]) -> Period:
+def _period(since: str | None, until: str | None, now: Callable[[], float]) -> TimeRange:
     ends = {"since": moment("since", since, now), "until": moment("until", until, now)}
-    period = Period(**{end: seconds for end, seconds in ends.items() if seconds is not None})
+    period = TimeRange(**{end: seconds for end, seconds in ends.items() if seconds is not None})
     if period.since > period.until:
         raise ConfigError("--since is later than --until, so no event could count. Swap them.")
     return period

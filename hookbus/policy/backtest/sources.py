@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol, get_args
+from typing import Any, NamedTuple, get_args
 
 from hookbus.archive.files import Folder, describe_gap, unseal
 from hookbus.bus.bus import Bus
@@ -22,7 +22,7 @@ _MOST_GAPS = 5
 _DAY = 86_400
 
 
-class Period(NamedTuple):
+class TimeRange(NamedTuple):
     since: float = -math.inf
     until: float = math.inf
 
@@ -62,20 +62,18 @@ class Item(NamedTuple):
             return None
 
 
-class Source(Protocol):
+class Source(Iterable[Item]):
     """`progress` goes from 0 to 1, if it is known. `notes` are complete once all has been read."""
 
     name: str
     progress: float | None = None
     notes: list[str]
 
-    def __iter__(self) -> Iterator[Item]: ...
-
 
 class FileSource(Source):
     """Events, the output of `hookbus results --json`, or one day of an archive."""
 
-    def __init__(self, file: EventFile, period: Period) -> None:
+    def __init__(self, file: EventFile, period: TimeRange) -> None:
         self._file, self._period = file, period
         self.name, self.notes = file.name, []
 
@@ -91,7 +89,7 @@ class FileSource(Source):
 
 
 class ArchiveSource(Source):
-    def __init__(self, folder: Folder, period: Period) -> None:
+    def __init__(self, folder: Folder, period: TimeRange) -> None:
         self._folder, self._period = folder, period
         try:
             if not (days := folder.days()):
@@ -115,9 +113,8 @@ class ArchiveSource(Source):
             self.progress = self._bytes_read / self._size if self._size else None
             if (line := unseal(raw)) is None:
                 if raw.endswith(b"\n"):  # else it is still being written
-                    yield Item(
-                        place, number, None, "The line was edited. Run `hookbus archive --verify`.", {}
-                    )
+                    problem = "The line was edited. Run `hookbus archive --verify`."
+                    yield Item(place, number, None, problem, {})
             elif not self._period.holds(datetime.fromisoformat(line["at"]).timestamp()):
                 continue
             elif line["kind"] == "result":
@@ -129,7 +126,7 @@ class ArchiveSource(Source):
 class StreamSource(Source):
     """It only reads, and joins no consumer group."""
 
-    def __init__(self, bus: Bus, period: Period) -> None:
+    def __init__(self, bus: Bus, period: TimeRange) -> None:
         self._bus, self._since, self._until = bus, period.since, min(period.until, bus.now())
         self.name, self.notes = "the result stream", []
 
@@ -157,7 +154,7 @@ class StreamSource(Source):
         return entry_time(oldest[0] if oldest else about[b"last-generated-id"]) > self._since
 
 
-def _may_hold(day: str, period: Period) -> bool:
+def _may_hold(day: str, period: TimeRange) -> bool:
     """What was recorded just before midnight can be in the next day's file."""
     midnight = datetime.fromisoformat(f"{day}T00:00Z").timestamp()
     return period.since < midnight + _DAY and midnight - _DAY <= period.until

@@ -25,7 +25,7 @@ from hookbus.chain.event import Event
 from hookbus.errors import ConfigError
 from hookbus.extras import needing_extra
 from hookbus.policy.backtest.past_facts import PastFacts
-from hookbus.policy.backtest.sources import Item, Period, Source
+from hookbus.policy.backtest.sources import Item, Source, TimeRange
 from hookbus.policy.digests import digest_of
 from hookbus.text.times import parse_time
 
@@ -45,7 +45,7 @@ class HookCall(NamedTuple):
 class TranscriptSource(Source):
     """A coding agent's saved sessions. They overlap and repeat, so they go through a temporary table."""
 
-    def __init__(self, host: str, path: str | None, period: Period) -> None:
+    def __init__(self, host: str, path: str | None, period: TimeRange) -> None:
         self._dialect, self._format, self._period = dialect_of(host), FORMATS[host], period
         home = Path(os.environ.get(self._dialect.folder_variable) or Path.home() / self._dialect.folder)
         places = [Path(path)] if path else [home / folder for folder in self._format.folders]
@@ -68,7 +68,7 @@ class TranscriptSource(Source):
                 table.executemany("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?)", self._rows_of(file))
             table.execute("CREATE INDEX by_time ON calls (time)")
             [count] = table.execute("SELECT count(*) FROM calls").fetchone()
-            if not count and self._period == Period():
+            if not count and self._period == TimeRange():
                 raise ConfigError(
                     f"There is no session of {self._dialect.title}'s in {self.name}. Check --from."
                 )
