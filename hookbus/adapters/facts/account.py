@@ -144,7 +144,7 @@ def _describe(cwd: str) -> dict[str, Any]:
     home = os.path.realpath(os.path.expanduser("~"))
     checkout = git.checkout_of(cwd)
     project = checkout if checkout and checkout != home else cwd
-    # Listing a home folder would make macOS ask for leave to read Documents and Desktop.
+    # Listing a home folder would make macOS ask for permission to read Documents and Desktop.
     listing = {} if project in (home, os.path.dirname(project)) else _list(project)
     nested = [folder for folder, names in listing.items() if ".git" in names and folder != checkout]
     checkouts, uncommitted = _uncommitted([*filter(None, [checkout]), *nested][:_MOST_CHECKOUTS])

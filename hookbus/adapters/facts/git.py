@@ -6,6 +6,8 @@ import os
 import subprocess
 import time
 
+_NAMES_ONLY = ("-z", "--name-only", "--no-renames")
+
 
 class NoAnswer(Exception):
     """Git is missing, failed or was too slow."""
@@ -22,99 +24,82 @@ def checkout_of(path: str) -> str | None:
 
 def uncommitted(checkout: str, deadline: float) -> list[str]:
     """The changed files, and the untracked files and folders that are not ignored."""
-    options = "--porcelain", "--no-renames", "--untracked-files=normal", "--ignore-submodules=all"
-    return [_whole(checkout, entry[3:]) for entry in _ask(checkout, deadline, "status", "-z", *options)]
+    return _status(checkout, checkout, deadline, "--untracked-files=normal", "--ignore-submodules=all")
 
 
 def changed(checkout: str, folder: str, pathspec: str, deadline: float) -> list[str]:
     """The tracked files that differ from the last commit, among those that a command in `folder` names."""
-    options = "--porcelain", "--no-renames", "--untracked-files=no"
-    entries = _ask(folder, deadline, "status", "-z", *options, "--", pathspec)
-    return [_whole(checkout, entry[3:]) for entry in entries]
+    return _status(checkout, folder, deadline, "--untracked-files=no", "--", pathspec)
 
 
 def tracked(checkout: str, deadline: float) -> set[str]:
-    return {_whole(checkout, path) for path in _ask(checkout, deadline, "ls-files", "-z")}
+    return set(_paths(checkout, deadline, "ls-files", "-z"))
 
 
 def untracked(folder: str, pathspec: str, deadline: float) -> list[str]:
     """Ignored or not. A folder with no tracked file stands for all that is in it."""
-    entries = _ask(folder, deadline, "ls-files", "-z", "--others", "--directory", "--", pathspec)
-    return [_whole(folder, path) for path in entries]
+    return _paths(folder, deadline, "ls-files", "-z", "--others", "--directory", "--", pathspec)
 
 
 def is_ignored(checkout: str, folder: str, deadline: float) -> bool:
     """Whether git ignores all that is in the folder."""
     options = "--others", "--exclude-standard", "--directory", "--no-empty-directory"
-    return not _ask(checkout, deadline, "ls-files", "-z", *options, "--", f":(literal){folder}")
+    return not _paths(checkout, deadline, "ls-files", "-z", *options, "--", f":(literal){folder}")
 
 
 def tips(checkout: str, deadline: float) -> list[str]:
     """The last commits of the most recent branches and tags."""
     options = "--count=100", "--sort=-committerdate", "--format=%(objectname)"
-    return list(dict.fromkeys("".join(_ask(checkout, deadline, "for-each-ref", *options)).split()))
+    return list(dict.fromkeys(_run(checkout, deadline, "for-each-ref", *options).split()))
 
 
 def branches(checkout: str, deadline: float) -> list[str]:
-    return "".join(_ask(checkout, deadline, "for-each-ref", "--format=%(refname)", "refs/heads")).split()
+    return _run(checkout, deadline, "for-each-ref", "--format=%(refname)", "refs/heads").split()
 
 
 def only_on(checkout: str, branch: str, deadline: float) -> tuple[dict[str, int], list[str]]:
     """The commits that no other branch holds, each with its time, and the files that they change."""
-    others = f"--exclude={branch.removeprefix('refs/heads/')}", "--branches", "--remotes"
-    paths = _ask(
-        checkout,
-        deadline,
-        "log",
-        "-z",
-        "--format=",
-        "--name-only",
-        "--no-renames",
-        branch,
-        "--not",
-        *others,
-        "--",
-    )
-    return _commits(checkout, deadline, branch, "--not", *others), [_whole(checkout, path) for path in paths]
+    which = branch, "--not", f"--exclude={branch.removeprefix('refs/heads/')}", "--branches", "--remotes"
+    paths = _paths(checkout, deadline, "log", "--format=", *_NAMES_ONLY, *which, "--")
+    return _commits(checkout, deadline, *which), paths
 
 
 def last_stash(checkout: str, deadline: float) -> tuple[dict[str, int], list[str]]:
     """Its commit with its time, and the files that it holds."""
-    paths = _ask(
-        checkout, deadline, "stash", "show", "-z", "--name-only", "--no-renames", "--include-untracked"
-    )
-    return _commits(checkout, deadline, "-1", "refs/stash"), [_whole(checkout, path) for path in paths]
-
-
-def _commits(checkout: str, deadline: float, *which: str) -> dict[str, int]:
-    lines = "".join(_ask(checkout, deadline, "rev-list", "--timestamp", *which, "--")).splitlines()
-    return {commit: int(seconds) for seconds, commit in map(str.split, lines)}
+    paths = _paths(checkout, deadline, "stash", "show", *_NAMES_ONLY, "--include-untracked")
+    return _commits(checkout, deadline, "-1", "refs/stash"), paths
 
 
 def first_in(checkout: str, commits: list[str], files: list[str], deadline: float) -> str | None:
     """The first of the files that one of the commits holds."""
     pairs = [(commit, file) for file in files[:50] if "\n" not in file for commit in commits]
-    names = "".join(
-        f"{commit}:{os.path.relpath(file, checkout).replace(os.sep, '/')}\n" for commit, file in pairs
-    )
-    answers = "".join(_ask(checkout, deadline, "cat-file", "--batch-check=%(objecttype)", fed=names)).split(
-        "\n"
-    )
-    return next((file for (_, file), answer in zip(pairs, answers, strict=False) if answer == "blob"), None)
+    names = [f"{commit}:{os.path.relpath(file, checkout).replace(os.sep, '/')}\n" for commit, file in pairs]
+    kinds = _run(checkout, deadline, "cat-file", "--batch-check=%(objecttype)", stdin="".join(names))
+    found = (file for (_, file), kind in zip(pairs, kinds.split("\n"), strict=False) if kind == "blob")
+    return next(found, None)
 
 
-def _whole(checkout: str, path: str) -> str:
-    return os.path.normpath(os.path.join(checkout, path))
+def _commits(checkout: str, deadline: float, *which: str) -> dict[str, int]:
+    lines = _run(checkout, deadline, "rev-list", "--timestamp", *which, "--").splitlines()
+    return {commit: int(seconds) for seconds, commit in map(str.split, lines)}
 
 
-def _ask(folder: str, deadline: float, *words: str, fed: str = "") -> list[str]:
+def _status(checkout: str, folder: str, deadline: float, *options: str) -> list[str]:
+    entries = _run(folder, deadline, "status", "-z", "--porcelain", "--no-renames", *options).split("\0")
+    return [os.path.normpath(os.path.join(checkout, entry[3:])) for entry in entries if entry]
+
+
+def _paths(folder: str, deadline: float, *words: str) -> list[str]:
+    paths = _run(folder, deadline, *words).split("\0")
+    return [os.path.normpath(os.path.join(folder, path)) for path in paths if path]
+
+
+def _run(folder: str, deadline: float, *words: str, stdin: str = "") -> str:
     # A repository's settings can name a file monitor, which is a program for git to run.
     command = ["git", "-C", folder, "--no-optional-locks", "-c", "core.fsmonitor=false", *words]
-    seconds = deadline - time.monotonic()
+    given, seconds = os.fsencode(stdin), deadline - time.monotonic()
     try:
-        done = subprocess.run(
-            command, input=os.fsencode(fed), capture_output=True, timeout=seconds, check=True
-        )
+        done = subprocess.run(command, input=given, capture_output=True, timeout=seconds, check=True)
     except (OSError, subprocess.SubprocessError) as error:
         raise NoAnswer from error
-    return [os.fsdecode(entry) for entry in done.stdout.split(b"\0") if entry]
+    return os.fsdecode(done.stdout)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
-from itertools import islice, starmap
+from itertools import chain, islice, starmap
 from typing import Any, NamedTuple
 
 from hookbus.adapters.facts import git
@@ -52,15 +52,11 @@ def facts_for(data: dict[str, Any], account: Account) -> dict[str, Any] | None:
     survey = Survey(account, Place(data["cwd"], data["home"]))
     found: Iterator[dict[str, str]]
     if "command" in data:
-        found = (
-            fact
-            for reading in read_field(data["command"], is_powershell(data))
-            for fact in survey.facts(reading)
-        )
+        found = chain.from_iterable(map(survey.facts, read_field(data["command"], is_powershell(data))))
     else:
         found = survey.env_files([NamedFile(path, ("",), True, only_written=True) for path in data["paths"]])
     facts = list(islice(found, MOST_TARGETS + 1))
-    # Some of the facts about a path could be kinder than all of them.
+    # A list that is cut short could hide a loss, so then there are no facts at all.
     return {"version": losses.FACTS_VERSION, "targets": facts} if 0 < len(facts) <= MOST_TARGETS else None
 
 
@@ -104,7 +100,7 @@ class Survey:
     def _facts_of(self, command: Command) -> Iterator[dict[str, str]]:
         for target in losses.targets_of(command):
             if (path := self._located(target.path, target.folders)) is not None:
-                yield self._fact(target.act, target.key, self._loss_or_doubt(target, path))
+                yield self._fact(target.act, target.key, self._loss(target, path))
         if copy_by(command) and (path := self._located(made := command.sorted.operands[1], command.folders)):
             loss = Loss("older", path) if os.path.lexists(path) else None
             yield self._fact("overwrite", join_path(command.folders[0], made), loss)
@@ -128,7 +124,7 @@ class Survey:
             fact["example"] = example.encode(errors="replace").decode()
         return fact
 
-    def _loss_or_doubt(self, target: Target, path: str) -> Loss | None:
+    def _loss(self, target: Target, path: str) -> Loss | None:
         try:
             if target.act == "delete":
                 return self._deleted(target, path)
@@ -152,9 +148,8 @@ class Survey:
         path = self._place.absolute(path)
         path = path[1:] if path[2:3] == ":" else path  # `/C:/Users`
         # `new/../notes` is not there until the line has made `new`.
-        return (
-            os.path.realpath(found[0]) + path[found.end() :] if (found := _UP_TO_DOTS.match(path)) else path
-        )
+        found = _UP_TO_DOTS.match(path)
+        return os.path.realpath(found[0]) + path[found.end() :] if found else path
 
     def _can_be_entered(self, folder: str) -> bool:
         """If it is not there, an earlier command that names it may have made it."""
@@ -319,11 +314,8 @@ class Survey:
 
     def _is_scratch(self, path: str) -> bool:
         """In a temporary folder, and neither the project, the home nor another checkout that lives there."""
-        folder = max(
-            (each for each in self._temporary if _is_within(os.path.dirname(path), each)),
-            key=len,
-            default=None,
-        )
+        around = (each for each in self._temporary if _is_within(os.path.dirname(path), each))
+        folder = max(around, key=len, default=None)
         if folder is None or self._older_checkout(path):
             return False
         own = (each for each in (self._account.project, self._home) if not _is_within(folder, each))
@@ -340,12 +332,8 @@ class Survey:
 
     def _is_output_folder(self, folder: str) -> bool:
         """By its name or a tool's mark in it, as long as git does not take it for source."""
-        name = os.path.basename(folder)
-        if (
-            not os.path.isdir(folder)
-            or _holds(folder, (".git",))
-            or _is_within(self._account.project, folder)
-        ):
+        name, project = os.path.basename(folder), self._account.project
+        if not os.path.isdir(folder) or _holds(folder, (".git",)) or _is_within(project, folder):
             return False
         is_marked = _holds(folder, _MARKS_OF_OUTPUT) and not _holds(folder, _MARKS_OF_SOURCE)
         is_sure = is_marked or losses.CACHE.fullmatch(name)
@@ -355,7 +343,7 @@ class Survey:
         if not (checkout := self._older_checkout(folder)):
             if os.path.dirname(folder) == self._home:
                 return bool(is_marked)
-            return bool(is_sure or (is_usual and _is_within(folder, self._account.project)))
+            return bool(is_sure or (is_usual and _is_within(folder, project)))
         if folder in self._source_folders(checkout):
             return False
         if is_sure or (is_usual and not _holds(checkout, (".gitignore",))):
@@ -363,9 +351,8 @@ class Survey:
         return git.is_ignored(checkout, folder, self._deadline)
 
     def _folders_with_tracked_files(self, checkout: str) -> set[str]:
-        folders = {
-            os.path.dirname(file) for file in self._tracked(checkout) if not file.endswith(_PLACE_HOLDERS)
-        }
+        files = (file for file in self._tracked(checkout) if not file.endswith(_PLACE_HOLDERS))
+        folders = set(map(os.path.dirname, files))
         return folders.union(*map(_parents, folders))
 
     def _older_checkout(self, path: str) -> str | None:
@@ -411,9 +398,8 @@ class Survey:
             commits, files = git.only_on(checkout, ref, self._deadline)
         else:
             return False
-        return all(starmap(account.is_own_commit, commits.items())) and not any(
-            map(account.is_uncommitted, files)
-        )
+        are_own = all(starmap(account.is_own_commit, commits.items()))
+        return are_own and not any(map(account.is_uncommitted, files))
 
     def _check_time(self) -> None:
         if time.monotonic() > self._deadline:
