@@ -15,8 +15,8 @@ import click
 import hookbus
 from hookbus.adapters.checkpoint import Checkpoint
 from hookbus.adapters.mcp.catalog import Catalog, differences, list_as_client, read_pins, write_pins
-from hookbus.adapters.mcp.protocol import Server
-from hookbus.adapters.mcp.proxy import LISTING_SECONDS, PROMPT, RESOURCE, Proxy
+from hookbus.adapters.mcp.protocol import McpServer
+from hookbus.adapters.mcp.proxy import LISTING_SECONDS, PROMPT, RESOURCE, McpProxy
 from hookbus.adapters.mcp.stdio import LocalServer, take_standard_streams
 from hookbus.adapters.tool_kinds import read_tools
 from hookbus.chain.drivers import in_thread
@@ -139,12 +139,13 @@ def mcp(
     with bus:
         checkpoint = Checkpoint(bus, session, user, tools, review_wait or 0, source=sending["source"])
         also = [method for method, is_asked in ((RESOURCE, resources), (PROMPT, prompts)) if is_asked]
-        sys.exit(Proxy(checkpoint, client, _server(command, remote, headers, catalog), catalog, also).serve())
+        server = _server(command, remote, headers, catalog)
+        sys.exit(McpProxy(checkpoint, client, server, catalog, also).serve())
 
 
 def _server(
     command: tuple[str, ...], remote: str | None, headers: dict[str, str], catalog: Catalog
-) -> Server:
+) -> McpServer:
     if not remote:
         return LocalServer(command)
     from hookbus.adapters.mcp.remote import RemoteServer
@@ -152,7 +153,7 @@ def _server(
     return RemoteServer(remote, headers, catalog.schema)
 
 
-def _accept(pins: Path, server: Server) -> None:
+def _accept(pins: Path, server: McpServer) -> None:
     try:
         accepted = read_pins(pins) if pins.exists() else {}
         if not wait([listing := in_thread(lambda: list_as_client(server))], LISTING_SECONDS).done:

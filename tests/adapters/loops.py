@@ -177,7 +177,7 @@ def mcp_proxy(bus, shell, commands, session=None, user=None, tools=None, review_
     """The proxy on threads of this process, so that it can take any bus. The command has tests of its own."""
     from hookbus.adapters.checkpoint import Checkpoint
     from hookbus.adapters.mcp.catalog import Catalog
-    from hookbus.adapters.mcp.proxy import Proxy
+    from hookbus.adapters.mcp.proxy import McpProxy
     from hookbus.adapters.mcp.stdio import LocalServer, Pipes
 
     checkpoint, read = Checkpoint(bus, session, user, tools, review_wait), []
@@ -185,7 +185,7 @@ def mcp_proxy(bus, shell, commands, session=None, user=None, tools=None, review_
         requests, answers = os.pipe(), os.pipe()
         client = Pipes("proxy", open(answers[0], "rb"), open(requests[1], "wb"))  # noqa: SIM115
         to_client = Pipes("client", open(requests[0], "rb"), open(answers[1], "wb"))  # noqa: SIM115
-        proxy = Proxy(checkpoint, to_client, LocalServer([*SHOP_SERVER, log.name]), Catalog())
+        proxy = McpProxy(checkpoint, to_client, LocalServer([*SHOP_SERVER, log.name]), Catalog())
         serving = threading.Thread(target=proxy.serve)
         serving.start()
         try:

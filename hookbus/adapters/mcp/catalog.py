@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import hookbus
-from hookbus.adapters.mcp.protocol import CAPABILITIES, METHOD_NOT_FOUND, VERSION, Message, Server, parse
+from hookbus.adapters.mcp.protocol import CAPABILITIES, METHOD_NOT_FOUND, VERSION, McpServer, Message, parse
 from hookbus.adapters.schemas import Schema
 from hookbus.bus.versions import refuse_newer
 from hookbus.chain.event import new_id
@@ -51,7 +51,7 @@ class Catalog:
         """The schema of a tool that is about to be called. Raises if it must not be."""
         with self._listing:
             if self._pins or name not in self._tools:  # a server need not announce a change
-                self._tools = list_tools(list_page)
+                self._tools = _list_tools(list_page)
             tool, schema = self._tools.get(name), self.schema(name)
         if self._pins and (problem := _problem(tool, read_pins(self._pins).get(name))):
             raise HookbusError(f"This tool {problem}. {_REMEDY}")
@@ -70,7 +70,7 @@ class Catalog:
         return [accepted[name] if problems[name] else tools[name] for name in tools if name in accepted]
 
 
-def list_tools(list_page: ListPage) -> Definitions:
+def _list_tools(list_page: ListPage) -> Definitions:
     tools, params = Definitions(), Message()
     for _ in range(_MOST_PAGES):
         answer = list_page(params)
@@ -83,7 +83,7 @@ def list_tools(list_page: ListPage) -> Definitions:
     raise HookbusError(f"The server's list of tools has over {_MOST_PAGES} pages, which is the limit.")
 
 
-def list_as_client(server: Server) -> Definitions:
+def list_as_client(server: McpServer) -> Definitions:
     """For `--accept`, where there is no other client to do the handshake."""
     received = map(parse, server.receive())
 
@@ -94,13 +94,12 @@ def list_as_client(server: Server) -> Definitions:
         raise HookbusError("The server ended before it listed its tools.")
 
     about = {"name": "hookbus", "version": hookbus.__version__}
-    if "result" in ask(
-        "initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": about}
-    ):
+    handshake = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": about}
+    if "result" in ask("initialize", handshake):
         server.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
-        return list_tools(lambda page: ask("tools/list", page))
+        return _list_tools(lambda page: ask("tools/list", page))
     envelope = {"_meta": {VERSION: "2026-07-28", CAPABILITIES: {}}}
-    return list_tools(lambda page: ask("tools/list", page | envelope))
+    return _list_tools(lambda page: ask("tools/list", page | envelope))
 
 
 def read_pins(path: Path) -> Definitions:
@@ -112,9 +111,7 @@ def read_pins(path: Path) -> Definitions:
         version, tools = int(stored["version"]), stored["tools"]
         if len(definitions := _by_name(tools)) != len(tools):
             raise ValueError
-    except (
-        json.JSONDecodeError
-    ) as error:  # such as after a merge, where starting afresh would accept anything
+    except json.JSONDecodeError as error:  # as after a merge, where starting afresh would accept anything
         raise ConfigError(
             f"{path}:{error.lineno}: this is not JSON ({error.msg}). Mend it, or remove the file and run "
             "this command with --accept."

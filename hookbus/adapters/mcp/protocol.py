@@ -19,7 +19,7 @@ VERSION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 
 
-class Server(Protocol):
+class McpServer(Protocol):
     """The way to the server that is guarded."""
 
     def send(self, message: Message) -> None: ...
@@ -40,6 +40,10 @@ def parse(text: bytes) -> Any:
         return json.loads(text.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None
+
+
+def encode(message: Message) -> bytes:
+    return json.dumps(message, separators=(",", ":"), default=str).encode()
 
 
 def failure(code: int, text: str) -> Message:

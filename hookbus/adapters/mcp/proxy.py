@@ -19,8 +19,8 @@ from hookbus.adapters.mcp.protocol import (
     METHOD_NOT_FOUND,
     PARSE_ERROR,
     VERSION,
+    McpServer,
     Message,
-    Server,
     answer_to,
     failure,
     parse,
@@ -38,7 +38,7 @@ from hookbus.text.printable import safe
 
 CALL, LIST, RESOURCE, PROMPT = "tools/call", "tools/list", "resources/read", "prompts/get"
 MOST_CALLS = 256
-FINISHING_SECONDS = 30  # for the calls in hand, once either side has ended
+FINISHING_SECONDS = 30  # for the open requests, once either side has ended
 LISTING_SECONDS = 30
 
 _SERVER_ENDED = failure(INTERNAL_ERROR, "The server ended before it answered. The tool may have run.")
@@ -48,30 +48,30 @@ _ANSWERED = {RESOURCE: ("contents",), PROMPT: ("description", "messages")}
 
 
 @dataclass
-class _InHand:
-    """A request. The server knows it by an id of the proxy's, so that no answer slips past unchecked."""
+class _OpenRequest:
+    """The server knows a client's request by an id of ours, so that no answer slips past unchecked."""
 
-    request: Message
+    message: Message
     own_id: str
     cancelled: threading.Event = field(default_factory=threading.Event)
     is_sent: bool = False
 
 
-class Proxy:
+class McpProxy:
     """`also` holds the other methods to check, of RESOURCE and PROMPT."""
 
     def __init__(
         self,
         checkpoint: Checkpoint,
         client: Pipes,
-        server: Server,
+        server: McpServer,
         catalog: Catalog,
         also: Collection[str] = (),
     ) -> None:
         self._checkpoint, self._client, self._server, self._catalog = checkpoint, client, server, catalog
         self._methods = (CALL, LIST, *also)
         self._session, self._numbers = new_id(), itertools.count(1)
-        self._calls: dict[str, _InHand] = {}
+        self._requests: dict[str, _OpenRequest] = {}
         self._answers: dict[str, Future[Message]] = {}  # by our own id: what the server still owes us
         self._passed_on: set[str] = set()  # the ids of the client's requests that it answers directly
         self._changed = threading.Condition()
@@ -83,7 +83,7 @@ class Proxy:
         try:
             ended = wait([from_client, from_server], return_when=FIRST_COMPLETED).done
             with self._changed:
-                self._changed.wait_for(self._owes_nothing, FINISHING_SECONDS)
+                self._changed.wait_for(self._is_idle, FINISHING_SECONDS)
             for relay in ended:
                 relay.result()
             in_thread(self._server.end)  # a server that has stopped reading would hold this up
@@ -92,8 +92,8 @@ class Proxy:
             status = self._server.stop(is_leaving=from_server.done())
         return 0 if from_client in ended else status
 
-    def _owes_nothing(self) -> bool:
-        return all(in_hand.cancelled.is_set() for in_hand in self._calls.values())
+    def _is_idle(self) -> bool:
+        return all(request.cancelled.is_set() for request in self._requests.values())
 
     def _relay_client(self) -> None:
         for line in self._client.receive():
@@ -130,10 +130,9 @@ class Proxy:
     def _from_server(self, message: Message) -> None:
         message_id = str(message.get("id"))
         if message_id.startswith(self._session):
-            is_echo = "method" in message
-            self._answer(
-                message_id, failure(METHOD_NOT_FOUND, "This is no MCP server.") if is_echo else message
-            )
+            if "method" in message:  # our own request, echoed
+                message = failure(METHOD_NOT_FOUND, "This is no MCP server.")
+            self._answer(message_id, message)
         elif "method" in message or message.get("id") is None:
             if message.get("method") == "notifications/tools/list_changed":
                 self._catalog.forget()
@@ -148,58 +147,58 @@ class Proxy:
             if awaited := self._answers.pop(own_id, None):
                 awaited.set_result(answer)
 
-    def _begin(self, request: Message) -> None:
-        if "id" not in request:
+    def _begin(self, message: Message) -> None:
+        if "id" not in message:
             return  # a call that wants no answer is not MCP
-        if mistake := _mistake(request):
-            self._reject(request["id"], INVALID_PARAMS, mistake)
-        elif len(self._calls) >= MOST_CALLS:
+        if mistake := _mistake(message):
+            self._reject(message["id"], INVALID_PARAMS, mistake)
+        elif len(self._requests) >= MOST_CALLS:
             busy = refusal({"reason": f"{MOST_CALLS} calls are under way already.", "retry_after": 1})
-            self._client.send(answer_to(request["id"], _refused(request, busy)))
+            self._client.send(answer_to(message["id"], _refused(message, busy)))
         else:
-            in_hand = _InHand(request, self._new_id())
+            request = _OpenRequest(message, self._new_id())
             with self._changed:
-                self._calls[in_hand.own_id] = in_hand
-            threading.Thread(target=self._see_through, args=(in_hand,), daemon=True).start()
+                self._requests[request.own_id] = request
+            threading.Thread(target=self._handle, args=(request,), daemon=True).start()
 
     def _cancel(self, request_id: object, message: Message) -> None:
         self._passed_on.discard(str(request_id))
         with self._changed:
-            open_calls = (each for each in self._calls.values() if not each.cancelled.is_set())
-            if in_hand := next((each for each in open_calls if each.request["id"] == request_id), None):
-                in_hand.cancelled.set()
-                if not in_hand.is_sent:
+            open_calls = (each for each in self._requests.values() if not each.cancelled.is_set())
+            if request := next((each for each in open_calls if each.message["id"] == request_id), None):
+                request.cancelled.set()
+                if not request.is_sent:
                     return
-                self._answer(in_hand.own_id, {})
-                message["params"]["requestId"] = in_hand.own_id
+                self._answer(request.own_id, {})
+                message["params"]["requestId"] = request.own_id
         self._server.send(message)
 
-    def _see_through(self, in_hand: _InHand) -> None:
-        method = in_hand.request["method"]
+    def _handle(self, request: _OpenRequest) -> None:
+        method = request.message["method"]
         check = {CALL: self._call_tool, LIST: self._list_tools}.get(method, self._read)
         try:
-            answer = check(in_hand)
+            answer = check(request)
         except ToolCallError as error:
-            answer = _refused(in_hand.request, str(error))
+            answer = _refused(request.message, str(error))
         except Exception as error:
             answer = failure(INTERNAL_ERROR, f"hookbus failed: {describe(error)}")
-        if not in_hand.cancelled.is_set():
-            self._client.send(answer_to(in_hand.request["id"], answer))
+        if not request.cancelled.is_set():
+            self._client.send(answer_to(request.message["id"], answer))
         with self._changed:
-            del self._calls[in_hand.own_id]
+            del self._requests[request.own_id]
             self._changed.notify_all()
 
-    def _call_tool(self, in_hand: _InHand) -> Message:
-        params = in_hand.request["params"]
+    def _call_tool(self, request: _OpenRequest) -> Message:
+        params = request.message["params"]
         params.pop("task", None)
         _drop_tasks(look_up(params.get("_meta"), CAPABILITIES))
         try:
             schema = self._catalog.check(params["name"], lambda page: self._list_page(page, params))
         except HookbusError as error:
             raise ToolCallError(refusal({"status": "blocked", "reason": str(error)}), ran=False) from None
-        call = self._call(in_hand, params["name"], params.get("arguments") or {}, schema)
+        call = self._call(request, params["name"], params.get("arguments") or {}, schema)
         params["arguments"] = call.before()
-        match answer := self._forward(in_hand):
+        match answer := self._forward(request):
             case {"result": dict(result)} if _is_answered(answer, ("content", "structuredContent")):
                 output = Output({"content": []} | result)
                 if output.is_error:
@@ -208,13 +207,13 @@ class Proxy:
                 return {"result": output.changed_to(call.after(output.shown))}
         return _without_output(call, answer)
 
-    def _read(self, in_hand: _InHand) -> Message:
+    def _read(self, request: _OpenRequest) -> Message:
         """Hooks see a resource or a prompt as a call of the tool `resources/read` or `prompts/get`."""
-        method, params = in_hand.request["method"], in_hand.request["params"]
+        method, params = request.message["method"], request.message["params"]
         asked = {key: params.pop(key) for key in _ASKED[method] if key in params}
-        call = self._call(in_hand, method, asked, None)
+        call = self._call(request, method, asked, None)
         params.update(call.before())
-        match answer := self._forward(in_hand):
+        match answer := self._forward(request):
             case {"result": dict(result)} if _is_answered(answer, _ANSWERED[method]):
                 shown = {key: result.pop(key) for key in _ANSWERED[method] if key in result}
                 if not isinstance(checked := call.after(shown), dict):
@@ -222,28 +221,28 @@ class Proxy:
                 return {"result": result | checked}
         return _without_output(call, answer)
 
-    def _list_tools(self, in_hand: _InHand) -> Message:
-        answer = self._forward(in_hand)
+    def _list_tools(self, request: _OpenRequest) -> Message:
+        answer = self._forward(request)
         if isinstance(result := answer.get("result"), dict) and "tools" in result:
             result["tools"] = self._catalog.offered(result["tools"])
         return answer
 
-    def _call(self, in_hand: _InHand, tool: str, params: Message, schema: Schema | None) -> ToolCall:
-        asked = in_hand.request["params"]
+    def _call(self, request: _OpenRequest, tool: str, params: Message, schema: Schema | None) -> ToolCall:
+        asked = request.message["params"]
         resumes = round_token(asked.get("requestState"), asked.get("inputResponses"))
         call = ToolCall(
             self._checkpoint, tool, params, session=self._session, schema=schema, is_mcp=True, resumes=resumes
         )
-        call.cancelled = in_hand.cancelled
+        call.cancelled = request.cancelled
         return call
 
-    def _forward(self, in_hand: _InHand) -> Message:
+    def _forward(self, request: _OpenRequest) -> Message:
         with self._changed:
-            if self._server_ended or in_hand.cancelled.is_set():
+            if self._server_ended or request.cancelled.is_set():
                 raise ToolCallError(refusal({"reason": "The server has ended."}), ran=False)
-            answer = self._answers[in_hand.own_id] = Future()
-            in_hand.is_sent = True
-        self._server.send(in_hand.request | {"id": in_hand.own_id})
+            answer = self._answers[request.own_id] = Future()
+            request.is_sent = True
+        self._server.send(request.message | {"id": request.own_id})
         return answer.result()
 
     def _list_page(self, page: Message, call_params: Message) -> Message:
@@ -289,8 +288,8 @@ def _is_answered(answer: Message, parts: tuple[str, ...]) -> bool:
 def _without_output(call: ToolCall, answer: Message) -> Message:
     match answer:
         case {"error": error} if error is not None:
-            only_words = isinstance(error, dict) and error.keys() <= {"code", "message"}
-            call.after_error(str(error.get("message") if only_words else error))
+            is_only_text = isinstance(error, dict) and error.keys() <= {"code", "message"}
+            call.after_error(str(error.get("message") if is_only_text else error))
             return {"error": error}
         case {"result": {"resultType": "input_required"} as question}:  # the client will call again
             call.pause(round_token(question.get("requestState"), question.get("inputRequests")))

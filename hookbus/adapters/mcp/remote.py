@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import base64
-import json
 import re
 import sys
 import threading
@@ -19,6 +18,7 @@ from hookbus.adapters.mcp.protocol import (
     VERSION,
     Message,
     answer_to,
+    encode,
     failure,
     parse,
     too_large,
@@ -46,7 +46,7 @@ class _SessionLostError(HookbusError):
 
 
 @dataclass
-class _Position:
+class _StreamPosition:
     """How far a stream of events has got, so that it can be resumed."""
 
     event_id: str | None = None
@@ -151,16 +151,16 @@ class RemoteServer:
 
     async def _post(self, message: Message) -> Message:
         """The answer, if it is a request. What else the server sends meanwhile is delivered."""
-        is_request, position = "method" in message and "id" in message, _Position()
-        headers, body = self._headers(message), json.dumps(message, separators=(",", ":"), default=str)
-        async with self._http.stream("POST", self._url, content=body, headers=headers) as response:
+        is_request, position = "method" in message and "id" in message, _StreamPosition()
+        headers = self._headers(message)
+        async with self._http.stream("POST", self._url, content=encode(message), headers=headers) as response:
             if response.status_code == 404 and "Mcp-Session-Id" in headers:
                 raise _SessionLostError("The server has forgotten the session.")
             if not response.is_success:
                 error = look_up(parse(await _body(response)), "error")
                 if is_request and isinstance(look_up(error, "code"), int):
                     return {"error": error}
-                raise HookbusError(_refusal(response))
+                raise HookbusError(_http_failure(response))
             if not is_request:
                 return {}
             if message is self._handshake:
@@ -172,7 +172,7 @@ class RemoteServer:
             self._session["MCP-Protocol-Version"] = _header_value(version)
         return answer
 
-    async def _read(self, response: httpx.Response, position: _Position) -> Message | None:
+    async def _read(self, response: httpx.Response, position: _StreamPosition) -> Message | None:
         """Returns the answer. None if a stream broke off before it."""
         kind = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
         if kind != "text/event-stream":
@@ -187,7 +187,7 @@ class RemoteServer:
                     await self._deliver(message)
         return None
 
-    async def _resume(self, position: _Position) -> Message:
+    async def _resume(self, position: _StreamPosition) -> Message:
         """A request is never sent twice, as its tool may have run. Only its stream is asked for again."""
         fruitless = 0
         while position.event_id and fruitless < _RESUMPTIONS:
@@ -201,20 +201,20 @@ class RemoteServer:
 
     async def _listen(self) -> None:
         """For what the server sends of its own accord. It need not offer that."""
-        position = _Position()
+        position = _StreamPosition()
         with suppress(HookbusError):
             while True:
                 with suppress(httpx.TransportError):
                     await self._get(position)
                 await asyncio.sleep(max(position.retry_seconds, 1))
 
-    async def _get(self, position: _Position) -> Message | None:
+    async def _get(self, position: _StreamPosition) -> Message | None:
         headers = {"Accept": "text/event-stream", **self._session}
         if position.event_id:
             headers["Last-Event-ID"] = position.event_id
         async with self._http.stream("GET", self._url, headers=headers) as response:
             if not response.is_success:
-                raise HookbusError(_refusal(response))
+                raise HookbusError(_http_failure(response))
             return await self._read(response, position)
 
     def _headers(self, message: Message) -> dict[str, str]:
@@ -226,11 +226,11 @@ class RemoteServer:
         repeated = {"MCP-Protocol-Version": version, "Mcp-Method": method}
         repeated["Mcp-Name"] = params.get(_NAMED_BY.get(str(method)))
         if method == "tools/call":
-            repeated |= _routed(self._schema_of(params["name"]), params.get("arguments"))
+            repeated |= _param_headers(self._schema_of(params["name"]), params.get("arguments"))
         return headers | {name: _header_value(value) for name, value in repeated.items() if value is not None}
 
     async def _deliver(self, message: Message) -> None:
-        await self._received.put(json.dumps(message).encode())
+        await self._received.put(encode(message))
 
     async def _fail(self, request: Message, why: str) -> None:
         print(why, file=sys.stderr, flush=True)
@@ -269,7 +269,7 @@ async def _body(response: httpx.Response) -> bytes:
     return bytes(body)
 
 
-async def _events(response: httpx.Response, position: _Position) -> AsyncIterator[bytes]:
+async def _events(response: httpx.Response, position: _StreamPosition) -> AsyncIterator[bytes]:
     """The data of each server-sent event."""
     data, event_id = bytearray(), position.event_id
     async for line in _lines(response):
@@ -313,7 +313,7 @@ def _version_in(message: Message) -> object:
     return look_up(look_up(message, "params._meta"), VERSION)
 
 
-def _routed(schema: object, arguments: object) -> dict[str, Any]:
+def _param_headers(schema: object, arguments: object) -> dict[str, Any]:
     """The arguments that the tool's schema wants repeated in headers."""
     found: dict[str, Any] = {}
     members = look_up(schema, "properties")
@@ -322,7 +322,7 @@ def _routed(schema: object, arguments: object) -> dict[str, Any]:
             header, value = look_up(members[name], "x-mcp-header"), arguments[name]
             if isinstance(header, str) and isinstance(value, (str, int, float)):
                 found[f"Mcp-Param-{header}"] = value
-            found |= _routed(members[name], value)
+            found |= _param_headers(members[name], value)
     return found
 
 
@@ -333,7 +333,7 @@ def _header_value(value: object) -> str:
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
 
 
-def _refusal(response: httpx.Response) -> str:
+def _http_failure(response: httpx.Response) -> str:
     if response.status_code in (401, 403):
         remedy = " Check the credentials in --header."
     elif response.is_redirect:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
-from hookbus.adapters.mcp.protocol import LARGEST_MESSAGE, Message, too_large
+from hookbus.adapters.mcp.protocol import LARGEST_MESSAGE, Message, encode, too_large
 from hookbus.errors import ConfigError
 
 LEAVING_SECONDS = 2  # for the server, after its input ends and again after SIGTERM
@@ -35,7 +34,7 @@ class Pipes:
 
     def send(self, message: Message) -> None:
         """Always written anew, so that the peer cannot read a line differently than the guard did."""
-        line = json.dumps(message, separators=(",", ":"), default=str).encode() + b"\n"
+        line = encode(message) + b"\n"
         with self._sending, suppress(OSError, ValueError):  # a peer that has gone shows as its end of input
             self._outgoing.write(line)
             self._outgoing.flush()
