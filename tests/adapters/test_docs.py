@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.docs import blocks
+from tests.support.docs import ROOT, blocks
 
 PAGE = "docs/frameworks.md"
 REFUSAL = blocks(PAGE, "text")[0].strip()
@@ -37,3 +37,9 @@ def test_the_examples_print_what_the_pages_say(run):
 @pytest.mark.agents
 def test_the_graph_prints_the_same(run):
     assert run(sys.executable, "-c", GRAPH).strip() == REFUSAL
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("framework", ["fastmcp", "openai_agents", "pydantic_ai"])
+def test_the_other_frameworks_print_the_same(run, framework):
+    assert run(sys.executable, ROOT / f"examples/frameworks/with_{framework}.py").strip() == REFUSAL

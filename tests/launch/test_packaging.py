@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -97,7 +98,8 @@ def test_an_agents_install_is_guarded_on_the_oldest_and_newest_python(
     start_worker(tmp_path / "hooks.yaml")
     hookbus = install(uv, tmp_path, f"hookbus[{extra}] @ {wheel.as_uri()}", tool(f"python-{python}"))
     module = f"hookbus.adapters.{extra.replace('-', '_')}".rstrip(".")
-    example = next(block for block in blocks(page, "python") if f"from {module} import" in block)
+    examples = [*blocks(page, "python"), *map(Path.read_text, ROOT.glob("examples/frameworks/*.py"))]
+    example = next(each for each in examples if f"from {module} import" in each)
     env = os.environ | {"HOOKBUS_URL": bus.url, "HOOKBUS_NAMESPACE": bus.namespace}
     assert blocks(page, "text")[0] in run(hookbus.with_name("python"), "-c", example, cwd=tmp_path, env=env)
 
