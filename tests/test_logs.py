@@ -3,6 +3,8 @@
 import fcntl
 import json
 import os
+import select
+import socket
 import subprocess
 import sys
 import textwrap
@@ -48,6 +50,20 @@ def test_lines_that_nobody_reads_take_up_a_bounded_room(caplog, monkeypatch):
         arrived += len(lines.read() or b"")
     assert arrived < 200_000
     assert sum(record.lines for record in caplog.records) == 1000 - arrived // 1000
+
+
+def test_a_burst_goes_out_in_few_writes_that_no_other_process_can_break_into():
+    lines = [f"{number:099}" for number in range(500)]
+    ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)  # which keeps each write apart
+    with ours, theirs:
+        writer, writes = LogWriter(ours), []
+        for line in lines:
+            writer.msg(line)
+        while sum(map(len, writes)) < 100 * len(lines):
+            writes.append(theirs.recv(1 << 20))
+    assert b"".join(writes).decode().splitlines() == lines
+    assert all(len(each) <= select.PIPE_BUF and each.endswith(b"\n") for each in writes)
+    assert len(writes) < len(lines) / 2
 
 
 def test_a_value_that_cannot_be_shown_costs_only_its_line_and_a_dead_thread_ends_the_process():

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hookbus import InvalidEventError
-from hookbus.bus.values import pack_data, pack_exactly, unpack_data
+from hookbus.bus.values import pack, pack_data, pack_exactly, unpack_data
 from hookbus.bus.verdicts import Edit, apply_changes
 
 
@@ -104,6 +104,22 @@ def test_changes_lead_to_the_new_data_and_undo_leads_back(before, after):
     edit = Edit(pack_exactly(before), after, pack_exactly(after))
     assert pack_data(apply_changes(dict(before), edit.changes), 100)[1] == pack_data(after, 100)[1]
     assert pack_data(apply_changes(dict(after), edit.undo()), 100)[1] == pack_data(before, 100)[1]
+
+
+def test_a_reason_with_half_a_surrogate_pair_still_travels():
+    assert msgpack.unpackb(pack({"reason": "half \ud83d"})) == {"reason": "half \\ud83d"}
+
+
+@pytest.mark.parametrize("before", [{}, {"kept": 1}, {"value": 1}, dict.fromkeys("abcdefghijklmnopq")])
+def test_what_a_handler_adds_or_changes_is_made_plain_or_refused(before):
+    def edited(value):
+        return Edit.by_handlers(pack_exactly(before), before | {"value": value}, 3)
+
+    assert edited({1: (2, 3)}).changes == {"set": {"value": {"1": [2, 3]}}}
+    assert edited({1: 2}).changes == {"set": {"value": {"1": 2}}}
+    for value, problem in [([[[1]]], "nested"), (msgpack.ExtType(1, b""), "ExtType"), ({1}, "set")]:
+        with pytest.raises(InvalidEventError, match=problem):
+            edited(value)
 
 
 @given(st.binary())

@@ -84,6 +84,17 @@ def test_events_past_a_sources_share_go_to_whichever_worker_has_room(bus, produc
     assert len(recorded(bus)) == 34
 
 
+def test_a_worker_asks_for_what_it_deferred_only_once_it_has_room(bus, producer, one_shard):
+    for _ in range(10):
+        emit(producer, "noisy")
+    worker = Parts(bus, hooks, concurrency=4)
+    in_hand, [leases] = worker.read(), worker.leases
+    assert not leases.claim_deferred()
+    worker.run(in_hand[:1])
+    assert leases.claim_deferred()
+    wait_until(lambda: len(recorded(bus)) == 2)
+
+
 @pytest.mark.parametrize("lane", ["waiting", "emitted"])
 def test_a_quiet_agent_is_served_beside_a_flood_of_slow_events(
     bus, producer, start_worker, gate, aside, lane
