@@ -9,8 +9,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from hookbus.bus.limits import format_bytes
-from hookbus.monitoring.servers import Server
+from hookbus.monitoring.servers import ServerInfo
 from hookbus.monitoring.status import Status
+from hookbus.text.amounts import counted
 from hookbus.text.durations import format_period
 
 _NEARLY_FULL = 0.8
@@ -60,10 +61,10 @@ def _of_workers(status: Status) -> Iterator[Risk]:
         which = ", ".join(f"{count} on {policy}" for policy, count in policies.items())
         yield Risk("policies_differ", f"Workers run different policies: {which}. Give all the same file.")
     for problem, count in Counter(worker.problem for worker in serving if worker.problem).items():
-        who = _counted(count, "worker")
+        who = counted(count, "worker")
         yield Risk("policy_refused", f"{who} refused a change, and kept the last good policy: {problem}")
     if stuck := sum(worker.stuck_threads for worker in status.workers):
-        what = _counted(stuck, "handler call")
+        what = counted(stuck, "handler call")
         yield Risk(
             "stuck_handlers", f"{what} ran out of time and never returned. The workers' logs say which."
         )
@@ -93,7 +94,7 @@ def _of_load(status: Status) -> Iterator[Risk]:
         name, share = max(each.caps.items(), key=itemgetter(1), default=("", 0.0))
         signs = [
             f"holds {share:.0%} of {status.usage.caps[name].limit}" if share >= 0.05 else None,
-            f"has {_counted(each.deferred, 'event')} waiting for its turn" if each.deferred else None,
+            f"has {counted(each.deferred, 'event')} waiting for its turn" if each.deferred else None,
         ]
         what = f"{each.source or 'An agent with no name'} {' and '.join(filter(None, signs))}"
         yield Risk("noisy_agent", f"{what}. Other agents go first. `hookbus freeze` stops an agent.")
@@ -106,7 +107,7 @@ def _of_state(status: Status) -> Iterator[Risk]:
             remedy = "Check its `by`, or raise state_keys with `hookbus limits`."
             yield Risk("state_full", f"{hook} keeps {share:.0%} of the keys that it may{most}. {remedy}")
     for row in (each for each in status.spending if each.unreadable):
-        what = f"{row.hook} could not charge the last {_counted(row.unreadable, 'call')} of {row.source}"
+        what = f"{row.hook} could not charge the last {counted(row.unreadable, 'call')} of {row.source}"
         yield Risk("spending_unknown", f"{what}, which reported no usage. See that the agent sends it.")
 
 
@@ -117,15 +118,15 @@ def _of_results(status: Status) -> Iterator[Risk]:
     remedy = "See that it runs, or raise results_bytes and results_age with `hookbus limits`."
     for code, who, lag in followers:
         if lag and lag.missed:
-            yield Risk(code, f"{who} missed {_counted(lag.missed, 'result')}, now trimmed. {remedy}")
+            yield Risk(code, f"{who} missed {counted(lag.missed, 'result')}, now trimmed. {remedy}")
         elif lag and lag.danger >= _WELL_BEHIND:
-            unseen = f"{_counted(lag.unseen, 'result')} of the last {format_period(lag.seconds)}"
+            unseen = f"{counted(lag.unseen, 'result')} of the last {format_period(lag.seconds)}"
             yield Risk(code, f"{who} has not seen {unseen}, which will soon be trimmed. {remedy}")
     if (ago := status.now - status.total.results_gave_way_at) < _RECENT_SECONDS:
         what = f"Redis was full {format_period(ago)} ago, so results were trimmed early"
         yield Risk("results_gave_way", f"{what}. Raise its maxmemory, or lower `hookbus limits`.")
     if loss := status.data_loss:
-        back = f"{_counted(loss.freezes, 'freeze')} and {_counted(loss.registered, 'registered hook')}"
+        back = f"{counted(loss.freezes, 'freeze')} and {counted(loss.registered, 'registered hook')}"
         lost = "Tokens, counters, reviews and results are gone."
         when = format_period(status.now - loss.at)
         yield Risk("data_lost", f"Redis lost its data {when} ago. Workers put back {back}. {lost}")
@@ -140,11 +141,9 @@ def _for_people(status: Status) -> Iterator[Risk]:
             "frozen", f"{who} frozen, by {each.by}, {ago} ago{why}. `hookbus unfreeze` lifts a freeze."
         )
     if status.reviews:
-        yield Risk(
-            "reviews_waiting", f"{_counted(status.reviews, 'call')} to decide: `hookbus reviews list`."
-        )
+        yield Risk("reviews_waiting", f"{counted(status.reviews, 'call')} to decide: `hookbus reviews list`.")
     if count := status.total.dead_letters:
-        yield Risk("dead_letters", f"{_counted(count, 'event')} failed for good: `hookbus dlq list`.")
+        yield Risk("dead_letters", f"{counted(count, 'event')} failed for good: `hookbus dlq list`.")
     if names := _tokens_ending(status):
         which = ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
         yield Risk("token_expiring", f"Tokens expire within a week: {which}. See `hookbus token list`.")
@@ -160,7 +159,7 @@ def _tokens_ending(status: Status) -> list[str]:
     return [name for name, end in last.items() if 0 < end - status.now < _SOON_SECONDS]
 
 
-def _of_server(server: Server, is_one_of_several: bool) -> Iterator[Risk]:
+def _of_server(server: ServerInfo, is_one_of_several: bool) -> Iterator[Risk]:
     name = f"The server on port {server.port}" if is_one_of_several else "The server"
     if server.eviction not in (None, "noeviction"):
         danger = f"may evict events and counters ({server.eviction})"
@@ -178,7 +177,3 @@ def _of_server(server: Server, is_one_of_several: bool) -> Iterator[Risk]:
     if unknown := ", ".join(setting for setting, value in settings.items() if value is None):
         asked = "CONFIG" if server.version else "INFO"
         yield Risk("settings_unknown", f"{name} forbids {asked}. Check with its provider: {unknown}.")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

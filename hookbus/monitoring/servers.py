@@ -13,7 +13,7 @@ from hookbus.errors import AccessError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class ServerInfo:
     """None means that the server would not say."""
 
     version: str | None  # such as "Redis 7.0.15"
@@ -26,9 +26,9 @@ class Server:
     fsync: str | None  # its appendfsync
 
 
-def read_servers(bus: Bus) -> list[Server]:
+def read_servers(bus: Bus) -> list[ServerInfo]:
     """Each primary that holds a part of the bus."""
-    servers: dict[str | None, Server] = {}
+    servers: dict[str | None, ServerInfo] = {}
     for scope in (bus.keys, *bus.shards) if bus.address.kind == "cluster" else (bus.keys,):
         lines = (_ask(bus, scope, "INFO") or b"").decode(errors="replace").splitlines()
         info = dict(line.split(":", 1) for line in lines if ":" in line)
@@ -45,12 +45,12 @@ def _ask(bus: Bus, scope: Scope, *command: str) -> Any:
         return None
 
 
-def _server(info: dict[str, str], fsync: bytes | None) -> Server:
+def _server(info: dict[str, str], fsync: bytes | None) -> ServerInfo:
     def number(name: str) -> int | None:
         return int(info[name]) if info.get(name, "").isdecimal() else None
 
     versions = (f"{kind} {v}" for kind in ("Valkey", "Redis") if (v := info.get(f"{kind.lower()}_version")))
-    return Server(
+    return ServerInfo(
         version=next(versions, None),
         port=number("tcp_port") or None,
         memory_bytes=number("used_memory"),

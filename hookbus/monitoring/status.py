@@ -25,17 +25,17 @@ from hookbus.bus.usage import Usage, read_usage
 from hookbus.handlers.budget import Spending, spending
 from hookbus.handlers.toolkit.state_script import HeldKeys, held_keys
 from hookbus.monitoring.acknowledgements import Acknowledgement, read_acknowledgements
-from hookbus.monitoring.alert_ledger import AlertState, read_alert_state
+from hookbus.monitoring.alerts import AlertState, read_alert_state
 from hookbus.monitoring.lag import Lags, read_lags
 from hookbus.monitoring.metrics import Counts, Period, read_recent, read_totals
-from hookbus.monitoring.servers import Server, read_servers
+from hookbus.monitoring.servers import ServerInfo, read_servers
 
 RECENT_MINUTES = 5
 
 _GAUGES = Script(__file__, "gauges")
 
 
-class Lane(NamedTuple):
+class LaneGauges(NamedTuple):
     """A lane's unfinished events."""
 
     backlog: int  # that no worker has taken yet
@@ -52,7 +52,7 @@ class Lane(NamedTuple):
 class Gauges(NamedTuple):
     """The numbers of one shard, or of all."""
 
-    lanes: dict[str, Lane]
+    lanes: dict[str, LaneGauges]
     dead_letters: int
     dead_bytes: int
     results: int
@@ -71,7 +71,7 @@ class Status:
     reviews: int
     freezes: list[Freeze]
     limits: Limits
-    servers: list[Server]
+    servers: list[ServerInfo]
     totals: Counts
     recent: Period
     alerts: AlertState
@@ -163,10 +163,10 @@ def read_status(bus: Bus) -> Status:
 def _read_shard(bus: Bus, shard: Shard) -> Gauges:
     waiting, emitted, *counts, gave_way_ms = bus.run(_GAUGES, shard)
     lanes = {WAITING: waiting, EMITTED: emitted}
-    in_seconds = {name: Lane._make([*lane[:-1], lane[-1] / 1000]) for name, lane in lanes.items()}
+    in_seconds = {name: LaneGauges._make([*lane[:-1], lane[-1] / 1000]) for name, lane in lanes.items()}
     return Gauges._make([in_seconds, *counts, gave_way_ms / 1000])
 
 
-def _together(lanes: list[Lane]) -> Lane:
+def _together(lanes: list[LaneGauges]) -> LaneGauges:
     *counts, ages = zip(*lanes, strict=True)
-    return Lane._make([*map(sum, counts), max(ages)])
+    return LaneGauges._make([*map(sum, counts), max(ages)])

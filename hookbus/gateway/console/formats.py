@@ -8,6 +8,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from hookbus.text.amounts import counted
+
 NOTHING = "–"
 
 _TIME_STYLES = {
@@ -22,10 +24,6 @@ def number(value: float | None) -> str:
     if value is None:
         return NOTHING
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 1 if abs(value) >= 1 else 3):g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float | None) -> str:

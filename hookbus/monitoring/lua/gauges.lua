@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- One shard's numbers, all of one moment, in the order of `Lane` and `_read_shard` in status.py.
+-- One shard's numbers, all of one moment, in the order of `LaneGauges` and `_read_shard` in status.py.
 local now, meter = now_ms(), prefix .. 'meter'
 
 local function metered(name)
