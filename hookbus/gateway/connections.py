@@ -1,21 +1,22 @@
 """Bounds on what a connection may hold before any token is seen.
 
-uvicorn's quick protocol has no limit on a request's head or on its time, loses the body of a request that
-offers HTTP/2, and resets a caller that it answers early. docs/gateway.md compares it with the slow one.
+uvicorn's fast protocol has no limit on a request's head or on its time, loses the body of a request that
+offers HTTP/2, and resets a caller that it answers early. So it is wrapped, through asyncio's interfaces
+for protocols and transports alone. docs/gateway.md gives the cost.
 """
 
 from __future__ import annotations
 
 import asyncio
+import re
 from contextlib import suppress
 from functools import cache
 from http import HTTPStatus
-from itertools import chain
 from time import monotonic
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import structlog
-from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, parse_url
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from hookbus.gateway.answers import Refusal, refusal_answer
@@ -26,10 +27,11 @@ MOST_HEAD_BYTES = 65_536
 MOST_CONNECTIONS = 10_000
 
 _OTHER_FILES = 1000  # for Redis's connections, and for callers that are being refused
-_LINGER_SECONDS = 1
+_LINGER_SECONDS = 1  # for a caller to read its refusal, before closing resets the connection
 _LOG = QuietLog()
+_UPGRADE_HEADER = re.compile(rb"\r\nupgrade *:[^\r]*", re.IGNORECASE)
 _NOT_HTTP = "That is no HTTP/1.1 request. If the client speaks TLS, give the gateway --tls-cert."
-
+_LARGE_HEAD = f"The request's headers are over {MOST_HEAD_BYTES >> 10} KiB."
 
 log = structlog.get_logger()
 
@@ -49,20 +51,30 @@ def most_connections() -> int:
     return files - min(files // 4, _OTHER_FILES)
 
 
-class Connection(HttpToolsProtocol):
-    """The server calls `check_pace` on each connection, so no request pays for a timer of its own."""
+class BoundedProtocol(asyncio.Protocol):
+    """Parses each request first, and passes on to uvicorn's protocol those that keep to the bounds.
 
-    _waiting_since: float | None = None  # for a request to arrive whole; None while one is being answered
-    _is_idle = False
-    _head_bytes: int | None = 0  # None while a body arrives
-    _stalled: tuple[int, float] | None = None  # how much is unsent, and since when
+    The server calls `check_pace` on each connection, so no request pays for a timer of its own.
+    """
 
-    _is_last = False  # the request now arriving asked for the connection to be closed
-    _refused_at: float | None = None
+    connections: ClassVar[set[BoundedProtocol]]  # the open ones; each server's subclass has its own
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._waiting_since = monotonic()
+    def __init__(self, **arguments: Any) -> None:
+        self._uvicorn = HttpToolsProtocol(**arguments)
+        self._parser = self._new_parser()
+        self._headers: list[bytes] = []
+        self._to_pass: list[bytes] = []  # to uvicorn, once all that has come is parsed
+        self._requests = 0  # that have arrived whole
+        self._head_bytes: int | None = 0  # None while a body arrives
+        self._waiting_since: float | None = monotonic()  # for a request to arrive whole
+        self._stalled: tuple[int, float] | None = None  # how much is unsent, and since when
+        self._close_at: float | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._output = _Output(self._transport)
+        self._uvicorn.connection_made(cast(asyncio.Transport, self._output))
+        self.connections.add(self)
         if len(self.connections) > (most := most_connections()):
             cause = "" if most == MOST_CONNECTIONS else ", all that its limit on open files allows"
             remedy = "Run more gateways." if most == MOST_CONNECTIONS else "Raise that limit (ulimit -n)."
@@ -70,122 +82,143 @@ class Connection(HttpToolsProtocol):
             _LOG.write(log.error, "Refused a connection", error=problem)
             self._refuse(429, problem)
 
+    def connection_lost(self, error: Exception | None) -> None:
+        self.connections.discard(self)
+        self._uvicorn.connection_lost(error)
+        del self._parser  # it refers back to this object
+
+    def pause_writing(self) -> None:
+        self._uvicorn.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._uvicorn.resume_writing()
+
     def data_received(self, data: bytes) -> None:
-        if self._refused_at is not None:
-            return
-        if self._is_idle:
-            self._waiting_since, self._is_idle = monotonic(), False
         if self._head_bytes is not None:
             self._head_bytes += len(data)
-        self._unset_keepalive_if_required()
-        while data:
-            data = self._parse(data)
+        while data and not self._output.is_muted:
+            try:
+                self._parser.feed_data(data)
+                break
+            except HttpParserError:
+                self._refuse(400, _NOT_HTTP)
+            except HttpParserUpgrade as upgrade:
+                # Java's client offers HTTP/2 with each request. Parse the request again, without the offer.
+                self._parser = self._new_parser()
+                data = _UPGRADE_HEADER.sub(b"", self._head) + data[upgrade.args[0] :]
         if (self._head_bytes or 0) > MOST_HEAD_BYTES:
-            self._refuse_head()
-
-    def on_headers_complete(self) -> None:
-        may_be_large, self._head_bytes = (self._head_bytes or 0) > MOST_HEAD_BYTES, None
-        if may_be_large and len(self.url) + sum(map(len, chain(*self.headers))) > MOST_HEAD_BYTES:
-            self._refuse_head()
-            raise ValueError("the head is too large")  # stops the parser
-        if self.parser.should_upgrade():
-            return
-        super().on_headers_complete()
-        # To close with a body still unread would reset the caller, who would never see an early answer.
-        self._is_last, self.cycle.keep_alive = not self.cycle.keep_alive, True
-        if self.scope["method"] == "POST":
-            self.cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
-
-    def on_chunk_header(self) -> None:
-        self._head_bytes = 0  # what follows the last chunk is headers again
-
-    def on_body(self, body: bytes) -> None:
-        self._head_bytes = None
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        if self.parser.should_upgrade():
-            return
-        self._head_bytes = 0
-        self._waiting_since, self._is_idle = None, self.cycle.response_complete
-        self.cycle.keep_alive &= not self._is_last
-        if self._is_idle:  # it was refused before all of it had come
-            if self._is_last:
-                self.transport.close()
-            self.on_response_complete()
-        super().on_message_complete()
-
-    def on_response_complete(self) -> None:
-        self._is_idle = self._waiting_since is None and not self.pipeline
-        super().on_response_complete()
+            self._refuse(431, _LARGE_HEAD)
+        if self._to_pass and not self._output.is_muted:
+            data, self._to_pass = b"".join(self._to_pass), []
+            self._uvicorn.data_received(data)
 
     def check_pace(self, now: float, patience: float) -> None:
         """Drop a caller that sends its request, or takes its answer, too slowly."""
-        unsent = self.transport.get_write_buffer_size()
+        unsent = self._transport.get_write_buffer_size()
         if self._stalled is None or self._stalled[0] != unsent:
             self._stalled = (unsent, now) if unsent else None
         elif now - self._stalled[1] > patience:
-            self.transport.abort()
-        if self._refused_at is not None:
-            if now - self._refused_at > _LINGER_SECONDS:
-                self.transport.close()
-        elif self._waiting_since is not None and now - self._waiting_since > patience:
+            self._transport.abort()
+        if self._close_at and now > self._close_at:
+            self._transport.close()
+        elif self._waiting_since and self._output.responses < self._requests:
+            self._waiting_since = now  # a pipelined request is not read until those before it are answered
+        elif self._waiting_since and now - self._waiting_since > patience:
             self._refuse(408, f"The request did not arrive whole in {patience:g} s. See --read-timeout.")
 
-    def _parse(self, data: bytes) -> bytes:
-        """Returns what is to be parsed anew."""
-        try:
-            self.parser.feed_data(data)
-        except HttpParserError:
-            self._refuse(400, _NOT_HTTP)
-        except HttpParserUpgrade as upgrade:
-            # Java's client offers HTTP/2 with each request, and uvicorn would lose that request's body.
-            if (method := self.parser.get_method()) != b"CONNECT":
-                headers = (b": ".join(header) for header in self.headers if header[0] != b"upgrade")
-                self.parser = HttpRequestParser(self)
-                return b"\r\n".join(
-                    [b"%b %b HTTP/1.1" % (method, self.url), *headers, b"", data[upgrade.args[0] :]]
-                )
-            self._refuse(400, _NOT_HTTP)
-        return b""
+    # The parser calls these, in this order. An error in one of them stops it.
 
-    def _refuse_head(self) -> None:
-        self._refuse(431, f"The request's headers are over {MOST_HEAD_BYTES >> 10} KiB.")
+    def on_message_begin(self) -> None:
+        self._url, self._headers, self._is_chunked = b"", [], False
+        self._waiting_since, self._close_at = self._waiting_since or monotonic(), None
+        self._to_pass.append(b"")  # stops uvicorn's timer for idle connections
+
+    def on_url(self, part: bytes) -> None:
+        self._url += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers += name, b":", value, b"\r\n"
+
+    def on_headers_complete(self) -> None:
+        parser, self._head_bytes = self._parser, None
+        method, version = parser.get_method(), parser.get_http_version().encode()
+        self._head = b"%b %b HTTP/%b\r\n%b\r\n" % (method, self._url, version, b"".join(self._headers))
+        if len(self._head) > MOST_HEAD_BYTES:
+            self._refuse(431, _LARGE_HEAD)
+            raise ValueError("the head is too large")
+        if method == b"CONNECT" or not parse_url(self._url).path.isascii():
+            raise ValueError("not a path")  # uvicorn would refuse it in plain text
+        if not parser.should_upgrade():
+            self._to_pass.append(self._head)
+            self._output.delays_close = version == b"1.0" or not parser.should_keep_alive()
+
+    def on_chunk_header(self) -> None:
+        self._is_chunked, self._head_bytes = True, 0  # what follows the last chunk is headers again
+
+    def on_body(self, part: bytes) -> None:
+        self._head_bytes = None
+        self._to_pass.append(b"%x\r\n%b\r\n" % (len(part), part) if self._is_chunked else part)
+
+    def on_message_complete(self) -> None:
+        if self._parser.should_upgrade():
+            return
+        if self._is_chunked:
+            self._to_pass.append(b"0\r\n\r\n")
+        self._requests += 1
+        self._head_bytes, self._waiting_since = 0, None
+        if self._output.responses == self._requests:  # it was answered early, so uvicorn has no timer running
+            self._close_at = monotonic() + KEEP_ALIVE_SECONDS
+            if self._output.delays_close:
+                self._transport.close()
+        self._output.delays_close = False
+
+    def _new_parser(self) -> HttpRequestParser:
+        parser = HttpRequestParser(self)
+        parser.set_dangerous_leniencies(lenient_data_after_close=True)  # ignore it, as uvicorn does
+        return parser
 
     def _refuse(self, code: int, error: str) -> None:
-        """Answer and stop reading. The caller has a moment to read that, before the close resets it."""
-        if self.transport.is_closing() or self._refused_at is not None:
+        """Answer, unless uvicorn has answered this request already. Then pass on nothing, either way."""
+        if self._output.is_muted or self._transport.is_closing():
             return
-        cycle = self.cycle
-        if cycle is None or not cycle.response_started or (cycle.response_complete and not cycle.more_body):
+        if self._output.responses <= self._requests:
             answer = refusal_answer(Refusal(code, error, {"connection": "close"}), blocks=True)
-            lines = [
-                f"HTTP/1.1 {code} {HTTPStatus(code).phrase}".encode(),
-                *map(b": ".join, answer.raw_headers),
-            ]
-            self.transport.write(b"\r\n".join([*lines, b"", answer.body]))
-        if cycle is not None:
-            cycle.disconnected = True
-        self._refused_at = monotonic()
-        if self.transport.can_write_eof():
-            self.transport.write_eof()
+            status = f"HTTP/1.1 {code} {HTTPStatus(code).phrase}".encode()
+            headers = map(b": ".join, answer.raw_headers)
+            self._transport.write(b"\r\n".join([status, *headers, b"", answer.body]))
+        self._output.is_muted, self._close_at = True, monotonic() + _LINGER_SECONDS
+        if self._transport.can_write_eof():
+            self._transport.write_eof()
 
 
-class _OneWrite:
-    """Sends a response's head together with its body. Apart, they would wake the caller twice."""
-
-    __slots__ = ("_head", "_transport")
+class _Output:
+    """The transport that uvicorn is given."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head: bytes | None = None
+        self.responses = 0  # that uvicorn has begun
+        self.is_muted = False  # the connection was refused
+        self.delays_close = False  # to close with a body unread would reset the caller, and lose its answer
+        self.is_closing = transport.is_closing
+        self._transport, self._loop, self._head = transport, asyncio.get_running_loop(), b""
 
     def write(self, data: bytes) -> None:
-        if self._head is None and data.startswith(b"HTTP/1.1 200"):
+        """A response's head waits for its body. Sent apart, they would wake the caller twice."""
+        if not self._head and data.startswith(b"HTTP/1.1 ") and not data.startswith(b"HTTP/1.1 100"):
+            self.responses += 1
             self._head = data
+            self._loop.call_soon(self._flush)  # there may be no body
         else:
-            self._transport.write(self._head + data if self._head else data)
-            self._head = self._head and b""
+            self._flush(data)
+
+    def close(self) -> None:
+        self._flush()
+        if not self.delays_close:
+            self._transport.close()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
+
+    def _flush(self, body: bytes = b"") -> None:
+        data, self._head = self._head + body, b""
+        if data and not self.is_muted and not self.is_closing():
+            self._transport.write(data)

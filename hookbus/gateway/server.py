@@ -17,7 +17,12 @@ import uvicorn
 from hookbus.bus.bus import Bus
 from hookbus.errors import ConfigError
 from hookbus.gateway.app import Gateway
-from hookbus.gateway.connections import KEEP_ALIVE_SECONDS, MOST_CONNECTIONS, Connection, most_connections
+from hookbus.gateway.connections import (
+    KEEP_ALIVE_SECONDS,
+    MOST_CONNECTIONS,
+    BoundedProtocol,
+    most_connections,
+)
 from hookbus.gateway.settings import Settings, is_loopback
 
 GRACE_SECONDS = 10  # for the requests in hand, when it is told to stop
@@ -34,9 +39,14 @@ class GatewayServer(uvicorn.Server):
     def __init__(self, bus: Bus, settings: Settings) -> None:
         self.settings, self.gateway = settings, Gateway(bus, settings)
         _check_certificate(settings)
+        self._connections: set[BoundedProtocol] = set()
+
+        class Protocol(BoundedProtocol):
+            connections = self._connections
+
         config = uvicorn.Config(
             self.gateway,
-            http=Connection,
+            http=Protocol,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -73,9 +83,8 @@ class GatewayServer(uvicorn.Server):
         if counter % 5 == 0:
             self._check_for_free_files()
             now = monotonic()
-            for connection in list(self.server_state.connections):
-                if isinstance(connection, Connection):
-                    connection.check_pace(now, self.settings.read_timeout)
+            for connection in list(self._connections):
+                connection.check_pace(now, self.settings.read_timeout)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

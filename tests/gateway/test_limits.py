@@ -1,4 +1,5 @@
 import json
+import re
 import time
 import urllib.request
 from contextlib import ExitStack
@@ -115,8 +116,9 @@ def test_a_caller_that_never_reads_its_answer_is_dropped(served_bus, token, tmp_
         (b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 66_000 + b"\r\n\r\n", 431),
         (b"hello\r\n\r\n", 400),
         (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
+        ("GET /é HTTP/1.1\r\n\r\n".encode(), 400),
     ],
-    ids=["endless headers", "large headers", "not HTTP", "a tunnel"],
+    ids=["endless headers", "large headers", "not HTTP", "a tunnel", "an unquoted path"],
 )
 def test_what_is_no_sane_request_is_refused_in_json(gateway, sent, code):
     with connect(gateway) as connection:
@@ -124,6 +126,47 @@ def test_what_is_no_sane_request_is_refused_in_json(gateway, sent, code):
         status, body = read_response(connection)
 
     assert (status, json.loads(body)["success"]) == (code, False)
+
+
+@pytest.mark.parametrize("step", [7, 10_000], ids=["in pieces", "at once"])
+def test_pipelined_requests_of_every_framing_are_answered_in_order(gateway, token, step):
+    body = b'{"event_name": "ping", "timeout": 30}'
+    offer = b"\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
+    chunked = head(token, 0).replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+    chunks = b"5\r\n%b\r\n%x\r\n%b\r\n0\r\nTrailer: 1\r\n\r\n" % (body[:5], len(body) - 5, body[5:])
+    requests = [
+        (head(token, len(body)) + body, b"200"),
+        (b"HEAD /healthz HTTP/1.1\r\n\r\n", b"200"),
+        (head("wrong", len(body)) + body, b"401"),
+        (chunked + chunks, b"200"),
+        (chunked.replace(b"\r\n\r\n", offer) + chunks, b"200"),
+        (b"GET /missing HTTP/1.0\r\n\r\n", b"404"),
+    ]
+    sent = b"".join(request for request, _ in requests)
+
+    with connect(gateway) as connection, connection.makefile("rb") as answers:
+        for start in range(0, len(sent), step):
+            connection.sendall(sent[start : start + step])
+            time.sleep(0.001)
+        assert re.findall(rb"HTTP/1.1 (\d+)", answers.read()) == [code for _, code in requests]
+
+
+def test_a_stalled_request_is_dropped_once_the_one_before_it_is_answered(strict_gateway, token):
+    with connect(strict_gateway) as connection, connection.makefile("rb") as answers:
+        connection.sendall(head(token, 2) + b"{}GET /hea")
+        assert re.findall(rb"HTTP/1.1 (\d+)", answers.read()) == [b"400", b"408"]
+
+
+def test_an_answer_with_no_body_is_sent_at_once(agent):
+    assert agent.head("/healthz").status_code == 200
+
+
+def test_a_caller_that_expects_100_continue_gets_it(gateway, token):
+    with connect(gateway) as connection:
+        connection.sendall(head(token, 2).replace(b"\r\n\r\n", b"\r\nExpect: 100-continue\r\n\r\n"))
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(b"{}")
+        assert read_response(connection)[0] == 400
 
 
 def test_a_token_past_its_rate_is_told_when_to_return_and_others_go_on(strict_gateway, agent):
