@@ -48,7 +48,7 @@ class TokenRefusal(Refusal):
 
 class Gatekeeper:
     def __init__(self, bus: Bus, allow_anonymous: bool) -> None:
-        self.tokens, self._activity = KnownTokens(bus), Activity(bus)
+        self.tokens, self.activity = KnownTokens(bus), Activity(bus)
         self._allow_anonymous = allow_anonymous
 
     async def admit(self, request: Request, headers: Mapping[str, str], need: Need) -> Token:
@@ -60,25 +60,21 @@ class Gatekeeper:
             return NOBODY
         try:
             token = await self.token_for(_digest_in(headers))
-            self._activity.heard(token, headers)
+            self.activity.heard(token, headers)
             if token.role not in ROLES_FOR[need]:
                 roles = " or ".join(ROLES_FOR[need])
                 problem = f"This needs a token with the role {roles}, and yours has {token.role}."
                 raise TokenRefusal("role", problem, token.name)
         except TokenRefusal as refusal:
-            self.count(refusal, request)
+            self.activity.refused(refusal, request)
             raise
         return token
 
     async def token_for(self, digest: str | None) -> Token:
         return usable(await self.tokens.find(digest) if digest else None)
 
-    def count(self, refusal: TokenRefusal, request: Request) -> None:
-        """Call it on the event loop's thread."""
-        self._activity.refused(refusal, request)
-
     async def close(self) -> None:
-        await self._activity.save()
+        await self.activity.save()
         self.tokens.close()
 
 
@@ -104,7 +100,7 @@ class KnownTokens:
         self._leases: dict[str, tuple[Token, float]] = {}
         self._wanted: set[str] = set()
         self._next: asyncio.Future[_Reading] | None = None
-        self._turn = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._log = QuietLog()
 
     async def find(self, digest: str) -> Token | None:
@@ -123,21 +119,21 @@ class KnownTokens:
         self._thread.shutdown(wait=False)
 
     async def _read(self) -> _Reading:
-        async with self._turn:
+        async with self._one_at_a_time:
             digests, self._wanted, self._next = list(self._wanted), set(), None
             until = monotonic() + _TRUST_SECONDS  # from before the read, which may cross a revocation
             read = partial(read_tokens, self._bus, digests, monotonic() + _READ_SECONDS)
             try:
                 tokens = await asyncio.get_running_loop().run_in_executor(self._thread, read)
             except HookbusError as error:
-                return self._for_strangers(error)
+                return self._without_address(error)
         if len(self._leases) > MOST_TOKENS:
             self._leases.clear()
         self._leases |= {token.digest: (token, until) for token in tokens if token}
         return dict(zip(digests, tokens, strict=True))
 
-    def _for_strangers(self, error: HookbusError) -> HookbusError:
-        """These callers have proved nothing yet, so where Redis is goes only to the log."""
+    def _without_address(self, error: HookbusError) -> HookbusError:
+        """These callers are not known yet, so Redis's address goes only to the log."""
         self._log.write(log.error, "Cannot read the bus", error=str(error))
         if isinstance(error, UnavailableError) and not isinstance(error, SetupError):
             problem = "The gateway cannot reach its Redis. Check that Redis runs; its log says more."

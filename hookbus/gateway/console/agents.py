@@ -1,19 +1,20 @@
-"""Each agent's last call, share of the load, spending and stops."""
+"""Each agent's last call, share of the load, spending and stops; and agents' names, for forms."""
 
 from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from time import monotonic
 
 from starlette.responses import Response
 
 from hookbus.access.activity import Heard, last_heard
-from hookbus.access.tokens import Token
+from hookbus.access.tokens import Token, list_tokens
 from hookbus.bus.bus import Bus
 from hookbus.bus.records import entry_time
 from hookbus.bus.reviews import is_decision
-from hookbus.bus.usage import SourceUsage
+from hookbus.bus.usage import SourceUsage, read_usage
 from hookbus.chain.result import Result
 from hookbus.gateway.console.fleet import warnings
 from hookbus.gateway.console.visits import Pages, Visit
@@ -26,6 +27,7 @@ pages = Pages()
 _ROWS = 100
 _RESULTS, _STOPS, _SEARCH_SECONDS = 500, 2000, 0.3
 _STOPS_SECONDS = 3600
+_RESULTS_FOR_NAMES, _MOST_NAMES, _MOST_SUGGESTED = 200, 1000, 5
 _STOPPED = ("blocked", "pending", "failed", "expired")
 _ABOUT_AGENTS = ("noisy_agent", "spending_unknown", "token_expiring")
 
@@ -78,6 +80,26 @@ def agents_page(visit: Visit) -> Response:
     )
 
 
+def known_agents(bus: Bus) -> list[str]:
+    """The bus keeps no list of agents. These were active lately, or have a token."""
+    names = [result.source for result in find(bus, Filters(), _RESULTS_FOR_NAMES, _SEARCH_SECONDS).results]
+    names += (each.source for each in read_usage(bus).sources)
+    names += (token.name for token in list_tokens(bus) if token.role == "agent")
+    return sorted([*dict.fromkeys(filter(None, names))][:_MOST_NAMES])
+
+
+def is_known(bus: Bus, name: str) -> bool:
+    has_results = bool(find(bus, Filters(source=name), 1, _SEARCH_SECONDS).results)
+    return has_results or any(token.name == name for token in list_tokens(bus))
+
+
+def names_like(text: str, names: list[str]) -> list[str]:
+    """Those that hold the text in any case; or else those that it may be a misspelling of."""
+    text = text.strip().casefold()
+    holding = [name for name in names if text in name.casefold()]
+    return holding[:_MOST_SUGGESTED] or get_close_matches(text, names, _MOST_SUGGESTED, cutoff=0.75)
+
+
 def _from_status(bus: Bus, status: Status) -> _Agents:
     agents, heard = _Agents(), last_heard(bus)
     for token in (each for each in status.tokens if each.role == "agent"):
@@ -105,7 +127,7 @@ def _count_stops(bus: Bus, agents: _Agents, since: float) -> float:
 
 
 def _find_last_calls(bus: Bus, agents: list[Agent]) -> None:
-    """Of the quiet ones, while the time lasts."""
+    """For those that have none among the latest results, while the time lasts."""
     until = monotonic() + _SEARCH_SECONDS
     for agent in agents:
         if agent.name and not agent.last_call and (left := until - monotonic()) > 0:

@@ -17,7 +17,7 @@ _BAR_SHARE = 0.72
 Series = Mapping[str, list[float | None]]
 
 
-class Shape(NamedTuple):
+class SvgPath(NamedTuple):
     series: str
     kind: str  # "bars", "line" or "area"
     path: str
@@ -28,7 +28,7 @@ class Chart:
     title: str
     starts: list[int]
     series: list[str]
-    shapes: list[Shape]
+    shapes: list[SvgPath]
     ticks: list[str]  # from the top down
     readings: list[str]  # one for each period, in words
 
@@ -48,7 +48,7 @@ def rate_chart(periods: list[Period]) -> Chart:
                 floors[number] += count
                 bars.append(f"M{left:.1f} {_y(floor, top)}V{_y(floor + count, top)}h{width * _BAR_SHARE:.1f}")
                 bars.append(f"V{_y(floor, top)}z")
-        shapes.append(Shape(status, "bars", "".join(bars)))
+        shapes.append(SvgPath(status, "bars", "".join(bars)))
     readings = [_rates(each.counts.statuses, minutes) for each in periods]
     starts = [each.start for each in periods]
     return Chart("Events a minute", starts, [*STATUSES], shapes, _ticks(top, formats.number), readings)
@@ -72,7 +72,7 @@ def latency_chart(periods: list[Period]) -> Chart:
 
 def _lines(title: str, periods: list[Period], series: Series, say: Callable[[float | None], str]) -> Chart:
     top = _round_up(max(value or 0 for values in series.values() for value in values))
-    width, shapes = WIDTH / len(periods), list[Shape]()
+    width, shapes = WIDTH / len(periods), list[SvgPath]()
     for name, values in series.items():
         line = area = ""
         for is_known, run in groupby(enumerate(values), lambda point: point[1] is not None):
@@ -82,7 +82,7 @@ def _lines(title: str, periods: list[Period], series: Series, say: Callable[[flo
                 points.append((points[-1][0] + width / 2, points[-1][1]))
                 path = "M" + "L".join(f"{x:.1f} {y}" for x, y in points)
                 line, area = line + path, f"{area}{path}V{HEIGHT}H{points[0][0]:.1f}z"
-        shapes += Shape(name, "area", area), Shape(name, "line", line)
+        shapes += SvgPath(name, "area", area), SvgPath(name, "line", line)
     readings = [
         ", ".join(f"{name} {say(values[number])}" for name, values in series.items())
         for number in range(len(periods))

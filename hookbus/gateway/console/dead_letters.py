@@ -38,13 +38,13 @@ def listing(visit: Visit) -> Response:
 @pages.add("POST", f"{_LIST}/retry", "admin")
 def retry_all(visit: Visit) -> Response:
     since, source = visit.now, visit.query.get("source")
-    operations.retry_dead_letters(visit.bus, visit.visitor, all=True, source=source)
+    operations.retry_dead_letters(visit.bus, visit.actor, all=True, source=source)
     return visit.redirect("dead-letters", done="retry-all", source=source, since=since)
 
 
 @pages.add("POST", f"{_LIST}/drop", "admin")
 def drop_all(visit: Visit) -> Response:
-    operations.drop_dead_letters(visit.bus, visit.visitor, all=True, source=visit.query.get("source"))
+    operations.drop_dead_letters(visit.bus, visit.actor, all=True, source=visit.query.get("source"))
     return visit.redirect("dead-letters", done="drop-all")
 
 
@@ -56,7 +56,7 @@ def one_letter(visit: Visit, entry: str, shard: str) -> Response:
 @pages.add("POST", f"{_ONE}/retry", "admin")
 def retry(visit: Visit, entry: str, shard: str) -> Response:
     since, letter = visit.now, _find(visit, entry, shard)
-    if not dead_letters.retry(visit.bus, letter, by=visit.actor):
+    if not dead_letters.retry(visit.bus, letter, by=visit.actor.name):
         raise _gone()
     call = letter.result
     return visit.redirect("dead-letters", done="retry", id=call.id, of=call.source, since=since)
@@ -64,7 +64,7 @@ def retry(visit: Visit, entry: str, shard: str) -> Response:
 
 @pages.add("POST", f"{_ONE}/drop", "admin")
 def drop(visit: Visit, entry: str, shard: str) -> Response:
-    if not dead_letters.drop(visit.bus, _find(visit, entry, shard), by=visit.actor):
+    if not dead_letters.drop(visit.bus, _find(visit, entry, shard), by=visit.actor.name):
         raise _gone()
     return visit.redirect("dead-letters", done="drop")
 

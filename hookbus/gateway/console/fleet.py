@@ -31,7 +31,7 @@ def workers(visit: Visit) -> Response:
     return visit.page("workers.html", status=status, risks=warnings(status))
 
 
-class Earlier(Query):
+class ActivityQuery(Query):
     limit: int = Field(100, ge=1, le=1000)
     before: str | None = Field(None, pattern=ACT_ID)
     text: str | None = Field(None, max_length=1000)
@@ -39,7 +39,7 @@ class Earlier(Query):
 
 @pages.add("GET", "/console/activity", "auditor")
 def activity(visit: Visit) -> Response:
-    query = checked(Earlier, visit.query, "The query")
+    query = checked(ActivityQuery, visit.query, "The query")
     matcher = ActMatcher(Filters(text=query.text), lambda: visit.bus.mask_key)
     found = find_acts(visit.bus, matcher, query.limit, _SEARCH_SECONDS, query.before)
     return visit.page("activity.html", found=found)

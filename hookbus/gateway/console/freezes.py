@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from hookbus.bus import freezes
 from hookbus.gateway.answers import Refusal
-from hookbus.gateway.console.agent_names import is_known, known_agents, names_like
+from hookbus.gateway.console.agents import is_known, known_agents, names_like
 from hookbus.gateway.console.visits import Pages, Visit
 
 pages = Pages()
@@ -18,10 +18,10 @@ _PAGE = "/console/freeze"
 def freeze_page(visit: Visit) -> Response:
     """A freeze of a name that no agent has holds, as that agent may yet come. The page warns of it."""
     name = visit.query.get("frozen")
-    is_stranger = name is not None and not is_known(visit.bus, name)
-    agents = known_agents(visit.bus) if is_stranger or not visit.is_poll else []
-    similar = names_like(name, agents) if name and is_stranger else []
-    return visit.page("freeze.html", agents=agents, is_stranger=is_stranger, similar=similar)
+    is_unknown = name is not None and not is_known(visit.bus, name)
+    agents = known_agents(visit.bus) if is_unknown or not visit.is_poll else []
+    similar = names_like(name, agents) if name and is_unknown else []
+    return visit.page("freeze.html", agents=agents, is_unknown=is_unknown, similar=similar)
 
 
 @pages.add("POST", _PAGE, "admin")
@@ -29,13 +29,14 @@ def freeze(visit: Visit) -> Response:
     source = visit.query.get("source") or visit.form.get("source", "").strip() or None
     if (source is None) != ("all" in visit.form):  # a name that was left out must not stop everybody
         raise Refusal(400, "Name the agent to freeze.")
-    freezes.freeze(visit.bus, source, by=visit.actor, reason=visit.form.get("reason", "").strip() or None)
+    reason = visit.form.get("reason", "").strip() or None
+    freezes.freeze(visit.bus, source, by=visit.actor.name, reason=reason)
     return visit.redirect("freeze", done="freeze", frozen=source)
 
 
 @pages.add("POST", "/console/unfreeze", "admin")
 def unfreeze(visit: Visit) -> Response:
     """The source is in the query, where a browser changes none of its characters."""
-    if not freezes.unfreeze(visit.bus, visit.query.get("source"), by=visit.actor):
+    if not freezes.unfreeze(visit.bus, visit.query.get("source"), by=visit.actor.name):
         raise Refusal(409, "That freeze was lifted already.")
     return visit.redirect("freeze", done="unfreeze", lifted=visit.query.get("source"))

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from hookbus.text.invisible import is_all_seen
 
 _LOOKALIKES = "\u0370-\u03ff\u0400-\u052f"  # Greek and Cyrillic
-_SUSPECTS = re.compile(r"\r(?=\n)|(?:(?!\r\n)[^\t\n -~])+")
+_NOT_PLAIN = re.compile(r"\r(?=\n)|(?:(?!\r\n)[^\t\n -~])+")
 _LOOKALIKE_RUN = re.compile(f"[{_LOOKALIKES}]+").fullmatch
 _TAGS = range(0xE0020, 0xE007F)  # an invisible copy of ASCII, which models read
 _CARRIAGE_RETURN = '<i class="cr"></i>'  # of a Windows line end: shown faintly, and no cause for alarm
@@ -34,7 +34,7 @@ def reveal(text: str) -> Revealed:
         return Revealed(escape(text), 0)
     parts: list[str] = []
     marks = done = 0
-    for found in _SUSPECTS.finditer(text):
+    for found in _NOT_PLAIN.finditer(text):
         start, done_before, done = found.start(), done, found.end()
         parts.append(escape(text[done_before:start]))
         if text.startswith("\r\n", start):

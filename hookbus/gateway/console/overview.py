@@ -9,8 +9,7 @@ from starlette.responses import Response
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console import charts
 from hookbus.gateway.console.fleet import warnings
-from hookbus.gateway.console.review_states import review_states
-from hookbus.gateway.console.reviews import listed
+from hookbus.gateway.console.reviews import listed, review_states
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import read_recent, read_series
 from hookbus.monitoring.status import read_status
@@ -55,7 +54,7 @@ def overview(visit: Visit) -> Response:
 
 @pages.add("GET", "/", "nobody")
 @pages.add("GET", "/console", "nobody")
-def front_door(visit: Visit) -> Response:
+def to_overview(visit: Visit) -> Response:
     return visit.redirect("")
 
 

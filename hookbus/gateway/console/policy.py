@@ -15,7 +15,7 @@ from hookbus.bus.reviews import decision_counts
 from hookbus.chain.result import Result
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.overview import WINDOWS, window_of
-from hookbus.gateway.console.review_states import review_states
+from hookbus.gateway.console.reviews import review_states
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import HandlerCounts, read_recent
 from hookbus.search.results import Filters, find
@@ -37,12 +37,12 @@ class Decisions(Counter[str]):
         return self["approved"] + self["rejected"]
 
     @property
-    def cries_wolf(self) -> bool:
+    def is_mostly_approved(self) -> bool:
         return self.decided >= _ENOUGH_DECISIONS and self["approved"] >= self.decided * _MOSTLY
 
 
 @dataclass
-class Reason:
+class StopReason:
     text: str
     latest: Result
     stops: int = 0
@@ -121,12 +121,12 @@ def _texts(visit: Visit, version: PolicyVersion) -> dict[str, str]:
     return {each.get("name", ""): each.get("text", "") for each in files if isinstance(each, dict)}
 
 
-def _by_reason(hook: str, stops: list[Result], states: dict[str, str]) -> list[Reason]:
+def _by_reason(hook: str, stops: list[Result], states: dict[str, str]) -> list[StopReason]:
     """The most frequent first. A review counts once, however often its call was made."""
-    reasons: dict[str, Reason] = {}
+    reasons: dict[str, StopReason] = {}
     for stop in stops:
         text = stop.notes.get(hook) or (stop.reason if stop.blocked_by == hook else None) or ""
-        reason = reasons.setdefault(_PARTICULARS.sub("", text), Reason(text, stop))
+        reason = reasons.setdefault(_PARTICULARS.sub("", text), StopReason(text, stop))
         reason.stops += not (stop.review == "approved" and stop.status == "allowed")
         was_asked = (hook, "review") in (step[:2] for step in stop.steps)
         if was_asked and stop.review_id and stop.review_id not in reason.review_ids:

@@ -11,8 +11,8 @@ from starlette.responses import Response
 
 from hookbus.bus.reviews import is_decision
 from hookbus.gateway.answers import Refusal
-from hookbus.gateway.console.agent_names import is_known, known_agents, names_like
-from hookbus.gateway.console.review_states import review_states
+from hookbus.gateway.console.agents import is_known, known_agents, names_like
+from hookbus.gateway.console.reviews import review_states
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import STATUSES
 from hookbus.search.results import Filters, Found, Position, find, result_at
@@ -40,7 +40,7 @@ _ROWS, _ROWS_OF_A_GROUP, _ROWS_BEFORE = 50, 200, 50
 _SEARCH_SECONDS = 1.0  # then the page shows what it has, and offers to go on
 _LONGEST_FILTER = 1000
 _CLOCKS_DIFFER = 1.0  # seconds, between the servers of a Cluster
-_OF_A_ROW = re.compile(" [·↵](?= )|…$")  # what a row adds to the data, and people paste with it
+_ROW_MARKS = re.compile(" [·↵](?= )|…$")  # what a row adds to the data, and people paste with it
 
 
 @pages.add("GET", "/console/results")
@@ -70,7 +70,7 @@ def timeline(visit: Visit) -> Response:
         raise Refusal(400, "A timeline is of one trace_id, session or batch_id. Open it from an event.")
     filters, found, has_earlier = _filters(visit), None, False
     if _has_news(visit, filters):
-        found, has_earlier = _stretch(visit, filters)
+        found, has_earlier = _timeline_page(visit, filters)
     events = found.results if found else []
     return visit.page(
         "timeline.html",
@@ -99,7 +99,7 @@ def by_id(visit: Visit) -> Response:
     return visit.redirect("results", **visit.query)
 
 
-def _stretch(visit: Visit, filters: Filters) -> tuple[Found, bool]:
+def _timeline_page(visit: Visit, filters: Filters) -> tuple[Found, bool]:
     """A timeline's page, around the event `at` if one is named; and whether there may be earlier events."""
     if "at" not in visit.query or "beyond" in visit.query:
         return _search(visit, filters, _ROWS_OF_A_GROUP, newest_first=False), False
@@ -111,7 +111,7 @@ def _stretch(visit: Visit, filters: Filters) -> tuple[Found, bool]:
 
 
 def _has_news(visit: Visit, filters: Filters) -> bool:
-    """False if the script asks again and nothing has come, which is far less work than the search."""
+    """False for a poll when nothing has come since the last. That is far less work than the search."""
     if not re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", seen := visit.call.headers.get("hookbus-seen", "")):
         return True
     since = max(float(seen) - _CLOCKS_DIFFER, filters.since or 0)
@@ -124,7 +124,7 @@ def _search(visit: Visit, filters: Filters, limit: int, *, newest_first: bool) -
 
 
 def _filters(visit: Visit) -> Filters:
-    query, now = visit.query, visit.now  # the time is read first, so that no news falls between two looks
+    query, now = visit.query, visit.now  # the time is read first, so that no result falls between two polls
     if any(len(value) > _LONGEST_FILTER for value in query.values()):
         raise Refusal(400, f"A search or a filter may have up to {_LONGEST_FILTER:,} characters.")
     terms = [
@@ -142,6 +142,6 @@ def _filters(visit: Visit) -> Filters:
         terms.append("shadowed=true" if status == "shadowed" else f"status={status}")
     if "within" in query:
         terms.append(f"since={now - parse_duration(query['within'])}")
-    if text := _OF_A_ROW.sub("", query.get("text", "").strip()):
+    if text := _ROW_MARKS.sub("", query.get("text", "").strip()):
         terms.append(f"text={text}")
     return Filters.from_terms(terms)

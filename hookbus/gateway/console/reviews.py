@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, dropwhile, islice
+from time import monotonic
 
 from starlette.responses import Response
 
 from hookbus.bus import reviews
+from hookbus.bus.bus import Bus
+from hookbus.bus.records import entry_time
 from hookbus.bus.reviews import Place, Review
 from hookbus.chain.result import Result
 from hookbus.gateway.answers import Refusal
-from hookbus.gateway.console.agent_names import known_agents
-from hookbus.gateway.console.review_states import decision_in
+from hookbus.gateway.console.agents import known_agents
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.operations import reviews as operations
-from hookbus.search.results import Filters, find
+from hookbus.search.results import Filters, Found, find
 from hookbus.text.durations import parse_duration
 
 pages = Pages()
 
 _ROWS = 100
-_SEARCH_SECONDS = 1.0
-_RECORDS = 20
+_SEARCH_SECONDS, _STATES_SECONDS = 1.0, 0.3
+_RECORDS = 20  # of one review
+_AT_KEYBOARD = "asked"
 _LONGEST_RUN = 60  # seconds from a worker's look at a review to the call's result
 _TERMS = {"": "Once", "15m": "For 15 minutes", "1h": "For an hour", "8h": "For 8 hours", "1d": "For a day"}
 
@@ -34,7 +37,7 @@ def inbox(visit: Visit) -> Response:
         "reviews.html",
         reviews=found[:_ROWS],
         has_more=len(found) > _ROWS,
-        theirs={each.id for each in found if not operations.why_not(visit.visitor, each)},
+        theirs={each.id for each in found if not operations.why_not(visit.actor, each)},
         filters=_filters(visit),
         agents=[] if visit.is_poll else known_agents(visit.bus),
         longest_note=reviews.LONGEST_NOTE,
@@ -61,7 +64,7 @@ def reject_many(visit: Visit) -> Response:
     filters, note = _filters(visit), visit.form.get("note", "").strip()
     source, hook = (None, None) if ids else (filters.get("source"), filters.get("hook"))
     answer = operations.reject_reviews(
-        visit.bus, visit.visitor, ids=ids, all=not ids, source=source, hook=hook, note=note
+        visit.bus, visit.actor, ids=ids, all=not ids, source=source, hook=hook, note=note
     )
     return visit.redirect("reviews", **filters, rejected=str(answer["count"]))
 
@@ -77,11 +80,9 @@ def decide(visit: Visit, review_id: str) -> Response:
     try:
         if decision == "approve":
             seconds = parse_duration(visit.form["for"]) if "for" in visit.form else None
-            operations.approve_review(
-                visit.bus, visit.visitor, review_id=review_id, note=note, seconds=seconds
-            )
+            operations.approve_review(visit.bus, visit.actor, review_id=review_id, note=note, seconds=seconds)
         elif decision == "reject":
-            operations.reject_review(visit.bus, visit.visitor, review_id=review_id, note=note)
+            operations.reject_review(visit.bus, visit.actor, review_id=review_id, note=note)
         else:
             raise Refusal(400, "A decision is approve or reject.")
     except reviews.ReviewError:
@@ -90,9 +91,34 @@ def decide(visit: Visit, review_id: str) -> Response:
     return visit.redirect(f"reviews/{review_id}", **_filters(visit))
 
 
+def review_states(bus: Bus, results: Sequence[Result]) -> dict[str, str]:
+    """By a review's id: its state, or "asked" if it was put to the person at the keyboard.
+
+    A result itself says "pending" for ever. Once a review is forgotten, the record of its decision is
+    searched for. One that is not found in time is left out.
+    """
+    held = {each.review_id: each for each in results if each.review_id and each.review == "pending"}
+    kept = reviews.reviews_by_id(bus, [*held])
+    states = {review.id: _AT_KEYBOARD if review.keyboard else review.state for review in kept}
+    until = monotonic() + _STATES_SECONDS
+    for review_id, call in held.items():
+        if review_id not in states and (left := until - monotonic()) > 0:
+            since = entry_time(call.position or "0")
+            filters = Filters(review_id=review_id, source=call.source, since=since)
+            found = find(bus, filters, _RECORDS, left, newest_first=False)
+            if record := _latest_decision(found):
+                states[review_id] = _AT_KEYBOARD if record.review == "pending" else str(record.review)
+    return states
+
+
+def _latest_decision(found: Found) -> Result | None:
+    decisions = filter(reviews.is_decision, found.results)
+    return max(decisions, key=lambda record: entry_time(record.position or "0"), default=None)
+
+
 def _page(visit: Visit, review_id: str, *, whole: bool = True, came_late: bool = False) -> Response:
     review = reviews.review_state(visit.bus, review_id)
-    review = review and operations.as_seen_by(visit.bus, visit.visitor, review, whole=whole)
+    review = review and operations.as_seen_by(visit.bus, visit.actor, review, whole=whole)
     if review is None or review.call is None:
         return _to_its_record(visit, review_id)
     return visit.page(
@@ -100,7 +126,7 @@ def _page(visit: Visit, review_id: str, *, whole: bool = True, came_late: bool =
         409 if came_late else 200,
         review=review,
         came_late=came_late,
-        why_not=operations.why_not(visit.visitor, review),
+        why_not=operations.why_not(visit.actor, review),
         following=_following(visit, review),
         rerun=_rerun(visit, review),
         position=None if visit.is_poll else _position(visit, review.call, review.asked_at),
@@ -113,7 +139,7 @@ def _page(visit: Visit, review_id: str, *, whole: bool = True, came_late: bool =
 def _to_its_record(visit: Visit, review_id: str) -> Response:
     """A review is forgotten a day after it lapses, but its decision stays among the results."""
     found = find(visit.bus, Filters(review_id=review_id), _RECORDS, _SEARCH_SECONDS)
-    if record := decision_in(found):
+    if record := _latest_decision(found):
         return visit.redirect(f"results/{record.position}")
     if found.results or found.beyond:
         return visit.redirect("results", review_id=review_id)
@@ -123,9 +149,8 @@ def _to_its_record(visit: Visit, review_id: str) -> Response:
 def _following(visit: Visit, review: Review) -> Review | None:
     """The next that needs the visitor's decision. After the last comes the first."""
     queue = chain(_search(visit, _place_of(visit, review), mine=True), _search(visit, (0, ""), mine=True))
-    return next(
-        (each for each in queue if each.id != review.id and visit.actor not in each.signed.values()), None
-    )
+    unsigned = (each for each in queue if visit.actor.name not in each.signed.values())
+    return next((each for each in unsigned if each.id != review.id), None)
 
 
 def _place_of(visit: Visit, review: Review) -> Place:
@@ -154,7 +179,7 @@ def _position(visit: Visit, call: Result, asked_at: float) -> str | None:
 def _search(visit: Visit, after: Place, *, mine: bool, decided: bool = False) -> Iterator[Review]:
     source, hook = map(_filters(visit).get, ("source", "hook"))
     return operations.search(
-        visit.bus, visit.visitor, source=source, hook=hook, mine=mine, decided=decided, after=after
+        visit.bus, visit.actor, source=source, hook=hook, mine=mine, decided=decided, after=after
     )
 
 

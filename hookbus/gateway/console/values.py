@@ -100,17 +100,17 @@ def _short_first(fields: dict[Any, Any]) -> dict[Any, Any]:
     return {key: fields[key] for key in sorted(fields, key=rank)}
 
 
-class Change(NamedTuple):
+class DataChange(NamedTuple):
     path: str
     before: Revealed | None
     after: Revealed | None
 
 
-def changes(before: Any, after: Any) -> list[Change]:
+def changes(before: Any, after: Any) -> list[DataChange]:
     """The first MOST_CHANGES."""
     found = islice(_differences("data", before, after), MOST_CHANGES)
     return [
-        Change(path, *(None if each is _ABSENT else tree(each) for each in both)) for path, *both in found
+        DataChange(path, *(None if each is _ABSENT else tree(each) for each in both)) for path, *both in found
     ]
 
 

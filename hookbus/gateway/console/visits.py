@@ -11,10 +11,12 @@ The function runs in a thread, once the visitor's role and the form's origin hav
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from time import monotonic
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
@@ -27,16 +29,18 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.dead_letters import count_dead_letters
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.freezes import freezes
+from hookbus.bus.reviews import Review, count_waiting_reviews, pack_reviewers, waiting
 from hookbus.gateway.access import TokenRefusal
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render, url
-from hookbus.gateway.console.review_counts import count_for
-from hookbus.gateway.routing import Call, Function, Route, Routes
+from hookbus.gateway.routing import Call, Function, Route
 from hookbus.operations.operation import Actor
+from hookbus.operations.reviews import why_not
 
 _LARGEST_FORM = 65_536
+_LONG_QUEUE, _RECOUNT_SECONDS = 400, 20  # every page counts the reviews, so a long queue is read less often
 _THREADS = ThreadPoolExecutor(3, "hookbus-console")  # its own, so that a search keeps no agent waiting
 
 
@@ -45,20 +49,14 @@ class Visit:
     call: Call
     form: dict[str, str]
     token: Token | None = None
-    refused_token: TokenRefusal | None = None  # for the gateway to count
+    refused_token: TokenRefusal | None = None  # the gateway counts it, on the event loop's thread
 
     @property
     def bus(self) -> Bus:
         return self.call.bus
 
     @property
-    def actor(self) -> str:
-        assert self.token is not None
-        return self.token.name
-
-    @property
-    def visitor(self) -> Actor:
-        """For operations."""
+    def actor(self) -> Actor:
         assert self.token is not None
         return Actor.of(self.token)
 
@@ -113,7 +111,7 @@ class Visit:
             "path": self.path,
             "query": self.query,
             "now": self.now,
-            "review_count": count_for(self.bus, self.visitor),
+            "review_count": _count_reviews(self.bus, self.actor),
             "dead_count": count_dead_letters(self.bus),
             "freezes": freezes(self.bus),
             "workers": live_workers(self.bus),
@@ -121,9 +119,8 @@ class Visit:
         return render(template, code, **frame | context)
 
 
-class Pages:
-    def __init__(self) -> None:
-        self._routes = Routes("Console")
+class Pages(list[Route]):
+    """One module's pages. Their routes need no token, as `_serve` checks the session."""
 
     def add(self, method: str, path: str, need: Need = "viewer") -> Callable[[Function], Function]:
         def declare(function: Function) -> Function:
@@ -132,16 +129,13 @@ class Pages:
                 loop = asyncio.get_running_loop()
                 response = await loop.run_in_executor(_THREADS, _serve, visit, need, function, parts)
                 if visit.refused_token:
-                    call.gateway.gatekeeper.count(visit.refused_token, call.request)
+                    call.gateway.gatekeeper.activity.refused(visit.refused_token, call.request)
                 return response
 
-            self._routes.add(method, path, "nobody")(serve)
+            self.append(Route(method=method, path=path, need="nobody", function=serve, tag="Console"))
             return function
 
         return declare
-
-    def __iter__(self) -> Iterator[Route]:
-        return iter(self._routes)
 
 
 async def _read_form(call: Call) -> dict[str, str]:
@@ -185,6 +179,29 @@ def _error_page(visit: Visit, error: Exception) -> Response:
             return visit.page("error.html", refusal.code, status=refusal.code, error=str(refusal))
         except Exception as second_error:
             refusal = visit.call.gateway.refusal_for(second_error)
-    is_for_them = visit.token or isinstance(error, Refusal)  # strangers are not told where Redis is
-    text = str(refusal) if is_for_them else "The gateway cannot read its Redis. Check that Redis runs."
+    may_see = visit.token or isinstance(error, Refusal)  # strangers are not told where Redis is
+    text = str(refusal) if may_see else "The gateway cannot read its Redis. Check that Redis runs."
     return visit.bare_page("error.html", refusal.code, status=refusal.code, error=text)
+
+
+def _count_reviews(bus: Bus, actor: Actor) -> int:
+    """Those that the visitor may decide. For a viewer, who decides none, all."""
+    total = count_waiting_reviews(bus)
+    if not total or (actor.token and actor.token.role == "viewer"):
+        return total
+    groups = _review_groups(bus, monotonic() if total < _LONG_QUEUE else monotonic() // _RECOUNT_SECONDS)
+    return sum(size for review, size in groups if not why_not(actor, review))
+
+
+@lru_cache(1)
+def _review_groups(bus: Bus, when: float) -> list[tuple[Review, int]]:
+    """The waiting reviews, grouped by who may decide them: one of each group, and the group's size.
+
+    All visitors share the answer for as long as `when` stays the same.
+    """
+    examples, sizes = {}, Counter[object]()
+    for review in waiting(bus):
+        key = review.source, pack_reviewers(review.reviewers)
+        examples[key] = review
+        sizes[key] += 1
+    return [(review, sizes[key]) for key, review in examples.items()]
