@@ -12,7 +12,8 @@ from contextlib import contextmanager
 
 from hookbus.bus.bus import Bus
 from hookbus.bus.values import pack
-from hookbus.search.results import Filters, search
+from hookbus.search.filters import Filters
+from hookbus.search.results import search
 from hookbus.worker.indexer import Indexer
 from tests.support import RedisServer
 

@@ -17,7 +17,8 @@ from hookbus.demo.hooks import AUDIT_TRAIL, MAIL_SERVER_IS_UP, DemoHooks
 from hookbus.embedded.server import throwaway_server
 from hookbus.errors import UnavailableError
 from hookbus.monitoring.status import read_status
-from hookbus.search.results import Filters, search
+from hookbus.search.filters import Filters
+from hookbus.search.results import search
 from hookbus.text.printable import to_json
 from hookbus.worker.background import Service
 from hookbus.worker.settings import WorkerSettings

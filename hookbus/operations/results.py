@@ -55,6 +55,6 @@ def new_results(bus: Bus, actor: Actor, *, where: Where = None, after: End = Non
     if after:
         found = results.results_after(bus, Filters.from_terms(where), after.split(","))
     else:
-        found = results.New([], results.end_of_results(bus), is_behind=False)
+        found = results.NewResults([], results.end_of_results(bus), is_behind=False)
     listed = [each.to_dict() for each in found.results]
     return {"results": listed, "end": ",".join(found.seen), "more": found.is_behind, "now": bus.now()}

@@ -85,9 +85,10 @@ class Filters:
 
 
 class Matcher:
-    """Filters, made ready for many results. Each stage lets through fewer, and none says a false no:
+    """Filters, made ready for many results.
 
-    the range of entries, `wishes` for the index, `may_pass` for an entry as it is stored, and `passes`.
+    A search narrows in four stages, cheapest first: the range of entries, `wishes` for the index, `may_pass`
+    for a packed entry, and `passes`. The first three may keep too much, but never drop a match.
     `mask_key` is called only if a filter holds something that records mask.
     """
 

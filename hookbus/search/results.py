@@ -6,7 +6,6 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from time import monotonic
 from typing import NamedTuple
 
@@ -18,19 +17,6 @@ from hookbus.bus.result_index import as_entry_id, as_number, find_blocks
 from hookbus.chain.result import Result
 from hookbus.errors import ConfigError
 from hookbus.search.filters import Filters, Matcher
-
-__all__ = [
-    "Filters",
-    "Found",
-    "New",
-    "Position",
-    "end_of_results",
-    "find",
-    "latest",
-    "result_at",
-    "results_after",
-    "search",
-]
 
 _POLLED_AT_ONCE = 512
 
@@ -77,7 +63,7 @@ class Found(NamedTuple):
     beyond: Position | None  # where to go on from; None if nothing is left
 
 
-class New(NamedTuple):
+class NewResults(NamedTuple):
     results: list[Result]
     seen: Ends
     is_behind: bool  # more are there already
@@ -90,9 +76,7 @@ def search(
     bus: Bus, filters: Filters, *, newest_first: bool = False, beyond: Position | None = None
 ) -> Iterator[Result]:
     """The results that are there now, read as they are asked for. `beyond` goes on from an earlier page."""
-    return _results(
-        _walk(bus, Matcher(filters, lambda: bus.mask_key), end_of_results(bus), newest_first, beyond)
-    )
+    return _results(_walk(bus, filters, end_of_results(bus), newest_first, beyond))
 
 
 def find(
@@ -108,7 +92,7 @@ def find(
     """One page of a search: up to `limit` results, or those that it has when the time is up."""
     until, results = monotonic() + seconds, list[Result]()
     ends = through or end_of_results(bus)
-    for position, result in _walk(bus, Matcher(filters, lambda: bus.mask_key), ends, newest_first, beyond):
+    for position, result in _walk(bus, filters, ends, newest_first, beyond):
         if result:
             if len(results) == limit:
                 return Found(results, beyond)
@@ -117,11 +101,6 @@ def find(
         if monotonic() > until:
             return Found(results, beyond)
     return Found(results, None)
-
-
-def latest(bus: Bus, filters: Filters, limit: int) -> list[Result]:
-    """The newest `limit` results, oldest first."""
-    return [*islice(search(bus, filters, newest_first=True), limit)][::-1]
 
 
 def result_at(bus: Bus, position: Position) -> Result | None:
@@ -137,15 +116,15 @@ def end_of_results(bus: Bus) -> Ends:
     return [page[0][0].decode() if page else "0-0" for page in newest]
 
 
-def results_after(bus: Bus, filters: Filters, seen: Ends) -> New:
+def results_after(bus: Bus, filters: Filters, seen: Ends) -> NewResults:
     """Some of the results that came after `seen`, oldest first. It does not wait."""
     matcher, found, now_seen, is_behind = Matcher(filters, lambda: bus.mask_key), list[Result](), [], False
     for shard, last in _by_shard(bus, seen).items():
         entries = bus.call(shard, "XRANGE", shard.results, f"({last}", "+", "COUNT", _POLLED_AT_ONCE)
-        found += _results(_sift(shard, [(each, as_dict(fields)) for each, fields in entries], matcher))
+        found += _results(_matches(shard, [(each, as_dict(fields)) for each, fields in entries], matcher))
         now_seen.append(entries[-1][0].decode() if entries else last)
         is_behind |= len(entries) == _POLLED_AT_ONCE
-    return New(sorted(found, key=Position.of), now_seen, is_behind)
+    return NewResults(sorted(found, key=Position.of), now_seen, is_behind)
 
 
 def _by_shard(bus: Bus, ends: Ends) -> dict[Shard, str]:
@@ -159,9 +138,9 @@ def _results(progress: Iterable[Progress]) -> Iterator[Result]:
 
 
 def _walk(
-    bus: Bus, matcher: Matcher, ends: Ends, newest_first: bool, beyond: Position | None
+    bus: Bus, filters: Filters, ends: Ends, newest_first: bool, beyond: Position | None
 ) -> Iterator[Progress]:
-    each_shard = []
+    matcher, each_shard = Matcher(filters, lambda: bus.mask_key), []
     for shard, end in _by_shard(bus, ends).items():
         low, high = matcher.first_entry, min(as_number(end), matcher.last_entry)
         if beyond:
@@ -203,11 +182,11 @@ class _ShardSearch:
             return
         bounds = map(as_entry_id, (high, low) if self.newest_first else (low, high))
         for page in read_pages(self.bus, self.shard, *bounds, newest_first=self.newest_first):
-            yield from _sift(self.shard, page, self.matcher)
+            yield from _matches(self.shard, page, self.matcher)
             yield Position.at(self.shard, as_number(page[-1][0])), None
 
 
-def _sift(shard: Shard, page: Page, matcher: Matcher) -> Iterator[Progress]:
+def _matches(shard: Shard, page: Page, matcher: Matcher) -> Iterator[Progress]:
     for entry_id, entry in page:
         if matcher.may_pass(entry) and matcher.passes(result := read_record(shard, entry_id, entry)):
             yield Position.at(shard, as_number(entry_id)), result

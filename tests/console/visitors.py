@@ -9,7 +9,8 @@ from hookbus import Event, Producer
 from hookbus.access.sign_in import sign_in_link
 from hookbus.bus.dead_letters import dead_letters
 from hookbus.bus.freezes import freeze, unfreeze
-from hookbus.search.results import Filters, latest
+from hookbus.search.filters import Filters
+from hookbus.search.results import search
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'><script>alert(1)</script>{{7*7}}\x1b[31m\n=SUM(A1)\u202e"
 LISTS = (
@@ -95,7 +96,7 @@ def refund(**params):
 
 
 def result_page(bus, verdict):
-    return f"results/{latest(bus, Filters(id=verdict.id), 1)[0].position}"
+    return f"results/{next(search(bus, Filters(id=verdict.id), newest_first=True)).position}"
 
 
 def letter_page(bus, verdict):

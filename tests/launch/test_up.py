@@ -12,7 +12,8 @@ import pytest
 from hookbus import Event, Producer
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import live_workers
-from hookbus.search.results import Filters, search
+from hookbus.search.filters import Filters
+from hookbus.search.results import search
 from tests.support import free_port, wait_until
 from tests.support.docs import ROOT
 from tests.support.processes import have_ended

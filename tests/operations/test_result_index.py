@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from hookbus.bus import result_index
 from hookbus.bus.result_index import _words, rough_text, word_clues
-from hookbus.search.results import Filters, Position, find, search
+from hookbus.search.filters import Filters
+from hookbus.search.results import Position, find, search
 from hookbus.worker.indexer import Indexer
 from tests.support import wait_until
 from tests.support.records import add_result, with_shards

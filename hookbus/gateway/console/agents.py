@@ -20,7 +20,8 @@ from hookbus.gateway.console.fleet import warnings
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.handlers.budget import Spending
 from hookbus.monitoring.status import Status, read_status
-from hookbus.search.results import Filters, find
+from hookbus.search.filters import Filters
+from hookbus.search.results import find
 
 pages = Pages()
 

@@ -12,7 +12,8 @@ from hookbus.chain.result import Result
 from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.operations import dead_letters as operations
-from hookbus.search.results import Filters, Position, find
+from hookbus.search.filters import Filters
+from hookbus.search.results import Position, find
 
 pages = Pages()
 

@@ -13,7 +13,8 @@ from hookbus.gateway.console.reviews import listed, review_states
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import read_recent, read_series
 from hookbus.monitoring.status import read_status
-from hookbus.search.results import Filters, find
+from hookbus.search.filters import Filters
+from hookbus.search.results import find
 
 pages = Pages()
 

@@ -18,7 +18,8 @@ from hookbus.gateway.console.overview import WINDOWS, window_of
 from hookbus.gateway.console.reviews import review_states
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import HandlerCounts, read_recent
-from hookbus.search.results import Filters, find
+from hookbus.search.filters import Filters
+from hookbus.search.results import find
 
 pages = Pages()
 

@@ -15,7 +15,8 @@ from hookbus.gateway.console.agents import is_known, known_agents, names_like
 from hookbus.gateway.console.reviews import review_states
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.monitoring.metrics import STATUSES
-from hookbus.search.results import Filters, Found, Position, find, result_at
+from hookbus.search.filters import Filters
+from hookbus.search.results import Found, Position, find, result_at
 from hookbus.text.durations import parse_duration
 
 pages = Pages()

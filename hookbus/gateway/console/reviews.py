@@ -17,7 +17,8 @@ from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.agents import known_agents
 from hookbus.gateway.console.visits import Pages, Visit
 from hookbus.operations import reviews as operations
-from hookbus.search.results import Filters, Found, find
+from hookbus.search.filters import Filters
+from hookbus.search.results import Found, find
 from hookbus.text.durations import parse_duration
 
 pages = Pages()

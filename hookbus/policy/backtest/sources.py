@@ -16,7 +16,8 @@ from hookbus.chain.event import Event
 from hookbus.chain.result import Status
 from hookbus.errors import ConfigError, HookbusError
 from hookbus.event_files.reading import EventFile, event_from
-from hookbus.search.results import Filters, search
+from hookbus.search.filters import Filters
+from hookbus.search.results import search
 
 _MOST_GAPS = 5
 _DAY = 86_400
