@@ -1,6 +1,6 @@
-"""Passes to the console: sign-in links and sessions. Each stands for a token, and ends when that does.
+"""The console's sign-ins: one-time links, and sessions. Each stands for a token, and ends when that does.
 
-The bus keeps only their digests. So any gateway honours a pass, and no browser has to keep a token.
+The bus keeps only their digests. So any gateway honours them, and no browser has to keep a token.
 """
 
 from __future__ import annotations
@@ -18,30 +18,30 @@ from hookbus.errors import ConfigError
 
 Kind = Literal["link", "session"]
 
-PASS_VERSION = 1
+SIGN_IN_VERSION = 1
 LINK_MINUTES = 15
 SECONDS: dict[Kind, int] = {"link": LINK_MINUTES * 60, "session": 7 * 86_400}
-MOST_PASSES = 50  # of each kind, for one token
+MOST_SIGN_INS = 50  # of each kind, for one token
 LOCAL_ADMIN = "local-admin"
 SIGN_IN_PATH = "/console/sign-in"
 
-_ADD = Script(__file__, "add_pass")
+_ADD = Script(__file__, "add_sign_in")
 
 
-def issue_pass(bus: Bus, kind: Kind, token: Token, suffix: str = "") -> str:
+def create_sign_in(bus: Bus, kind: Kind, token: Token, suffix: str = "") -> str:
     secret = f"hb_{secrets.token_urlsafe(24)}{suffix}"  # a shape that records mask, and that is no token's
-    stored = json.dumps({"v": PASS_VERSION, "token": token.digest})
+    stored = json.dumps({"v": SIGN_IN_VERSION, "token": token.digest})
     keys = _key(bus, kind, secret), bus.keys.console_passes(kind, token.digest)
-    bus.run(_ADD, bus.keys, *keys, stored, SECONDS[kind], MOST_PASSES)
+    bus.run(_ADD, bus.keys, *keys, stored, SECONDS[kind], MOST_SIGN_INS)
     return secret
 
 
-def token_of_pass(bus: Bus, kind: Kind, secret: str) -> Token | None:
-    """None if the pass or its token has ended. This uses a link up."""
+def signed_in_token(bus: Bus, kind: Kind, secret: str) -> Token | None:
+    """None if the sign-in or its token has ended. This uses a link up."""
     if not (text := bus.call(bus.keys, "GETDEL" if kind == "link" else "GET", _key(bus, kind, secret))):
         return None
     stored = json.loads(text)
-    token = read_tokens(bus, [stored["token"]])[0] if stored["v"] == PASS_VERSION else None
+    token = read_tokens(bus, [stored["token"]])[0] if stored["v"] == SIGN_IN_VERSION else None
     return None if token is None or token.has_expired else token
 
 
@@ -63,7 +63,7 @@ def sign_in_link(bus: Bus, gateway_url: str, name: str = LOCAL_ADMIN, *, by: str
     if token.role == "agent":
         raise ConfigError(f"{token.name} is an agent's token. The console takes any other role's.")
     record_act(bus, by, "token link", id=token.id, name=token.name, role=token.role)
-    return f"{gateway_url.rstrip('/')}{SIGN_IN_PATH}#{issue_pass(bus, 'link', token)}"
+    return f"{gateway_url.rstrip('/')}{SIGN_IN_PATH}#{create_sign_in(bus, 'link', token)}"
 
 
 def _find(bus: Bus, name: str) -> Token | None:

@@ -1,6 +1,6 @@
 import pytest
 
-from hookbus.access import sign_in as passes
+from hookbus.access import sign_in as sign_ins
 from hookbus.access.tokens import find_token, list_tokens, revoke_tokens
 from hookbus.bus.bus import Bus
 from hookbus.bus.freezes import freezes
@@ -32,9 +32,9 @@ def test_every_page_and_form_sends_a_stranger_to_sign_in(site):
 
 
 def test_a_link_signs_in_once_and_lapses(site):
-    link = passes.sign_in_link(site.bus, site.url, by="tests")
+    link = sign_ins.sign_in_link(site.bus, site.url, by="tests")
     assert link.startswith(f"{site.url}/console/sign-in#")
-    key = passes._key(site.bus, "link", secret := link.partition("#")[2])
+    key = sign_ins._key(site.bus, "link", secret := link.partition("#")[2])
     assert 0 < site.bus.redis.ttl(key) <= 15 * 60
     assert site.gateway.client(secret).get("/api/reviews").status_code == 401
     assert not is_signed_in(site.gateway.client(cookies={f"hookbus-{site.bus.namespace}": secret}))
@@ -45,11 +45,11 @@ def test_a_link_signs_in_once_and_lapses(site):
 
 def test_links_share_one_local_admin_and_none_is_made_for_an_agent(site, source):
     for _ in range(2):
-        passes.sign_in_link(site.bus, site.url, by="tests")
+        sign_ins.sign_in_link(site.bus, site.url, by="tests")
     assert [token.role for token in list_tokens(site.bus) if token.name == "local-admin"] == ["admin"]
     site.gateway.token(source)
     with pytest.raises(ConfigError, match="an agent's token"):
-        passes.sign_in_link(site.bus, site.url, source, by="tests")
+        sign_ins.sign_in_link(site.bus, site.url, source, by="tests")
 
 
 def test_an_agents_token_or_a_wrong_one_does_not_sign_in(site):
@@ -80,7 +80,7 @@ def test_behind_a_proxy_with_tls_the_cookie_is_secure(site):
 
 def test_revoking_a_token_ends_its_sessions_and_links(site):
     reviewer = Visitor(site.gateway, "reviewer")
-    link = passes.sign_in_link(site.bus, site.url, reviewer.name, by="tests")
+    link = sign_ins.sign_in_link(site.bus, site.url, reviewer.name, by="tests")
     revoke_tokens(site.bus, reviewer.name, by="tests")
     assert not is_signed_in(reviewer.client) and not is_signed_in(use_link(site, link))
 
@@ -96,8 +96,8 @@ def test_a_session_holds_on_another_gateway_until_it_signs_out(site, tmp_path):
 
 def test_a_tokens_sessions_do_not_pile_up(site):
     token = find_token(site.bus, site.gateway.token(role="reviewer"))
-    issued = [passes.issue_pass(site.bus, "session", token) for _ in range(passes.MOST_PASSES + 2)]
-    assert [passes.token_of_pass(site.bus, "session", each) for each in issued[:3]] == [None, None, token]
+    issued = [sign_ins.create_sign_in(site.bus, "session", token) for _ in range(sign_ins.MOST_SIGN_INS + 2)]
+    assert [sign_ins.signed_in_token(site.bus, "session", each) for each in issued[:3]] == [None, None, token]
 
 
 @pytest.mark.parametrize(

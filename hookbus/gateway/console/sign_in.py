@@ -7,7 +7,7 @@ import re
 import structlog
 from starlette.responses import Response
 
-from hookbus.access.sign_in import SECONDS, SIGN_IN_PATH, end_session, issue_pass, token_of_pass
+from hookbus.access.sign_in import SECONDS, SIGN_IN_PATH, create_sign_in, end_session, signed_in_token
 from hookbus.access.tokens import find_token
 from hookbus.gateway.access import TokenRefusal, usable
 from hookbus.gateway.console import forgery
@@ -32,7 +32,7 @@ def sign_in_form(visit: Visit) -> Response:
 def sign_in(visit: Visit) -> Response:
     wanted, link = visit.form.get("next"), visit.form.get("link")
     if link:
-        token = token_of_pass(visit.bus, "link", link)
+        token = signed_in_token(visit.bus, "link", link)
         if token is None and visit.token:  # opened a second time, in the browser that it signed in
             return visit.redirect(_page_of_ours(wanted).removeprefix(_HOME))
     else:
@@ -51,7 +51,7 @@ def sign_in(visit: Visit) -> Response:
     response = visit.redirect(_page_of_ours(wanted).removeprefix(_HOME))
     response.set_cookie(
         visit.cookie_name,
-        issue_pass(visit.bus, "session", token, forgery.seal(visit.form)),
+        create_sign_in(visit.bus, "session", token, forgery.seal(visit.form)),
         max_age=SECONDS["session"],
         path=None,  # so the browser takes /console, with any prefix of a proxy
         secure=origin.startswith("https:") or visit.call.request.scope["scheme"] == "https",

@@ -23,7 +23,7 @@ from urllib.parse import parse_qsl, quote
 from starlette.responses import Response
 
 from hookbus.access.roles import ROLES_FOR, Need
-from hookbus.access.sign_in import end_session, token_of_pass
+from hookbus.access.sign_in import end_session, signed_in_token
 from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
 from hookbus.bus.dead_letters import count_dead_letters
@@ -149,7 +149,7 @@ def _serve(visit: Visit, need: Need, function: Callable[..., Response], parts: d
         if is_form:
             forgery.check_origin(visit.call.headers)
         if visit.session:
-            visit.token = token_of_pass(visit.bus, "session", visit.session)
+            visit.token = signed_in_token(visit.bus, "session", visit.session)
         if need != "nobody":
             if visit.token is None:
                 return _to_sign_in(visit, is_form)
