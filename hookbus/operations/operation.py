@@ -67,7 +67,7 @@ After = Annotated[
 Source = Annotated[str | None, about_text("Only this agent's.")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operation(Generic[Keywords]):
     method: str
     path: str  # "{name}" stands for the keyword of that name

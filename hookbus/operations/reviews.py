@@ -191,14 +191,14 @@ def _shown(bus: Bus, actor: Actor, review: Review, *, whole: bool = False) -> An
     return as_seen_by(bus, actor, review, whole=whole).to_dict() | {"may_decide": not why_not(actor, review)}
 
 
-def _theirs(bus: Bus, actor: Actor, review_id: str) -> Review:
+def _decidable(bus: Bus, actor: Actor, review_id: str) -> Review:
     if reason := why_not(actor, review := find(bus, review_id)):
         raise ForbiddenError(f"You cannot decide review {review.id}. {reason}")
     return review
 
 
 def _decide(bus: Bus, actor: Actor, review_id: str, **decision: Any) -> Answer:
-    review = _theirs(bus, actor, review_id)
+    review = _decidable(bus, actor, review_id)
     if not _decide_all(bus, actor, [review], **decision)["count"]:
         raise reviews.too_late(find(bus, review_id))
     return _shown(bus, actor, find(bus, review_id))
@@ -210,7 +210,7 @@ def _chosen(
     if bool(ids) == everything or (ids and (source or hook)):
         raise ConfigError("Give either `ids`, or `all` with any `source` and `hook`.")
     if ids:
-        return [_theirs(bus, actor, each) for each in dict.fromkeys(ids)]
+        return [_decidable(bus, actor, each) for each in dict.fromkeys(ids)]
     return [*search(bus, actor, source=source, hook=hook, mine=True)]
 
 

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import pkgutil
-from collections.abc import Iterator
 from functools import wraps
-from importlib import import_module
 from inspect import Parameter, signature
 from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 
-import hookbus.operations
 from hookbus.gateway.routing import Call, Route
 from hookbus.gateway.shapes import Body, Done, Query, Result, Time
+from hookbus.operations import acts, dead_letters, freezes, results, reviews, status
 from hookbus.operations.operation import Actor, Operation
 
 
@@ -117,48 +114,49 @@ class NewResults(Done):
     now: Time
 
 
-_ANSWERS: dict[type[BaseModel], tuple[str, ...]] = {
-    Reviews: ("list_reviews",),
-    OneReview: ("show_review", "approve_review", "reject_review"),
-    Decided: ("approve_reviews", "reject_reviews"),
-    Freezes: ("list_freezes",),
-    Frozen: ("freeze",),
-    DeadLetters: ("list_dead_letters",),
-    Taken: ("retry_dead_letter", "drop_dead_letter", "retry_dead_letters", "drop_dead_letters"),
-    Acts: ("list_acts",),
-    Results: ("list_results",),
-    NewResults: ("new_results",),
+_OPERATIONS: dict[Operation[...], type[BaseModel]] = {  # each with the shape of its answer
+    acts.list_acts: Acts,
+    dead_letters.list_dead_letters: DeadLetters,
+    dead_letters.retry_dead_letter: Taken,
+    dead_letters.drop_dead_letter: Taken,
+    dead_letters.retry_dead_letters: Taken,
+    dead_letters.drop_dead_letters: Taken,
+    freezes.list_freezes: Freezes,
+    freezes.freeze: Frozen,
+    freezes.unfreeze: Done,
+    results.list_results: Results,
+    results.new_results: NewResults,
+    reviews.list_reviews: Reviews,
+    reviews.show_review: OneReview,
+    reviews.approve_review: OneReview,
+    reviews.reject_review: OneReview,
+    reviews.approve_reviews: Decided,
+    reviews.reject_reviews: Decided,
+    status.show_status: Done,
+    status.acknowledge_warning: Done,
+    status.withdraw_acknowledgement: Done,
 }
 
 
-def _operations() -> Iterator[tuple[str, Operation[...]]]:
-    for found in pkgutil.iter_modules(hookbus.operations.__path__):
-        module = import_module(f"hookbus.operations.{found.name}")
-        for each in vars(module).values():
-            if isinstance(each, Operation) and each.function.__module__ == module.__name__:
-                yield found.name.replace("_", " ").capitalize(), each
-
-
-def _route(tag: str, operation: Operation[...]) -> Route:
+def _route(operation: Operation[...], answer: type[BaseModel]) -> Route:
     @wraps(operation.function)
     def serve(call: Call, body: Any = (), query: Any = (), **parts: str) -> dict[str, Any]:
         keywords = dict(body or query) | parts
         return {"success": True} | operation(call.bus, Actor.of(call.token), **keywords)
 
-    name = operation.function.__name__
     _, _, *keywords = signature(operation.function, eval_str=True).parameters.values()
     fields: Any = {each.name: _field(each) for each in keywords if f"{{{each.name}}}" not in operation.path}
-    title = name.title().replace("_", "")
+    title = operation.function.__name__.title().replace("_", "")
     model = create_model(title, __base__=Body if operation.has_body else Query, **fields)
     return Route(
         method=operation.method,
         path=operation.path,
         need=operation.need,
         function=serve,
-        tag=tag,
+        tag=operation.function.__module__.rpartition(".")[2].replace("_", " ").capitalize(),
         body=model if operation.has_body else None,
         query=model if fields and not operation.has_body else None,
-        answer=next((shape for shape, names in _ANSWERS.items() if name in names), Done),
+        answer=answer,
         codes={**operation.codes},
     )
 
@@ -171,4 +169,4 @@ def _field(keyword: Parameter) -> tuple[Any, Any]:
     return kind, Field(default, description=about.description, **about.bounds)
 
 
-routes = [_route(tag, operation) for tag, operation in _operations()]
+routes = [_route(operation, answer) for operation, answer in _OPERATIONS.items()]
