@@ -18,8 +18,8 @@ from hookbus.access.roles import ROLES_FOR, Need
 from hookbus.access.tokens import ANONYMOUS, LEASE_SECONDS, MOST_TOKENS, Token, digest_of, read_tokens
 from hookbus.bus.bus import Bus
 from hookbus.errors import HookbusError, SetupError, UnavailableError
-from hookbus.gateway.answers import JSON, MSGPACK, Refusal
 from hookbus.gateway.quiet_log import QuietLog
+from hookbus.gateway.responses import JSON, MSGPACK, HttpError
 from hookbus.gateway.settings import is_loopback
 
 NOBODY = Token(digest="", name=ANONYMOUS, role="agent", labels={}, created_at=0, created_by="")
@@ -40,7 +40,7 @@ _Reading = dict[str, Token | None] | HookbusError
 log = structlog.get_logger()
 
 
-class TokenRefusal(Refusal):
+class TokenError(HttpError):
     def __init__(self, why: Refused, error: str, name: str | None = None) -> None:
         super().__init__(403 if why == "role" else 401, error, None if why == "role" else _CHALLENGE)
         self.why, self.name = why, name
@@ -64,8 +64,8 @@ class Gatekeeper:
             if token.role not in ROLES_FOR[need]:
                 roles = " or ".join(ROLES_FOR[need])
                 problem = f"This needs a token with the role {roles}, and yours has {token.role}."
-                raise TokenRefusal("role", problem, token.name)
-        except TokenRefusal as refusal:
+                raise TokenError("role", problem, token.name)
+        except TokenError as refusal:
             self.activity.refused(refusal, request)
             raise
         return token
@@ -81,10 +81,10 @@ class Gatekeeper:
 def usable(token: Token | None) -> Token:
     if token is None:
         problem = "This token is unknown or was revoked. `hookbus token create` makes a new one."
-        raise TokenRefusal("unknown", problem)
+        raise TokenError("unknown", problem)
     if token.has_expired:
         problem = f"The token of {token.name} has expired. `hookbus token create` makes a new one."
-        raise TokenRefusal("expired", problem, token.name)
+        raise TokenError("expired", problem, token.name)
     return token
 
 
@@ -154,7 +154,7 @@ class Activity:
         self._heard[token.digest] = headers
         self._saving = self._saving or asyncio.create_task(self._keep_saving())
 
-    def refused(self, refusal: TokenRefusal, request: Request) -> None:
+    def refused(self, refusal: TokenError, request: Request) -> None:
         self._refused[refusal.why] += 1
         self._saving = self._saving or asyncio.create_task(self._keep_saving())
         about = {"why": refusal.why, "name": refusal.name, "client": request.client and request.client.host}
@@ -184,10 +184,10 @@ def media_type(headers: Mapping[str, str]) -> str:
 
 def _digest_in(headers: Mapping[str, str]) -> str | None:
     if "authorization" not in headers:
-        raise TokenRefusal("missing", _NO_TOKEN)
+        raise TokenError("missing", _NO_TOKEN)
     scheme, _, secret = headers["authorization"].partition(" ")
     if scheme.lower() != "bearer":
-        raise TokenRefusal("missing", "Send the token as `Authorization: Bearer TOKEN`.")
+        raise TokenError("missing", "Send the token as `Authorization: Bearer TOKEN`.")
     return digest_of(secret.strip())
 
 
@@ -200,14 +200,14 @@ def _host_and_version(headers: Mapping[str, str]) -> tuple[str | None, str | Non
 def _check_anonymous(request: Request, headers: Mapping[str, str]) -> None:
     """Only a program on this machine may go without a token. A page in its browser is no such program."""
     if any(name in headers for name in _FROM_A_PAGE):
-        raise Refusal(403, "Web pages cannot publish without a token.")
+        raise HttpError(403, "Web pages cannot publish without a token.")
     is_local = request.client is not None and is_loopback(request.client.host)
     if not is_local or any(name in headers for name in _FROM_A_PROXY):
-        raise Refusal(403, "Only programs on the gateway's own machine can publish without a token.")
+        raise HttpError(403, "Only programs on the gateway's own machine can publish without a token.")
     if not is_loopback(_host_name(headers.get("host", ""))):  # a page whose name was made to point here
-        raise Refusal(403, "Without a token, address the gateway as localhost or 127.0.0.1.")
+        raise HttpError(403, "Without a token, address the gateway as localhost or 127.0.0.1.")
     if media_type(headers) not in (JSON, MSGPACK):  # a page can send these only with the gateway's consent
-        raise Refusal(415, f"Without a token, send `Content-Type: {JSON}`.")
+        raise HttpError(415, f"Without a token, send `Content-Type: {JSON}`.")
 
 
 def _host_name(host: str) -> str:

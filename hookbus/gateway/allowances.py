@@ -6,7 +6,7 @@ import math
 from time import monotonic
 
 from hookbus.bus.limits import format_bytes
-from hookbus.gateway.answers import Refusal
+from hookbus.gateway.responses import HttpError
 from hookbus.gateway.settings import Settings
 
 BURST_SECONDS = 2  # a token that was quiet may use this many seconds' worth at once
@@ -30,7 +30,7 @@ class Allowance:
         self._refill()
         if (short := min(count, self._burst) - paid - self._credit) > 0:
             seconds = round((short + paid) / self._rate + 0.0005, 3)
-            raise Refusal(
+            raise HttpError(
                 429,
                 f"This token is past its rate of {self._rate:g} a second. "
                 "Slow down, or raise the gateway's --rate.",
@@ -60,7 +60,7 @@ class Hold:
     def add(self, size: int = _REQUEST_BYTES) -> None:
         allowance = self._allowance
         if allowance.held + size > allowance.room:
-            raise Refusal(
+            raise HttpError(
                 429,
                 f"This token's unanswered requests hold {format_bytes(allowance.room)}, which is the limit. "
                 "Wait for their answers.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Collection, Iterable
+from collections.abc import Awaitable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -18,19 +18,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from hookbus.bus.bus import Bus
 from hookbus.gateway.access import media_type
 from hookbus.gateway.allowances import Allowances, Hold
-from hookbus.gateway.answers import JSON, Answer, Refusal, refusal_answer
 from hookbus.gateway.bodies import checked, checked_query, parse_body, read_body
 from hookbus.gateway.console import routes as console
 from hookbus.gateway.openapi import document
+from hookbus.gateway.responses import JSON, DataResponse, HttpError, as_http_error, error_response
 from hookbus.gateway.routes import exchange, hooks, operations, publishing, service, spool
-from hookbus.gateway.routing import Call, Route, Routes, Services, wanted_type
+from hookbus.gateway.routing import HttpCall, Route, Routes, Services, wanted_type
 from hookbus.gateway.settings import Settings
 
 _own = Routes("Service")
 
 
 @_own.add("GET", "/openapi.json", "nobody", answer=JSON)
-async def openapi(call: Call) -> dict[str, Any]:
+async def openapi(call: HttpCall) -> dict[str, Any]:
     """This document."""
     return document(ROUTES)
 
@@ -49,16 +49,16 @@ ROUTES = (
 
 
 class Gateway:
-    """It holds nothing that matters: all state is on the bus, so any number of gateways can serve one."""
+    """All lasting state is on the bus, so any number of gateways can serve one."""
 
-    def __init__(self, bus: Bus, settings: Settings, routes: Iterable[Route] = ROUTES) -> None:
+    def __init__(self, bus: Bus, settings: Settings) -> None:
         self.services = Services(bus, settings)
         self._allowances = Allowances(settings)
         # Each role has its own threads, so that a freeze queues behind no agent's work and no search.
         roles = ("viewer", "reviewer", "admin")
         self._threads = {role: ThreadPoolExecutor(8, f"hookbus-{role}") for role in roles}
         by_path: defaultdict[str, dict[str, Route]] = defaultdict(dict)
-        for route in routes:
+        for route in ROUTES:
             by_path[route.path][route.method] = route
         paths = [routing.Route(path, _App(partial(self._serve, each))) for path, each in by_path.items()]
         self._router = routing.Router(paths, redirect_slashes=False, default=partial(self._serve, {}))
@@ -87,25 +87,25 @@ class Gateway:
                 if route.need != "nobody":
                     allowance.spend(1)
                     hold.add()
-                call = Call(self.services, request, headers, token, allowance, hold)
+                call = HttpCall(self.services, request, headers, token, allowance, hold)
                 response = await self._respond(route, call)
             except ClientDisconnect:
                 return
             except (Exception, asyncio.CancelledError) as error:
                 blocks = route.blocks if route else _may_be_a_publish(scope)
-                refusal = self.services.refusal_for(error)
-                response = refusal_answer(refusal, blocks=blocks, media_type=wanted_type(headers))
+                refusal = as_http_error(error, self.services.bus)
+                response = error_response(refusal, blocks=blocks, media_type=wanted_type(headers))
             await response(scope, receive, send)
         finally:
             if hold:
                 hold.release()
 
-    async def _respond(self, route: Route, call: Call) -> Response:
+    async def _respond(self, route: Route, call: HttpCall) -> Response:
         arguments: dict[str, Any] = {name: unquote(part) for name, part in call.request.path_params.items()}
         if route.query:
             arguments["query"] = checked_query(route.query, call.request.query_params)
         elif route.body and call.request.scope["query_string"]:  # or /api/freeze?source=a would freeze all
-            raise Refusal(400, "This route takes no query. Put its fields in the body.")
+            raise HttpError(400, "This route takes no query. Put its fields in the body.")
         if route.body:
             announced = call.headers.get("content-length")
             body = await read_body(call.request, announced, self.services.settings.max_body, call.hold)
@@ -115,7 +115,7 @@ class Gateway:
         else:
             work, threads = partial(route.function, call, **arguments), self._threads.get(call.token.role)
             answer = await asyncio.get_running_loop().run_in_executor(threads, work)
-        return answer if isinstance(answer, Response) else Answer(answer, 200, call.media_type)
+        return answer if isinstance(answer, Response) else DataResponse(answer, 200, call.media_type)
 
 
 class _App:
@@ -128,12 +128,12 @@ class _App:
         return self._app(scope, receive, send)
 
 
-def _no_route(methods: Collection[str]) -> Refusal:
+def _no_route(methods: Collection[str]) -> HttpError:
     if methods:
-        return Refusal(405, f"This path takes {' or '.join(methods)}.", {"allow": ", ".join(methods)})
-    return Refusal(404, "There is no such route. /openapi.json lists them.")
+        return HttpError(405, f"This path takes {' or '.join(methods)}.", {"allow": ", ".join(methods)})
+    return HttpError(404, "There is no such route. /openapi.json lists them.")
 
 
 def _may_be_a_publish(scope: Scope) -> bool:
-    """With a slip in its URL or method, a caller that tests `if not blocked` must not go ahead."""
+    """With a mistake in its URL or method, a caller that tests `if not blocked` must not go ahead."""
     return bool(scope["method"] == "POST" or scope["path"].endswith(("/publish", "/batch")))

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from hookbus.bus.limits import format_bytes
 from hookbus.bus.values import MAX_CONTAINERS, unpack_data
 from hookbus.gateway.allowances import Hold
-from hookbus.gateway.answers import MSGPACK, Refusal
+from hookbus.gateway.responses import MSGPACK, HttpError
 from hookbus.policy.problems import suggest
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -51,27 +51,27 @@ def parse_body(body: bytes, media_type: str) -> Any:
     try:
         text = body.decode("utf-8-sig")
         if _brackets(text) > MAX_CONTAINERS and _brackets(_JSON_TEXT.sub("", text)) > MAX_CONTAINERS:
-            raise Refusal(413, f"The body holds over {MAX_CONTAINERS:,} lists and objects. Send less.")
+            raise HttpError(413, f"The body holds over {MAX_CONTAINERS:,} lists and objects. Send less.")
         return _DECODER.decode(_SURROGATES.sub(_whole_or_replaced, text) if "\\u" in text else text)
     except UnicodeDecodeError:
-        raise Refusal(400, "The body is not UTF-8. Send JSON in UTF-8.") from None
+        raise HttpError(400, "The body is not UTF-8. Send JSON in UTF-8.") from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
-        raise Refusal(400, f"The body is not JSON: {error.msg.removesuffix(' at')} at {where}.") from None
+        raise HttpError(400, f"The body is not JSON: {error.msg.removesuffix(' at')} at {where}.") from None
     except ValueError:
-        raise Refusal(400, "The body holds a number with thousands of digits. Send it as text.") from None
+        raise HttpError(400, "The body holds a number with thousands of digits. Send it as text.") from None
     except RecursionError:
-        raise Refusal(413, "The body is nested too deeply. Flatten it.") from None
+        raise HttpError(413, "The body is nested too deeply. Flatten it.") from None
 
 
 def checked(model: type[Model], fields: Any, what: str = "The body") -> Model:
     if not isinstance(fields, dict):
-        raise Refusal(400, f"{what} must be a JSON object.")
+        raise HttpError(400, f"{what} must be a JSON object.")
     try:
         return model.model_validate(fields)
     except ValidationError as error:
         problems = error.errors(include_url=False, include_input=False)[:5]
-        raise Refusal(400, " ".join(_in_words(problem, model, what) for problem in problems)) from None
+        raise HttpError(400, " ".join(_in_words(problem, model, what) for problem in problems)) from None
 
 
 def checked_query(model: type[Model], query: QueryParams) -> Model:
@@ -101,8 +101,8 @@ def _brackets(text: str) -> int:
     return text.count("[") + text.count("{")
 
 
-def _too_large(limit: int) -> Refusal:
-    return Refusal(
+def _too_large(limit: int) -> HttpError:
+    return HttpError(
         413, f"The body is over {format_bytes(limit)}. Send less, or raise the gateway's --max-body."
     )
 
@@ -111,7 +111,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """With a key given twice, the policy might judge one value and the tool be given the other."""
     if len(mapping := dict(pairs)) < len(pairs):
         repeated = next(key for key, _ in pairs if mapping.pop(key, pairs) is pairs)
-        raise Refusal(400, f"The body has the key {repeated[:100]!r} twice in one object. Give it once.")
+        raise HttpError(400, f"The body has the key {repeated[:100]!r} twice in one object. Give it once.")
     return mapping
 
 
@@ -120,7 +120,7 @@ def _finite(text: str) -> float:
 
 
 def _refuse_number(text: str) -> NoReturn:
-    raise Refusal(
+    raise HttpError(
         400, f"The body holds {text[:40]}, which JSON cannot carry. Send it as text, or use msgpack."
     )
 

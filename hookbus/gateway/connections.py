@@ -19,8 +19,8 @@ import structlog
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, parse_url
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from hookbus.gateway.answers import Refusal, refusal_answer
 from hookbus.gateway.quiet_log import QuietLog
+from hookbus.gateway.responses import HttpError, error_response
 
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep an idle connection, so that they close it first
 MOST_HEAD_BYTES = 65_536
@@ -182,7 +182,7 @@ class BoundedProtocol(asyncio.Protocol):
         if self._output.is_muted or self._transport.is_closing():
             return
         if self._output.responses <= self._requests:
-            answer = refusal_answer(Refusal(code, error, {"connection": "close"}), blocks=True)
+            answer = error_response(HttpError(code, error, {"connection": "close"}), blocks=True)
             status = f"HTTP/1.1 {code} {HTTPStatus(code).phrase}".encode()
             headers = map(b": ".join, answer.raw_headers)
             self._transport.write(b"\r\n".join([status, *headers, b"", answer.body]))

@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from starlette.routing import compile_path
 
 from hookbus.access.roles import ROLES_FOR
-from hookbus.gateway.answers import JSON
+from hookbus.gateway.responses import JSON
 from hookbus.gateway.routing import Route
 from hookbus.gateway.shapes import BlockingError, Error
 

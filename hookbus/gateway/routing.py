@@ -3,45 +3,40 @@
     routes = Routes("Hooks")
 
     @routes.add("POST", "/api/hook/register", "admin", body=Registration, answer=Registered)
-    def register_hook(call: Call, body: Registration) -> dict[str, Any]:
+    def register_hook(call: HttpCall, body: Registration) -> dict[str, Any]:
         '''The docstring's first line is the summary.'''
 
 A function gets the call, and as keywords its checked `body` and `query` and the parts of its path. It
-returns a dict or a Starlette response, or raises `Refusal`. A plain function runs in a thread, so it may
+returns a dict or a Starlette response, or raises `HttpError`. A plain function runs in a thread, so it may
 use the bus. Name the module's `routes` in `app.ROUTES`. An operator's act belongs in hookbus.operations.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
-import structlog
 from pydantic import BaseModel
 from starlette.requests import Request
 
 from hookbus.access.roles import Need
 from hookbus.access.tokens import Token
 from hookbus.bus.bus import Bus
-from hookbus.bus.errors import from_client
-from hookbus.errors import HookbusError, UnavailableError
+from hookbus.errors import UnavailableError
 from hookbus.gateway.access import Gatekeeper
 from hookbus.gateway.allowances import Allowance, Hold
-from hookbus.gateway.answers import JSON, MSGPACK, Refusal, as_refusal
 from hookbus.gateway.quiet_log import QuietLog
+from hookbus.gateway.responses import JSON, MSGPACK
 from hookbus.gateway.settings import Settings
 from hookbus.producer.producer import AsyncProducer
 from hookbus.producer.redis import RedisTransport
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-log = structlog.get_logger()
 
 
 class Services:
@@ -55,14 +50,6 @@ class Services:
         self.log = QuietLog()
         self.is_stopping = False
 
-    def refusal_for(self, error: BaseException) -> Refusal:
-        if isinstance(error, asyncio.CancelledError):  # only a server that has to stop cancels a request
-            return Refusal(503, "The gateway stopped before it had an answer. Try again.")
-        if ours := error if isinstance(error, HookbusError) else from_client(error, self.bus.address):
-            return as_refusal(ours)
-        log.error("A request failed", exc_info=error)
-        return Refusal(500, "The gateway failed. Its log says why.")
-
     async def close(self) -> None:
         self.transport.close()
         await self.producer.close()
@@ -70,10 +57,10 @@ class Services:
 
 
 @dataclass(slots=True)
-class Call:
+class HttpCall:
     """One request, once its caller has been let in."""
 
-    gateway: Services
+    services: Services
     request: Request
     headers: dict[str, str]  # by lower-case name
     token: Token
@@ -82,12 +69,7 @@ class Call:
 
     @property
     def bus(self) -> Bus:
-        return self.gateway.bus
-
-    @property
-    def actor(self) -> str:
-        """Who did it, for the record."""
-        return self.token.name
+        return self.services.bus
 
     @property
     def media_type(self) -> str:
@@ -99,8 +81,8 @@ class Call:
         if self.token.digest:
             with suppress(UnavailableError, TimeoutError):  # a wait outlasts an outage, in which nothing runs
                 async with asyncio.timeout(0.1):
-                    await self.gateway.gatekeeper.token_for(self.token.digest)
-        return self.gateway.is_stopping or await self.request.is_disconnected()
+                    await self.services.gatekeeper.token_for(self.token.digest)
+        return self.services.is_stopping or await self.request.is_disconnected()
 
 
 def wanted_type(headers: dict[str, str]) -> str:
@@ -125,22 +107,18 @@ class Route:
         return iscoroutinefunction(self.function)
 
 
-class Routes:
+class Routes(list[Route]):
     """One module's routes. `tag` is their heading in the OpenAPI document."""
 
     def __init__(self, tag: str) -> None:
+        super().__init__()
         self._tag = tag
-        self._routes: list[Route] = []
 
     def add(self, method: str, path: str, need: Need, **more: Any) -> Callable[[Function], Function]:
         """`more` are the other fields of `Route`."""
 
         def declare(function: Function) -> Function:
-            route = Route(method=method, path=path, need=need, function=function, tag=self._tag, **more)
-            self._routes.append(route)
+            self.append(Route(method=method, path=path, need=need, function=function, tag=self._tag, **more))
             return function
 
         return declare
-
-    def __iter__(self) -> Iterator[Route]:
-        return iter(self._routes)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from hookbus.gateway.allowances import Allowance, Hold
-from hookbus.gateway.answers import Refusal
+from hookbus.gateway.responses import HttpError
 from hookbus.gateway.settings import Settings
 from tests.gateway.calls import PUBLISH, connect, publish, read_response
 from tests.support import wait_until
@@ -189,7 +189,7 @@ def test_a_batch_larger_than_the_burst_passes_once_and_leaves_a_debt():
     allowance.spend(1)
     allowance.spend(100, paid=1)
 
-    with pytest.raises(Refusal) as refused:
+    with pytest.raises(HttpError) as refused:
         allowance.spend(1)
     assert refused.value.fields["retry_after"] > 90
 
@@ -199,7 +199,7 @@ def test_a_tokens_unanswered_requests_hold_a_bounded_amount_of_memory():
     first, second = Hold(allowance), Hold(allowance)
     first.add(allowance.room)
 
-    with pytest.raises(Refusal, match="unanswered"):
+    with pytest.raises(HttpError, match="unanswered"):
         second.add(1)
     first.release()
     second.add(1)

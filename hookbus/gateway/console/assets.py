@@ -8,8 +8,8 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from hookbus.gateway.answers import Refusal
-from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.responses import HttpError
+from hookbus.gateway.routing import HttpCall, Routes
 
 routes = Routes("Console")
 
@@ -28,9 +28,9 @@ def asset_url(name: str) -> str:
 
 
 @routes.add("GET", "/console/static/{name}", "nobody")
-async def asset(call: Call, name: str) -> Response:
+async def asset(call: HttpCall, name: str) -> Response:
     if name not in _files():
-        raise Refusal(404, "The console has no such file.")
+        raise HttpError(404, "The console has no such file.")
     # During an upgrade, an old gateway may be asked for a new one's file. That answer must not be kept.
     is_exact = asset_url(name).endswith(f"?v={call.request.query_params.get('v')}")
     headers = {

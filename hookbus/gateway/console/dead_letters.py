@@ -9,8 +9,8 @@ from starlette.responses import Response
 
 from hookbus.bus import dead_letters
 from hookbus.chain.result import Result
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.gateway.responses import HttpError
 from hookbus.operations import dead_letters as operations
 from hookbus.search.filters import Filters
 from hookbus.search.results import Position, find
@@ -85,5 +85,5 @@ def _find(visit: Visit, entry: str, shard: str) -> dead_letters.DeadLetter:
     raise _gone()
 
 
-def _gone() -> Refusal:
-    return Refusal(404, "This dead letter is gone: it was retried or dropped already.")
+def _gone() -> HttpError:
+    return HttpError(404, "This dead letter is gone: it was retried or dropped already.")

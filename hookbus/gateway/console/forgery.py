@@ -12,7 +12,7 @@ import hmac
 from collections.abc import Mapping
 from hashlib import sha256
 
-from hookbus.gateway.answers import Refusal
+from hookbus.gateway.responses import HttpError
 
 
 def check_origin(headers: Mapping[str, str]) -> None:
@@ -22,7 +22,7 @@ def check_origin(headers: Mapping[str, str]) -> None:
     else:
         is_ours = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
     if not is_ours:
-        raise Refusal(
+        raise HttpError(
             403,
             "This form came from another site, so nothing was done. "
             "If the console is behind a proxy, let that pass on the Host header.",
@@ -36,7 +36,7 @@ def form_key(session: str) -> str:
 
 def check_form_key(session: str, form: Mapping[str, str]) -> None:
     if not hmac.compare_digest(form.get("form_key", "").encode(), form_key(session).encode()):
-        raise Refusal(403, "This form is not of your session, so nothing was done. Reload its page.")
+        raise HttpError(403, "This form is not of your session, so nothing was done. Reload its page.")
 
 
 def seal(form: Mapping[str, str]) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from starlette.responses import Response
 
 from hookbus.bus import freezes
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.agents import is_known, known_agents, names_like
 from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.gateway.responses import HttpError
 
 pages = Pages()
 
@@ -28,7 +28,7 @@ def freeze_page(visit: Visit) -> Response:
 def freeze(visit: Visit) -> Response:
     source = visit.query.get("source") or visit.form.get("source", "").strip() or None
     if (source is None) != ("all" in visit.form):  # a name that was left out must not stop everybody
-        raise Refusal(400, "Name the agent to freeze.")
+        raise HttpError(400, "Name the agent to freeze.")
     reason = visit.form.get("reason", "").strip() or None
     freezes.freeze(visit.bus, source, by=visit.actor.name, reason=reason)
     return visit.redirect("freeze", done="freeze", frozen=source)
@@ -38,5 +38,5 @@ def freeze(visit: Visit) -> Response:
 def unfreeze(visit: Visit) -> Response:
     """The source is in the query, where a browser changes none of its characters."""
     if not freezes.unfreeze(visit.bus, visit.query.get("source"), by=visit.actor.name):
-        raise Refusal(409, "That freeze was lifted already.")
+        raise HttpError(409, "That freeze was lifted already.")
     return visit.redirect("freeze", done="unfreeze", lifted=visit.query.get("source"))

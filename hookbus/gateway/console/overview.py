@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console import charts
 from hookbus.gateway.console.fleet import warnings
 from hookbus.gateway.console.reviews import listed, review_states
 from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.gateway.responses import HttpError
 from hookbus.monitoring.metrics import read_recent, read_series
 from hookbus.monitoring.status import read_status
 from hookbus.search.filters import Filters
@@ -61,4 +61,4 @@ def to_overview(visit: Visit) -> Response:
 
 @pages.add("GET", "/console/{name}")
 def no_such_page(visit: Visit, name: str) -> Response:
-    raise Refusal(404, "The console has no such page.")
+    raise HttpError(404, "The console has no such page.")

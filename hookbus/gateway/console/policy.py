@@ -13,10 +13,10 @@ from hookbus.bus.fleet import PolicyInForce, live_workers, policy_in_force
 from hookbus.bus.policies import TOOLS_HANDLER, PolicyVersion, policy_versions, read_version
 from hookbus.bus.reviews import decision_counts
 from hookbus.chain.result import Result
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.overview import WINDOWS, window_of
 from hookbus.gateway.console.reviews import review_states
 from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.gateway.responses import HttpError
 from hookbus.monitoring.metrics import HandlerCounts, read_recent
 from hookbus.search.filters import Filters
 from hookbus.search.results import find
@@ -70,7 +70,7 @@ def hooks(visit: Visit) -> Response:
 def one_hook(visit: Visit) -> Response:
     """The name is in the query, as a team's hooks have a slash in theirs."""
     if (name := visit.query.get("name")) is None:
-        raise Refusal(400, "Name a hook, or open it from Hooks.")
+        raise HttpError(400, "Name a hook, or open it from Hooks.")
     window, policy = window_of(visit), _in_force(visit)
     since = read_recent(visit.bus, window.minutes).start
     found = find(visit.bus, Filters(hook=name, outcome=_STOPS, since=since), _MOST_STOPS, _SEARCH_SECONDS)
@@ -104,7 +104,7 @@ def one_version(visit: Visit, key: str) -> Response:
             return visit.page(
                 "policy_version.html", version=version, details=details, texts=texts, before=before
             )
-    raise Refusal(404, "The bus no longer has this version. `hookbus acts --archive` may.")
+    raise HttpError(404, "The bus no longer has this version. `hookbus acts --archive` may.")
 
 
 def _in_force(visit: Visit) -> PolicyInForce | None:

@@ -10,10 +10,10 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from hookbus.bus.reviews import is_decision
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.agents import is_known, known_agents, names_like
 from hookbus.gateway.console.reviews import review_states
 from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.gateway.responses import HttpError
 from hookbus.monitoring.metrics import STATUSES
 from hookbus.search.filters import Filters
 from hookbus.search.results import Found, Position, find, result_at
@@ -68,7 +68,7 @@ def results(visit: Visit) -> Response:
 @pages.add("GET", "/console/timeline")
 def timeline(visit: Visit) -> Response:
     if (field := next((name for name in _GROUPS if name in visit.query), None)) is None:
-        raise Refusal(400, "A timeline is of one trace_id, session or batch_id. Open it from an event.")
+        raise HttpError(400, "A timeline is of one trace_id, session or batch_id. Open it from an event.")
     filters, found, has_earlier = _filters(visit), None, False
     if _has_news(visit, filters):
         found, has_earlier = _timeline_page(visit, filters)
@@ -87,7 +87,7 @@ def timeline(visit: Visit) -> Response:
 @pages.add("GET", "/console/results/{entry}/{shard}")
 def one_result(visit: Visit, entry: str, shard: str) -> Response:
     if (result := result_at(visit.bus, Position.read(f"{entry}/{shard}"))) is None:
-        raise Refusal(404, "This result is not on the stream. Old ones are trimmed: see `hookbus limits`.")
+        raise HttpError(404, "This result is not on the stream. Old ones are trimmed: see `hookbus limits`.")
     return visit.page("result.html", result=result, states=review_states(visit.bus, [result]))
 
 
@@ -127,7 +127,7 @@ def _search(visit: Visit, filters: Filters, limit: int, *, newest_first: bool) -
 def _filters(visit: Visit) -> Filters:
     query, now = visit.query, visit.now  # the time is read first, so that no result falls between two polls
     if any(len(value) > _LONGEST_FILTER for value in query.values()):
-        raise Refusal(400, f"A search or a filter may have up to {_LONGEST_FILTER:,} characters.")
+        raise HttpError(400, f"A search or a filter may have up to {_LONGEST_FILTER:,} characters.")
     terms = [
         f"{name}={query[name]}" for name in (*FIELDS, "since", "hook") if name in query and name != "label"
     ]
@@ -135,11 +135,11 @@ def _filters(visit: Visit) -> Filters:
     if label := query.get("label"):
         key, equals, value = label.partition("=")
         if not equals:
-            raise Refusal(400, "Write a label as `KEY=VALUE`, such as `team=payments`.")
+            raise HttpError(400, "Write a label as `KEY=VALUE`, such as `team=payments`.")
         terms.append(f"labels.{quote(key.strip())}={value.strip()}")
     if status := query.get("status"):
         if status not in (*STATUSES, "shadowed"):
-            raise Refusal(400, f"A status is one of {', '.join(STATUSES)} or shadowed.")
+            raise HttpError(400, f"A status is one of {', '.join(STATUSES)} or shadowed.")
         terms.append("shadowed=true" if status == "shadowed" else f"status={status}")
     if "within" in query:
         terms.append(f"since={now - parse_duration(query['within'])}")

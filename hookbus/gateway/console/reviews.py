@@ -13,9 +13,9 @@ from hookbus.bus.bus import Bus
 from hookbus.bus.records import entry_time
 from hookbus.bus.reviews import Place, Review
 from hookbus.chain.result import Result
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.console.agents import known_agents
 from hookbus.gateway.console.visits import Pages, Visit
+from hookbus.gateway.responses import HttpError
 from hookbus.operations import reviews as operations
 from hookbus.search.filters import Filters
 from hookbus.search.results import Found, find
@@ -61,7 +61,7 @@ def listed(visit: Visit, limit: int) -> list[Review]:
 def reject_many(visit: Visit) -> Response:
     ids = [name.removeprefix("id-") for name in visit.form if name.startswith("id-")]
     if not ids and "all" not in visit.form:
-        raise Refusal(400, "Tick the calls to reject.")
+        raise HttpError(400, "Tick the calls to reject.")
     filters, note = _filters(visit), visit.form.get("note", "").strip()
     source, hook = (None, None) if ids else (filters.get("source"), filters.get("hook"))
     answer = operations.reject_reviews(
@@ -85,7 +85,7 @@ def decide(visit: Visit, review_id: str) -> Response:
         elif decision == "reject":
             operations.reject_review(visit.bus, visit.actor, review_id=review_id, note=note)
         else:
-            raise Refusal(400, "A decision is approve or reject.")
+            raise HttpError(400, "A decision is approve or reject.")
     except reviews.ReviewError:
         return _page(visit, review_id, came_late=True)
     # Not on to the next review: a double tap would decide that one unread.
@@ -144,7 +144,7 @@ def _to_its_record(visit: Visit, review_id: str) -> Response:
         return visit.redirect(f"results/{record.position}")
     if found.results or found.beyond:
         return visit.redirect("results", review_id=review_id)
-    raise Refusal(404, "There is no such review, and no result names it.")
+    raise HttpError(404, "There is no such review, and no result names it.")
 
 
 def _following(visit: Visit, review: Review) -> Review | None:

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from hookbus.access.sign_in import SECONDS, SIGN_IN_PATH, create_sign_in, end_session, signed_in_token
 from hookbus.access.tokens import find_token
-from hookbus.gateway.access import TokenRefusal, usable
+from hookbus.gateway.access import TokenError, usable
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.visits import Pages, Visit
 
@@ -38,7 +38,7 @@ def sign_in(visit: Visit) -> Response:
     else:
         try:
             token = usable(find_token(visit.bus, visit.form.get("token", "").strip()))
-        except TokenRefusal as refusal:
+        except TokenError as refusal:
             visit.refused_token = refusal
             return _form(visit, wanted, str(refusal), 403)
     if token is None or token.role == "agent":

@@ -30,12 +30,12 @@ from hookbus.bus.dead_letters import count_dead_letters
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.freezes import freezes
 from hookbus.bus.reviews import Review, count_waiting_reviews, pack_reviewers, waiting
-from hookbus.gateway.access import TokenRefusal
-from hookbus.gateway.answers import Refusal
+from hookbus.gateway.access import TokenError
 from hookbus.gateway.bodies import read_body
 from hookbus.gateway.console import forgery
 from hookbus.gateway.console.rendering import redirect, render, url
-from hookbus.gateway.routing import Call, Function, Route
+from hookbus.gateway.responses import HttpError, as_http_error
+from hookbus.gateway.routing import Function, HttpCall, Route
 from hookbus.operations.operation import Actor
 from hookbus.operations.reviews import why_not
 
@@ -46,10 +46,10 @@ _THREADS = ThreadPoolExecutor(3, "hookbus-console")  # its own, so that a search
 
 @dataclass
 class Visit:
-    call: Call
+    call: HttpCall
     form: dict[str, str]
     token: Token | None = None
-    refused_token: TokenRefusal | None = None  # the gateway counts it, on the event loop's thread
+    refused_token: TokenError | None = None  # the gateway counts it, on the event loop's thread
 
     @property
     def bus(self) -> Bus:
@@ -124,12 +124,12 @@ class Pages(list[Route]):
 
     def add(self, method: str, path: str, need: Need = "viewer") -> Callable[[Function], Function]:
         def declare(function: Function) -> Function:
-            async def serve(call: Call, **parts: str) -> Response:
+            async def serve(call: HttpCall, **parts: str) -> Response:
                 visit = Visit(call, await _read_form(call) if method == "POST" else {})
                 loop = asyncio.get_running_loop()
                 response = await loop.run_in_executor(_THREADS, _serve, visit, need, function, parts)
                 if visit.refused_token:
-                    call.gateway.gatekeeper.activity.refused(visit.refused_token, call.request)
+                    call.services.gatekeeper.activity.refused(visit.refused_token, call.request)
                 return response
 
             self.append(Route(method=method, path=path, need="nobody", function=serve, tag="Console"))
@@ -138,7 +138,7 @@ class Pages(list[Route]):
         return declare
 
 
-async def _read_form(call: Call) -> dict[str, str]:
+async def _read_form(call: HttpCall) -> dict[str, str]:
     body = await read_body(call.request, call.headers.get("content-length"), _LARGEST_FORM, call.hold)
     return {name: value.replace("\r\n", "\n") for name, value in parse_qsl(body.decode(errors="replace"))}
 
@@ -154,7 +154,7 @@ def _serve(visit: Visit, need: Need, function: Callable[..., Response], parts: d
             if visit.token is None:
                 return _to_sign_in(visit, is_form)
             if visit.token.role not in ROLES_FOR[need]:
-                raise Refusal(403, f"This needs the role {need}, and you have {visit.token.role}.")
+                raise HttpError(403, f"This needs the role {need}, and you have {visit.token.role}.")
             if is_form:
                 forgery.check_form_key(visit.session, visit.form)
                 if not forgery.is_from_its_browser(visit.session, visit.form):
@@ -173,13 +173,13 @@ def _to_sign_in(visit: Visit, is_form: bool) -> Response:
 
 
 def _error_page(visit: Visit, error: Exception) -> Response:
-    refusal = visit.call.gateway.refusal_for(error)
+    refusal = as_http_error(error, visit.bus)
     if visit.token and refusal.code < 500:
         try:
             return visit.page("error.html", refusal.code, status=refusal.code, error=str(refusal))
         except Exception as second_error:
-            refusal = visit.call.gateway.refusal_for(second_error)
-    may_see = visit.token or isinstance(error, Refusal)  # strangers are not told where Redis is
+            refusal = as_http_error(second_error, visit.bus)
+    may_see = visit.token or isinstance(error, HttpError)  # strangers are not told where Redis is
     text = str(refusal) if may_see else "The gateway cannot read its Redis. Check that Redis runs."
     return visit.bare_page("error.html", refusal.code, status=refusal.code, error=text)
 

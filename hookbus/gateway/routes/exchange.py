@@ -19,10 +19,10 @@ from hookbus.bus.message import WIRE_VERSION, Message, read_header
 from hookbus.bus.reviews import find_review
 from hookbus.bus.values import OverLimitError, pack, unpack_data
 from hookbus.errors import HookbusError
-from hookbus.gateway.answers import MSGPACK, Refusal, refusal_body
 from hookbus.gateway.bodies import DEEPEST
+from hookbus.gateway.responses import MSGPACK, HttpError, as_http_error, error_body
 from hookbus.gateway.routes.publishing import admit_batch, find_result
-from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.routing import HttpCall, Routes
 from hookbus.gateway.shapes import Body
 from hookbus.producer.gateway import EXCHANGE_PATH, HEARTBEAT
 from hookbus.producer.producer import LONGEST_WAIT
@@ -43,19 +43,19 @@ class Asks(Body):
 
 
 @routes.add("POST", EXCHANGE_PATH, "publisher", body=Asks, blocks=True)
-async def exchange(call: Call, body: Asks) -> Response:
+async def exchange(call: HttpCall, body: Asks) -> Response:
     admit_batch(call, len(body.asks))
-    return Answers(call, body.asks)
+    return ExchangeResponse(call, body.asks)
 
 
-class Answers(Response):
+class ExchangeResponse(Response):
     """One plain response if all are ready at once. Else a stream, with heartbeats while nothing is."""
 
-    def __init__(self, call: Call, asks: list[Any]) -> None:
-        self._call, self._asks, self._open = call, asks, len(asks)
+    def __init__(self, call: HttpCall, asks: list[Any]) -> None:
+        self._call, self._asks, self._unanswered = call, asks, len(asks)
         self._events_in_hand = 0
         self._ready: list[bytes] = []
-        self._news = asyncio.Event()
+        self._has_news = asyncio.Event()
         self._streaming: asyncio.Task[None] | None = None
         self._cut_off = asyncio.timeout(None)
 
@@ -69,8 +69,8 @@ class Answers(Response):
                     await (work[0] if len(work) == 1 else asyncio.gather(*work))  # a lone ask needs no task
         finally:
             timer.cancel()
-            self._open = 0
-            self._news.set()
+            self._unanswered = 0
+            self._has_news.set()
         if self._streaming:
             await self._streaming
         rest = self._take_ready()
@@ -82,32 +82,32 @@ class Answers(Response):
         is_event = isinstance(ask, list) and ask[:1] in (["publish"], ["emit"])
         self._events_in_hand += is_event
         try:
-            answer = [index, 200, await _carry_out(self._call, ask)]
+            answer = [index, 200, await _result_of(self._call, ask)]
         except Exception as error:
-            refusal = self._call.gateway.refusal_for(error)
-            answer = [index, refusal.code, refusal_body(refusal, blocks=False)]
+            refusal = as_http_error(error, self._call.bus)
+            answer = [index, refusal.code, error_body(refusal, blocks=False)]
         self._ready.append(pack(answer))
-        self._open -= 1
+        self._unanswered -= 1
         self._events_in_hand -= is_event
-        if self._open > 0:
+        if self._unanswered > 0:
             self._wake_stream()
 
     def _wake_stream(self) -> None:
         self._streaming = self._streaming or asyncio.create_task(self._stream())
-        self._news.set()
+        self._has_news.set()
 
     async def _stream(self) -> None:
         await self._start([])
         check_at = monotonic() + _BEAT_SECONDS
-        while self._open > 0:
-            self._news.clear()
+        while self._unanswered > 0:
+            self._has_news.clear()
             chunk = self._take_ready() or HEARTBEAT
             await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BEAT_SECONDS):
-                    await self._news.wait()
-            if self._open > 0 and monotonic() > check_at:
-                if await self._should_stop() and self._open > 0:
+                    await self._has_news.wait()
+            if self._unanswered > 0 and monotonic() > check_at:
+                if await self._should_stop() and self._unanswered > 0:
                     return self._cut_off.reschedule(0)
                 check_at = monotonic() + _BEAT_SECONDS / 2
         return None
@@ -121,7 +121,7 @@ class Answers(Response):
 
     async def _should_stop(self) -> bool:
         """The producer sends again what was left open: to another gateway, or to be told of its token."""
-        if self._call.gateway.is_stopping and self._events_in_hand:  # it finishes those first
+        if self._call.services.is_stopping and self._events_in_hand:  # it finishes those first
             return await self._call.request.is_disconnected()
         try:
             return await self._call.should_stop_waiting()
@@ -129,11 +129,11 @@ class Answers(Response):
             return True
 
 
-async def _carry_out(call: Call, ask: Any) -> Any:
-    transport, token = call.gateway.transport, call.token
+async def _result_of(call: HttpCall, ask: Any) -> Any:
+    transport, token = call.services.transport, call.token
     match ask:
         case [_, float(seconds), *_] if not 0 <= seconds <= LONGEST_WAIT:
-            raise Refusal(400, "An ask's time is from 0 seconds to 30 days.")
+            raise HttpError(400, "An ask's time is from 0 seconds to 30 days.")
         case ["publish", float(seconds), bytes(header), bytes(data)]:
             deadline = monotonic() + seconds
             verdict = await transport.packed_verdict(await _repack(call, header, data), deadline)
@@ -149,10 +149,10 @@ async def _carry_out(call: Call, ask: Any) -> Any:
         case ["limits", float()]:
             await asyncio.to_thread(call.bus.load)
             return asdict(call.bus.limits)
-    raise Refusal(400, "The gateway does not know this ask. Upgrade it to the producer's version.")
+    raise HttpError(400, "The gateway does not know this ask. Upgrade it to the producer's version.")
 
 
-async def _repack(call: Call, packed_header: bytes, packed_data: bytes) -> Message:
+async def _repack(call: HttpCall, packed_header: bytes, packed_data: bytes) -> Message:
     """Nothing of the caller's packing is trusted, and the source and labels become the token's."""
     header = read_header({b"v": WIRE_VERSION, b"event": packed_header})
     header["source"] = call.token.name
@@ -167,14 +167,14 @@ async def _repack(call: Call, packed_header: bytes, packed_data: bytes) -> Messa
         return Message(header, data, call.bus.known_limits)
 
 
-async def _await_decision(call: Call, review_id: str, until: float) -> dict[str, Any] | None:
+async def _await_decision(call: HttpCall, review_id: str, until: float) -> dict[str, Any] | None:
     """What the agent may know of its review, once that is decided. None if the time is up first."""
     review = await asyncio.to_thread(find_review, call.bus, review_id, whole=False)
     if review is None or review.call is None or review.call.source != call.token.name:
-        raise Refusal(404, "You have no review with that id.")
+        raise HttpError(404, "You have no review with that id.")
     verdict = review.verdict()
     if review.state == "pending":
-        verdict = await call.gateway.transport.decision(review_id, until)
+        verdict = await call.services.transport.decision(review_id, until)
     if call.headers.get("user-agent") == "hookbus":  # 0.1 fails on a field that it does not know
         return {name: value for name, value in verdict.items() if name != "decided_by"} or None
     return verdict or None

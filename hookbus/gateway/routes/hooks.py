@@ -11,8 +11,8 @@ from hookbus.bus.acts import do_act, pack_act
 from hookbus.bus.bus import Bus
 from hookbus.bus.fleet import live_workers
 from hookbus.bus.scripts import Script
-from hookbus.gateway.answers import Refusal
-from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.responses import HttpError
+from hookbus.gateway.routing import HttpCall, Routes
 from hookbus.gateway.shapes import Body, Done, Text
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import Masker
@@ -80,7 +80,7 @@ class Handlers(Done):
 
 
 @routes.add("GET", "/api/hook/handlers", "admin", answer=Handlers)
-def list_handlers(call: Call) -> dict[str, Any]:
+def list_handlers(call: HttpCall) -> dict[str, Any]:
     """List the hooks that live workers run."""
     bus, handlers = call.bus, _running(call.bus)
     stored = map(json.loads, bus.call(bus.keys, "HVALS", bus.keys.registered))
@@ -97,7 +97,7 @@ def list_handlers(call: Call) -> dict[str, Any]:
     answer=Registered,
     codes={409: "The name is in use, or the bus has all the registered hooks that it takes."},
 )
-def register_hook(call: Call, body: Registration) -> dict[str, Any]:
+def register_hook(call: HttpCall, body: Registration) -> dict[str, Any]:
     """Add a hook to every worker's own.
 
     It takes only built-ins that run no code, read no file and call no URL. The hook is kept on the bus,
@@ -105,18 +105,18 @@ def register_hook(call: Call, body: Registration) -> dict[str, Any]:
     """
     bus, fields = call.bus, body.model_extra or {}
     if "event" in fields:
-        raise Refusal(400, "The body cannot have 'event'. Give the event as 'event_name'.")
+        raise HttpError(400, "The body cannot have 'event'. Give the event as 'event_name'.")
     hook = check_registration(fields | {"name": body.name, "event": body.event_name, "use": body.use})
     if _is_workers_own(bus, name := hook["name"]):
-        raise Refusal(409, f"{name!r} is one of the workers' own hooks. Choose another name.")
-    act = pack_act(bus, call.actor, "register", name=name, hook=hook)
+        raise HttpError(409, f"{name!r} is one of the workers' own hooks. Choose another name.")
+    act = pack_act(bus, call.token.name, "register", name=name, hook=hook)
     match bus.run(_REGISTER, bus.keys, act, name, json.dumps(hook), MOST_REGISTERED, MOST_REGISTERED_BYTES):
         case b"taken":
-            raise Refusal(
+            raise HttpError(
                 409, f"A hook named {name!r} is registered. Delete it first, or choose another name."
             )
         case b"full":
-            raise Refusal(
+            raise HttpError(
                 409,
                 f"The bus takes {MOST_REGISTERED} registered hooks, "
                 f"of {MOST_REGISTERED_BYTES >> 20} MiB in all. Delete some, or move them to the policy.",
@@ -131,13 +131,16 @@ def register_hook(call: Call, body: Registration) -> dict[str, Any]:
     answer=Done,
     codes={404: "No such hook is registered.", 409: "It is one of the workers' own."},
 )
-def delete_hook(call: Call, name: str) -> dict[str, Any]:
+def delete_hook(call: HttpCall, name: str) -> dict[str, Any]:
     """Remove a registered hook."""
     bus = call.bus
-    if not do_act(bus, pack_act(bus, call.actor, "deregister", name=name), "HDEL", bus.keys.registered, name):
+    act = pack_act(bus, call.token.name, "deregister", name=name)
+    if not do_act(bus, act, "HDEL", bus.keys.registered, name):
         if _is_workers_own(bus, name):
-            raise Refusal(409, f"{name!r} is one of the workers' own hooks. Only their policy can remove it.")
-        raise Refusal(404, "No hook of that name is registered. GET /api/hook/handlers lists them.")
+            raise HttpError(
+                409, f"{name!r} is one of the workers' own hooks. Only their policy can remove it."
+            )
+        raise HttpError(404, "No hook of that name is registered. GET /api/hook/handlers lists them.")
     return {"success": True}
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 
-from hookbus.gateway.routing import Call, Route
+from hookbus.gateway.routing import HttpCall, Route
 from hookbus.gateway.shapes import Body, Done, Query, Result, Time
 from hookbus.operations import acts, dead_letters, freezes, results, reviews, status
 from hookbus.operations.operation import Actor, Operation
@@ -140,7 +140,7 @@ _OPERATIONS: dict[Operation[...], type[BaseModel]] = {  # each with the shape of
 
 def _route(operation: Operation[...], answer: type[BaseModel]) -> Route:
     @wraps(operation.function)
-    def serve(call: Call, body: Any = (), query: Any = (), **parts: str) -> dict[str, Any]:
+    def serve(call: HttpCall, body: Any = (), query: Any = (), **parts: str) -> dict[str, Any]:
         keywords = dict(body or query) | parts
         return {"success": True} | operation(call.bus, Actor.of(call.token), **keywords)
 

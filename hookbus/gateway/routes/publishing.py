@@ -14,9 +14,9 @@ from hookbus.bus.reviews import put_to_keyboard
 from hookbus.chain.event import Event, new_id
 from hookbus.chain.result import Result
 from hookbus.gateway import shapes
-from hookbus.gateway.answers import Answer, Refusal
 from hookbus.gateway.bodies import checked
-from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.responses import DataResponse, HttpError
+from hookbus.gateway.routing import HttpCall, Routes
 from hookbus.gateway.settings import LONGEST_REVIEW_WAIT, LONGEST_TIMEOUT, SHORTEST_TIMEOUT
 from hookbus.gateway.shapes import Body, Done, Query, Text
 from hookbus.masking.masker import Masker
@@ -49,7 +49,7 @@ class EventBody(Body):
     source: Any = Field(None, description="Ignored: the token's name is the source.")
     labels: Any = Field(None, description="Ignored: the token's labels are the labels.")
 
-    def as_event(self, call: Call, batch_id: str | None = None) -> Event:
+    def as_event(self, call: HttpCall, batch_id: str | None = None) -> Event:
         event = Event(
             self.event_name,
             self.data,
@@ -120,7 +120,7 @@ class Verdicts(Done):
         504: "The timeout passed with no verdict.",
     },
 )
-async def publish(call: Call, body: PublishBody) -> Answer:
+async def publish(call: HttpCall, body: PublishBody) -> DataResponse:
     """Publish an event, and get its verdict.
 
     Any verdict is a 200, a block included. Go ahead only when `blocked` is false, and then with `data`.
@@ -132,17 +132,17 @@ async def publish(call: Call, body: PublishBody) -> Answer:
     if not body.wait:
         await _emit(call, event, body.timeout)
         accepted = {"success": True, "id": event.id, "event_name": event.name, "trace_id": event.trace_id}
-        return Answer(accepted, 202, call.media_type)
-    result = await call.gateway.producer.publish(event, timeout=body.timeout)
+        return DataResponse(accepted, 202, call.media_type)
+    result = await call.services.producer.publish(event, timeout=body.timeout)
     if body.review_wait and result.status == "pending":
         result = await _await_review(call, body, result)
     if result.ask and result.review_id and call.headers.get("hookbus-can-ask") == "1":
         result.ask = await asyncio.to_thread(put_to_keyboard, call.bus, result.review_id)
-    return Answer(verdict_fields(result), _NO_VERDICT.get(result.status, 200), call.media_type)
+    return DataResponse(verdict_fields(result), _NO_VERDICT.get(result.status, 200), call.media_type)
 
 
 @routes.add("POST", "/api/hook/batch", "publisher", body=BatchBody, answer=Verdicts, blocks=True)
-async def publish_batch(call: Call, body: BatchBody) -> dict[str, Any]:
+async def publish_batch(call: HttpCall, body: BatchBody) -> dict[str, Any]:
     """Publish several events, and get their verdicts.
 
     The results are in the events' order; the runs are not. One bad event costs only itself.
@@ -151,7 +151,7 @@ async def publish_batch(call: Call, body: BatchBody) -> dict[str, Any]:
     batch_id = new_id()
     read = [_read_event(call, fields, batch_id) for fields in body.events]
     events = [each for each in read if isinstance(each, Event)]
-    verdicts = iter(await call.gateway.producer.publish_batch(events, timeout=body.timeout))
+    verdicts = iter(await call.services.producer.publish_batch(events, timeout=body.timeout))
     results = [next(verdicts) if isinstance(each, Event) else each for each in read]
     return {"success": True, "batch_id": batch_id, "results": [verdict_fields(each) for each in results]}
 
@@ -164,13 +164,15 @@ async def publish_batch(call: Call, body: BatchBody) -> dict[str, Any]:
     answer=Verdict,
     codes={404: "The event has not ended, or is no longer remembered."},
 )
-async def get_result(call: Call, id: str, query: ResultQuery) -> dict[str, Any]:
+async def get_result(call: HttpCall, id: str, query: ResultQuery) -> dict[str, Any]:
     """Fetch the masked record of one of your own events.
 
     It can be fetched for as long as the bus's `remember` limit says: two minutes, unless that was raised.
     """
     if (result := await find_result(call, id, query.source, query.wait)) is None:
-        raise Refusal(404, "You have no recent result with that id. If the event has not ended, add ?wait=5.")
+        raise HttpError(
+            404, "You have no recent result with that id. If the event has not ended, add ?wait=5."
+        )
     return verdict_fields(result) | {"success": True}
 
 
@@ -182,30 +184,30 @@ def verdict_fields(result: Result) -> dict[str, Any]:
     return fields
 
 
-def admit_batch(call: Call, count: int) -> None:
-    if count > (most := call.gateway.settings.max_batch):
+def admit_batch(call: HttpCall, count: int) -> None:
+    if count > (most := call.services.settings.max_batch):
         remedy = "Split it, or raise the gateway's --max-batch."
-        raise Refusal(413, f"A batch has up to {most:,} events. {remedy}")
+        raise HttpError(413, f"A batch has up to {most:,} events. {remedy}")
     if count > 1:
         call.allowance.spend(count, paid=1)
         call.hold.add(count * EVENT_BYTES)
 
 
-async def _emit(call: Call, event: Event, timeout: float) -> None:
+async def _emit(call: HttpCall, event: Event, timeout: float) -> None:
     try:
         async with asyncio.timeout(timeout):
-            await call.gateway.producer.emit(event)
+            await call.services.producer.emit(event)
     except TimeoutError:
         problem = "Redis did not confirm the event in time. Send it again with the same id."
-        raise Refusal(503, problem, id=event.id) from None
+        raise HttpError(503, problem, id=event.id) from None
 
 
-async def find_result(call: Call, event_id: str, source: str | None, wait: float) -> Result | None:
+async def find_result(call: HttpCall, event_id: str, source: str | None, wait: float) -> Result | None:
     if not call.token.digest:
-        raise Refusal(401, "Reading results needs a token. `hookbus token create` makes one.")
+        raise HttpError(401, "Reading results needs a token. `hookbus token create` makes one.")
     if call.token.role == "agent" and source not in (None, call.token.name):
-        raise Refusal(403, "An agent can read only its own results.")
-    result = await call.gateway.producer.result(event_id, wait=wait, source=source or call.token.name)
+        raise HttpError(403, "An agent can read only its own results.")
+    result = await call.services.producer.result(event_id, wait=wait, source=source or call.token.name)
     if wait:
         await call.should_stop_waiting()  # refuses a token that was revoked meanwhile
     if result and result.position is None:  # its record was trimmed, and this is the verdict as it was sent
@@ -213,20 +215,20 @@ async def find_result(call: Call, event_id: str, source: str | None, wait: float
     return result
 
 
-def _mask_words(result: Result, call: Call) -> None:
+def _mask_words(result: Result, call: HttpCall) -> None:
     masker = Masker(call.bus.mask_key)
     for name in ("reason", "error", "notes"):
         if words := getattr(result, name):
             setattr(result, name, masked_words(words, masker))
 
 
-async def _await_review(call: Call, body: PublishBody, pending: Result) -> Result:
+async def _await_review(call: HttpCall, body: PublishBody, pending: Result) -> Result:
     until = monotonic() + body.review_wait
 
     async def await_decision(review_id: str) -> dict[str, Any]:
         while monotonic() < until:
             check_at = min(monotonic() + _CHECK_SECONDS, until)
-            decision = await call.gateway.transport.decision(review_id, check_at)
+            decision = await call.services.transport.decision(review_id, check_at)
             if await call.should_stop_waiting() or decision:
                 return decision
         return {}
@@ -236,16 +238,16 @@ async def _await_review(call: Call, body: PublishBody, pending: Result) -> Resul
             return None  # the approval is kept for the agent's next try
         again = body.as_event(call)
         again.id, again.trace_id = new_id(), pending.trace_id or again.trace_id
-        result = await call.gateway.producer.publish(again, timeout=body.timeout)
+        result = await call.services.producer.publish(again, timeout=body.timeout)
         return None if result.status in _NO_VERDICT else result
 
     return await wait_for_review(pending, await_decision, publish_again)
 
 
-def _read_event(call: Call, fields: Any, batch_id: str) -> Event | Result:
+def _read_event(call: HttpCall, fields: Any, batch_id: str) -> Event | Result:
     try:
         return checked(EventBody, fields, "An event").as_event(call, batch_id)
-    except Refusal as refusal:
+    except HttpError as refusal:
         given = fields if isinstance(fields, dict) else {}
         texts = {key: value for key, value in given.items() if isinstance(value, str)}
         return Result(

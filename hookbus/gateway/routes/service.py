@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.routing import HttpCall, Routes
 from hookbus.gateway.shapes import Done
 from hookbus.monitoring.prometheus import MEDIA_TYPE, metrics_text
 
@@ -14,25 +14,24 @@ routes = Routes("Service")
 
 
 @routes.add("GET", "/healthz", "nobody", answer=Done)
-async def health(call: Call) -> dict[str, Any]:
+async def health(call: HttpCall) -> dict[str, Any]:
     """Whether the gateway runs."""
     return {"success": True}
 
 
 @routes.add("GET", "/readyz", "nobody", answer=Done, codes={503: "Redis cannot be reached."})
-async def readiness(call: Call) -> dict[str, Any]:
+async def readiness(call: HttpCall) -> dict[str, Any]:
     """Whether the gateway can reach its bus.
 
     It needs no worker to be ready: it still takes emitted events, and tells other callers what is wrong.
     """
-    await call.gateway.gatekeeper.tokens.find(
-        ""
-    )  # the read that every request needs, and shared in the same way
+    # The read of the tokens that every request needs, and shared in the same way.
+    await call.services.gatekeeper.tokens.find("")
     return {"success": True}
 
 
 @routes.add("GET", "/metrics", "viewer", answer="text/plain")
-def metrics(call: Call) -> Response:
+def metrics(call: HttpCall) -> Response:
     """The whole bus's metrics, for Prometheus.
 
     Every gateway of a bus gives the same numbers, so scrape one address.

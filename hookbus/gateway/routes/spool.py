@@ -17,10 +17,10 @@ from hookbus.bus.scripts import Argument
 from hookbus.bus.verdicts import Edit
 from hookbus.chain.result import Outcome, Status
 from hookbus.errors import InvalidEventError
-from hookbus.gateway.answers import Refusal
 from hookbus.gateway.bodies import checked
+from hookbus.gateway.responses import HttpError
 from hookbus.gateway.routes.publishing import admit_batch
-from hookbus.gateway.routing import Call, Routes
+from hookbus.gateway.routing import HttpCall, Routes
 from hookbus.gateway.shapes import Body, Done, Text
 from hookbus.policy.records import recorders_in_force
 from hookbus.worker.policy import Recorders
@@ -74,7 +74,7 @@ class Handed(Done):
 
 
 @routes.add("POST", "/api/hook/spool", "publisher", body=Spool, answer=Handed)
-async def hand_over_spool(call: Call, body: Spool) -> dict[str, Any]:
+async def hand_over_spool(call: HttpCall, body: Spool) -> dict[str, Any]:
     """Add the records of calls that were judged while the gateway was away.
 
     No hook runs. Each is masked, marked under `notes.fallback`, and added once however often it is sent.
@@ -83,33 +83,32 @@ async def hand_over_spool(call: Call, body: Spool) -> dict[str, Any]:
     added, refused = await asyncio.to_thread(_add, call, body.records)
     if refused:
         about = {"source": call.token.name, "error": refused[0]}
-        call.gateway.log.write(log.warning, "A spool held a bad record", call.token.name, **about)
+        call.services.log.write(log.warning, "A spool held a bad record", call.token.name, **about)
     return {"success": True, "added": added, "refused": refused}
 
 
-def _add(call: Call, records: list[Any]) -> tuple[int, list[str]]:
+def _add(call: HttpCall, records: list[Any]) -> tuple[int, list[str]]:
     bus, refused = call.bus, []
     if (recorders := recorders_in_force(bus)) is None:
-        raise Refusal(503, "No worker runs, so nothing says what records must leave out. Send them later.")
+        raise HttpError(503, "No worker runs, so nothing says what records must leave out. Send them later.")
     entries: defaultdict[Shard, dict[str, list[Argument]]] = defaultdict(dict)
     for number, fields in enumerate(records, 1):
         try:
             spooled = checked(Spooled, fields, "A record")
             entry = result_entry(spooled.status, _record(call, spooled, recorders))
-        except (Refusal, InvalidEventError) as error:
+        except (HttpError, InvalidEventError) as error:
             refused.append(f"Record {number}: {error}")
         else:
             entries[bus.shard_for(call.token.name, spooled.id)][spooled.id] = entry
     added = 0
     for shard, of_shard in entries.items():
-        bus.call(
-            shard, "HINCRBY", shard.meter, "results_written", 0
-        )  # a full Redis refuses this, and the rest
+        # This changes nothing, but a full Redis refuses it, and so takes no records.
+        bus.call(shard, "HINCRBY", shard.meter, "results_written", 0)
         added += add_once(bus, shard, "results", f"spool:{quoted(call.token.name)}", of_shard)
     return added, refused
 
 
-def _record(call: Call, spooled: Spooled, recorders: Recorders) -> bytes:
+def _record(call: HttpCall, spooled: Spooled, recorders: Recorders) -> bytes:
     header: Header = spooled.model_dump(include={"id", "name", "session", "trace_id"}, exclude_none=True)
     header |= {"source": call.token.name, "labels": call.token.labels}
     if spooled.created_at:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from collections.abc import Mapping
 from typing import Any
 
+import structlog
 from starlette.responses import Response
 
+from hookbus.bus.bus import Bus
+from hookbus.bus.errors import from_client
 from hookbus.bus.reviews import ReviewError
 from hookbus.bus.values import OverLimitError, pack
 from hookbus.errors import (
@@ -40,8 +44,10 @@ _STATUS_CODES: dict[type[HookbusError], int] = {
     UnavailableError: 503,
 }
 
+log = structlog.get_logger()
 
-class Refusal(HookbusError):
+
+class HttpError(HookbusError):
     """Raise it in a route to answer with an error. `fields` join the answer's body."""
 
     def __init__(
@@ -51,7 +57,7 @@ class Refusal(HookbusError):
         self.code, self.headers, self.fields = code, headers or {}, fields
 
 
-class Answer(Response):
+class DataResponse(Response):
     """A dict as a response. It skips the work of `Response.__init__`, as every verdict comes this way."""
 
     def __init__(self, content: Any, code: int = 200, media_type: str = JSON) -> None:
@@ -70,23 +76,29 @@ def _as_json(content: Any) -> bytes:
     return to_json(content).encode() + b"\n"
 
 
-def as_refusal(error: HookbusError) -> Refusal:
-    if isinstance(error, Refusal):
+def as_http_error(error: BaseException, bus: Bus) -> HttpError:
+    """What a caller is told of an error. One that nobody foresaw goes to the log."""
+    if isinstance(error, HttpError):
         return error
-    code = next((code for kind, code in _STATUS_CODES.items() if isinstance(error, kind)), 500)
-    return Refusal(code, str(error))
+    if isinstance(error, asyncio.CancelledError):  # only a server that has to stop cancels a request
+        return HttpError(503, "The gateway stopped before it had an answer. Try again.")
+    if ours := error if isinstance(error, HookbusError) else from_client(error, bus.address):
+        code = next((code for kind, code in _STATUS_CODES.items() if isinstance(ours, kind)), 500)
+        return HttpError(code, str(ours))
+    log.error("A request failed", exc_info=error)
+    return HttpError(500, "The gateway failed. Its log says why.")
 
 
-def refusal_body(refusal: Refusal, *, blocks: bool) -> dict[str, Any]:
+def error_body(error: HttpError, *, blocks: bool) -> dict[str, Any]:
     """With `blocks`, it also reads as a verdict, so that a caller who only looks at `blocked` is safe."""
-    body = {"success": False, "error": str(refusal)}
+    body = {"success": False, "error": str(error)}
     if blocks:
-        status = "unavailable" if refusal.code == 503 else "invalid"
-        body |= {"blocked": True, "status": status, "reason": str(refusal)}
-    return body | refusal.fields
+        status = "unavailable" if error.code == 503 else "invalid"
+        body |= {"blocked": True, "status": status, "reason": str(error)}
+    return body | error.fields
 
 
-def refusal_answer(refusal: Refusal, *, blocks: bool, media_type: str = JSON) -> Answer:
-    answer = Answer(refusal_body(refusal, blocks=blocks), refusal.code, media_type)
-    answer.headers.update(refusal.headers)
+def error_response(error: HttpError, *, blocks: bool, media_type: str = JSON) -> DataResponse:
+    answer = DataResponse(error_body(error, blocks=blocks), error.code, media_type)
+    answer.headers.update(error.headers)
     return answer
