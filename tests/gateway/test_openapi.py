@@ -19,6 +19,13 @@ def test_the_document_lists_every_route_of_the_api_and_needs_no_token(gateway):
     assert "Roles: admin" in paths["/api/hook/register"]["post"]["description"]
 
 
+def test_no_schema_is_named_after_a_module(gateway):
+    """pydantic does that when two models share a name, and generated clients take it for their classes."""
+    schemas = gateway.client().get("/openapi.json").json()["components"]["schemas"]
+
+    assert [name for name in schemas if not name.isalpha()] == []
+
+
 def test_real_answers_have_just_the_fields_that_the_document_gives(agent, admin, tmp_path):
     components = admin.get("/openapi.json").json()["components"]
     pending = publish(agent, "before_tool_call", REFUND).json()

@@ -48,19 +48,19 @@ class Decided(Done):
     waiting_for_others: list[str] = Field(description="Those of them that another team has yet to approve.")
 
 
-class Freeze(BaseModel):
+class FreezeInForce(BaseModel):
     source: str | None = Field(description="Null for all agents.")
     by: str
     at: Time
     reason: str | None
 
 
-class Frozen(Freeze, Done):
+class Frozen(FreezeInForce, Done):
     workers: int = Field(description="How many live workers enforce it.")
 
 
 class Freezes(Done):
-    freezes: list[Freeze]
+    freezes: list[FreezeInForce]
 
 
 class Attempt(BaseModel):

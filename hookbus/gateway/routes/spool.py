@@ -34,7 +34,7 @@ Name = Annotated[str, Field(max_length=512)]
 log = structlog.get_logger()
 
 
-class Step(BaseModel):
+class SpooledStep(BaseModel):
     name: Name
     outcome: Outcome
     milliseconds: float = Field(allow_inf_nan=False)
@@ -59,7 +59,7 @@ class Spooled(BaseModel):
     reason: str | None = None
     error: str | None = None
     duration_ms: float = 0
-    steps: list[Step] = Field([], max_length=200)
+    steps: list[SpooledStep] = Field([], max_length=200)
     shadowed: list[Name] = Field([], max_length=200)
     notes: dict[Name, str] = Field({}, max_length=20)
 
