@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from hookbus.bus.bus import Bus
+from hookbus.testing.fake_bus import FakeBus
 from tests.support import RedisServer
 from tests.support.matrix import MATRIX, running
 
@@ -57,8 +58,9 @@ def namespace():
 
 
 @pytest.fixture
-def bus(redis_url, namespace):
-    with Bus(redis_url, namespace) as bus:
+def bus(request, namespace):
+    is_fake = request.node.get_closest_marker("fakeredis")
+    with FakeBus(namespace) if is_fake else Bus(request.getfixturevalue("redis_url"), namespace) as bus:
         yield bus
 
 

@@ -59,6 +59,7 @@ def test_the_longest_glob_gives_the_price_and_cached_tokens_are_part_of_the_inpu
 
 
 @pytest.mark.parametrize(("model", "words"), [("new", "'new' has no price"), (None, "data.model is missing")])
+@pytest.mark.fakeredis
 def test_a_model_with_no_price_is_not_called(budget, model, words):
     hooks = chain(budget(limit=1, prices={"big": PRICES["*"]}))
     assert words in hooks.publish(model_call(model=model)).reason
@@ -210,6 +211,7 @@ def test_it_never_allows_early_and_is_at_most_a_hundredth_of_the_window_late(red
         ({"prices": PRICES, "cost": "data.usd"}, "cannot stand beside prices"),
     ],
 )
+@pytest.mark.fakeredis
 def test_wrong_options_are_named(budget, options, words):
     with pytest.raises(ConfigError, match=words):
         budget(**{"limit": 1} | options)

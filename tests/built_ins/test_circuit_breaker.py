@@ -141,12 +141,14 @@ def test_a_hook_on_every_event_stops_only_calls(hook):
     assert passes(breaker, 1) == [False]
 
 
+@pytest.mark.fakeredis
 def test_a_call_without_the_by_value_is_blocked_and_such_a_report_is_passed_over(breaker):
     assert rehearse(breaker, call(tool=None)).reason.startswith("data.tool is missing")
     fail(breaker, 1, tool=None)
 
 
 @pytest.mark.parametrize("bad", [{"failures": 0}, {"failures": 1.5}, {"cooldown": 0}, {"by": ["tool"]}])
+@pytest.mark.fakeredis
 def test_a_bad_option_is_refused_by_name(hook, bad):
     with pytest.raises(ConfigError, match=f"^{next(iter(bad))}"):
         hook(CircuitBreaker, **RULE | bad)

@@ -153,6 +153,7 @@ def test_respelling_a_value_earns_no_new_count(hook, same):
     assert sum(passes(limit, 1, order=order)[0] for order in same) == 1
 
 
+@pytest.mark.fakeredis
 def test_a_missing_by_value_is_blocked_by_name(hook):
     stopped = rehearse(hook(RateLimit, limit=5, per="1m", by=["source", "session"]), call(session=None))
     assert stopped.blocked and stopped.reason.startswith("session is missing")
@@ -227,6 +228,7 @@ def test_old_charges_do_not_pile_up(hook, clock, state, bus, kind):
         ({"cost": "amount"}, "cost: .*Did you mean 'data.amount'"),
     ],
 )
+@pytest.mark.fakeredis
 def test_a_bad_option_is_refused_by_name(hook, options, message):
     with pytest.raises(ConfigError, match=message):
         hook(RateLimit, **{"limit": 1, "per": "1m"} | options)

@@ -98,6 +98,7 @@ def test_a_forbidden_event_that_cannot_be_remembered_is_blocked(hook):
     assert "secret" in rehearse(rule, call("read")).reason
 
 
+@pytest.mark.fakeredis
 def test_a_required_event_without_the_by_value_passes_and_does_not_count(hook, state):
     rule = hook(Sequence, on=WRITES, require=READ)
     assert not rehearse(rule, call("read", session=None)).blocked
@@ -130,6 +131,7 @@ def test_explain_remembers_nothing(hook, state):
         ({"forbid": {"match": {"tool": "x"}}}, "^forbid: .*'data.tool'"),
     ],
 )
+@pytest.mark.fakeredis
 def test_a_bad_option_is_refused(hook, options, message):
     with pytest.raises(ConfigError, match=message):
         hook(Sequence, **options)

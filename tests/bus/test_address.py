@@ -52,6 +52,7 @@ def test_clients_cannot_disagree_on_the_shard_count(bus):
         other.load()
 
 
+@pytest.mark.fakeredis
 def test_a_bus_of_a_later_format_is_refused(bus):
     bus.call(bus.keys, "HSET", bus.keys.record, "v", 2, "shards", 1)
     with pytest.raises(ConfigError, match="Upgrade hookbus"):

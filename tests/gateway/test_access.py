@@ -189,6 +189,7 @@ def test_a_name_takes_a_second_token_only_on_purpose_and_with_the_same_role(bus)
 
 
 @pytest.mark.parametrize("name", ["", " padded", "two\nlines", "x" * 129, "anonymous", "\ud800"], ids=ascii)
+@pytest.mark.fakeredis
 def test_a_token_needs_a_plain_name_of_its_own(bus, name):
     with pytest.raises(ConfigError):
         create_token(bus, name, by="tests")

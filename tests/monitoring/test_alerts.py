@@ -92,6 +92,7 @@ class TestOneAnnouncer:
     @pytest.mark.parametrize(
         "team", ["finance", "https://example.com/secret", "finance=https://example.com/secret"]
     )
+    @pytest.mark.fakeredis
     def test_a_team_needs_a_label_and_a_url(self, announcer, team):
         with pytest.raises(ConfigError, match="takes a label and a URL") as raised:
             announcer(alert_team=[team])

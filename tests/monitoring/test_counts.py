@@ -17,6 +17,7 @@ def count(bus, monkeypatch):
     return count
 
 
+@pytest.mark.fakeredis
 def test_a_bus_with_no_events_has_zeros_and_no_rates(bus):
     totals = read_totals(bus)
     assert (totals.events, totals.block_rate, totals.latency_ms(0.5)) == (0, None, None)
@@ -65,6 +66,7 @@ def test_recent_counts_add_up_each_handlers_minutes(bus, count):
     assert (trial["runs"], trial["shadowed"], trial["total_ms"]) == (4, 4, 1.0)
 
 
+@pytest.mark.fakeredis
 def test_more_than_a_day_is_refused(bus):
     with pytest.raises(ConfigError, match="kept for a day"):
         read_series(bus, 1441)

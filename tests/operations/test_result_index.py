@@ -104,6 +104,7 @@ def test_a_search_with_no_time_goes_on_page_by_page_and_misses_nothing(bus, inde
     assert seen == (rare[::-1] if newest_first else rare) and pages > len(rare)
 
 
+@pytest.mark.fakeredis
 def test_a_full_page_says_whether_more_follow(bus):
     fill(bus, 5)
     assert find(bus, Filters(), 5, 60).beyond is None

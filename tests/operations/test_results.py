@@ -28,17 +28,20 @@ def spread(bus):
     return [str(number) for number in range(len(places))]
 
 
+@pytest.mark.fakeredis
 def test_all_shards_read_as_one_stream(bus, spread):
     assert ids(search(bus, Filters())) == spread
     assert ids(find(bus, Filters(), 7, 60).results) == spread[:-8:-1]
 
 
+@pytest.mark.fakeredis
 def test_times_of_any_size_are_taken(bus, spread):
     assert ids(search(bus, Filters(since=-1e308, until=1e308))) == spread
     assert ids(search(bus, Filters(since=1e308))) == ids(search(bus, Filters(until=-1e308))) == []
 
 
 @pytest.mark.parametrize("newest_first", [False, True])
+@pytest.mark.fakeredis
 def test_pages_neither_skip_nor_repeat(bus, spread, newest_first):
     seen, beyond = [], None
     while page := [*islice(search(bus, Filters(), newest_first=newest_first, beyond=beyond), 7)]:

@@ -210,6 +210,7 @@ def test_a_teams_long_file_does_not_crowd_the_companys_text_out_of_the_record(jo
     assert (version["files"][0], version["truncated"]) == ({"name": "hooks.yaml", "text": text}, True)
 
 
+@pytest.mark.fakeredis
 def test_a_reload_that_hangs_is_reported(bus, monkeypatch):
     class Hanging(HookSource):
         name = "hooks.yaml"

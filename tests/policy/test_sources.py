@@ -54,6 +54,7 @@ def stored(**hook):
         ("pack/inner.py", "pack.inner:hooks", "pack.inner:hooks"),
     ],
 )
+@pytest.mark.fakeredis
 def test_python_hooks_come_from_a_module_or_a_file(write, opened, file, hooks, name):
     write(PYTHON_HOOKS, file)
     source = opened(hooks)
@@ -72,6 +73,7 @@ def test_python_hooks_come_from_a_module_or_a_file(write, opened, file, hooks, n
         ("gone.yaml", "There is no file"),
     ],
 )
+@pytest.mark.fakeredis
 def test_hooks_that_cannot_be_found_say_why(write, opened, hooks, words):
     write(PYTHON_HOOKS, "app.py")
     with pytest.raises(ConfigError) as refusal:
@@ -162,6 +164,7 @@ def test_registered_hooks_join_python_hooks_and_leave_again(write, opened):
 LIMIT = {"with": {"limit": 1, "per": "1h"}}
 
 
+@pytest.mark.fakeredis
 def test_a_registered_hook_cannot_replace_a_workers_own(policy, opened):
     source = opened(policy("{name: guard, event: e, use: block}"))
     digest = source.refresh({}).policy
@@ -173,6 +176,7 @@ def test_a_registered_hook_cannot_replace_a_workers_own(policy, opened):
 @pytest.mark.parametrize(
     "hook", [{"use": "app:own", "v": 1}, {"use": "block", "v": 2}, {"use": "block", "with": {"x": 1}, "v": 1}]
 )
+@pytest.mark.fakeredis
 def test_a_registered_hook_that_a_worker_cannot_run_blocks_its_own_events_only(write, opened, hook):
     write(PYTHON_HOOKS, "app.py")
     source = opened("app.py:hooks")

@@ -315,6 +315,7 @@ def test_the_one_address_on_a_persons_site_completes_what_the_user_asked_and_not
         ({"max_bytes": 5}, "max_bytes"),
     ],
 )
+@pytest.mark.fakeredis
 def test_a_bad_option_is_refused(bus, options, message):
     with pytest.raises(ConfigError, match=message):
         Provenance(Context("planted", bus=bus), **options)
