@@ -26,6 +26,7 @@ _USUAL_ARGUMENTS = {
     "fetch": {"urls": ["url", "urls"]},
 }
 
+# Well-known tools: those of popular MCP servers, and those that frameworks ship.
 _READ = {"kind": "read", "paths": ["path", "paths", "file_path", "dir_path"]}
 _MOVE = {"kind": "write", "paths": ["source", "destination", "source_path", "destination_path"]}
 
