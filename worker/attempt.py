@@ -66,7 +66,7 @@ RUNNING, DECIDED, REFUNDING, OVER = State  # reading an enum's member is slow
 
 
 @dataclass(frozen=True, slots=True)
-class Services:
+class WorkerServices:
     """What all attempts of one process share."""
 
     settings: WorkerSettings
@@ -84,7 +84,7 @@ class Attempt(Run):
 
     _edit: Edit  # once it has concluded
 
-    def __init__(self, lane: Lane, entry: Entry, policy: PolicySnapshot, services: Services) -> None:
+    def __init__(self, lane: Lane, entry: Entry, policy: PolicySnapshot, services: WorkerServices) -> None:
         self.lane, self.entry, self.policy = lane, entry, policy
         Run.__init__(self, _NO_HANDLERS, self._new_event(), lane.clock)
         self.state, self._services, self._started = RUNNING, services, 0.0

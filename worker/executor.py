@@ -21,7 +21,7 @@ from hookbus.chain.run import Call
 from hookbus.errors import HookbusError, describe
 from hookbus.logs import in_hand
 from hookbus.threads import end_forked_child, start_thread
-from hookbus.worker.attempt import DECIDED, OVER, Attempt, Services
+from hookbus.worker.attempt import DECIDED, OVER, Attempt, WorkerServices
 from hookbus.worker.lane import Entry, Lane
 from hookbus.worker.policy import PolicySnapshot
 from hookbus.worker.slots import Slots
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Executor:
-    def __init__(self, services: Services, concurrency: int, clock: Callable[[], float]) -> None:
+    def __init__(self, services: WorkerServices, concurrency: int, clock: Callable[[], float]) -> None:
         self.services, self.slots, self._clock = services, Slots(concurrency), clock
         self.in_hand: defaultdict[Lane, dict[bytes, Attempt]] = defaultdict(dict)  # their leases are renewed
         self.has_work = threading.Event()  # wakes the watchdog, which clears it

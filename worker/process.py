@@ -1,6 +1,6 @@
 """The main thread of a worker process, which talks to its supervisor and to nobody else.
 
-Standard input is a socket. What to run comes in on it, reports go out as lines of JSON, and when it closes
+Standard input is a socket. What to run comes in on it, messages go out as lines of JSON, and when it closes
 the supervisor is gone.
 """
 
@@ -33,7 +33,7 @@ _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 log = structlog.get_logger()
 
 
-class Report(StrEnum):
+class ChildMessage(StrEnum):
     READY = auto()
     ALIVE = auto()
     POISON = auto()  # some events wait to be run alone in a quarantine process
@@ -61,11 +61,11 @@ class _SupervisorSocket:
         """For the processes that come after this one."""
         if (last_good := self.source.last_good) != self._known_policy:
             self._known_policy = last_good
-            self.tell(Report.POLICY, last_good)
+            self.tell(ChildMessage.POLICY, last_good)
 
-    def tell(self, report: Report, *details: str) -> None:
+    def tell(self, message: ChildMessage, *details: str) -> None:
         with suppress(OSError):
-            self._socket.sendall(json.dumps([report, *details]).encode() + b"\n")
+            self._socket.sendall(json.dumps([message, *details]).encode() + b"\n")
 
     def stop_when_gone(self, worker: Worker) -> None:
         with suppress(OSError):
@@ -90,10 +90,10 @@ def main() -> NoReturn:
         _stop_on_signals(worker)
         _prepare(worker)
     except OtherHooksError as error:
-        supervisor.tell(Report.REFUSED, str(error))
+        supervisor.tell(ChildMessage.REFUSED, str(error))
         _exit(1)
     except HookbusError as error:
-        supervisor.tell(Report.FAILED, type(error).__name__, str(error)[:50_000])
+        supervisor.tell(ChildMessage.FAILED, type(error).__name__, str(error)[:50_000])
         _exit(1)
     _serve(worker, supervisor)
     _drain(worker, supervisor)
@@ -116,7 +116,9 @@ def _prepare(worker: Worker) -> None:
 
 def _serve(worker: Worker, supervisor: _SupervisorSocket) -> None:
     supervisor.share_policy()
-    supervisor.tell(Report.READY)  # first, or an event that crashes it would pass for a failure to start
+    supervisor.tell(
+        ChildMessage.READY
+    )  # first, or an event that crashes it would pass for a failure to start
     worker.start_serving()
     clogged_at = None
     while not (worker.stopping.wait(TICK) or worker.is_replaced):
@@ -125,24 +127,24 @@ def _serve(worker: Worker, supervisor: _SupervisorSocket) -> None:
             log.error(
                 "Too many handlers never returned; this process makes way for a new one", pid=os.getpid()
             )
-            supervisor.tell(Report.CLOGGED)
+            supervisor.tell(ChildMessage.CLOGGED)
             clogged_at = monotonic()
         if clogged_at and monotonic() > clogged_at + GRACE_SECONDS:
             return
-        supervisor.tell(Report.POISON if worker.sees_poison_events else Report.ALIVE)
+        supervisor.tell(ChildMessage.POISON if worker.sees_poison_events else ChildMessage.ALIVE)
 
 
 def _drain(worker: Worker, supervisor: _SupervisorSocket) -> None:
-    supervisor.tell(Report.REPLACED if worker.is_replaced else Report.STOPPING)
+    supervisor.tell(ChildMessage.REPLACED if worker.is_replaced else ChildMessage.STOPPING)
     worker.stopping.set()
     last_moment = monotonic() + GRACE_SECONDS
     while not worker.has_drained(TICK) and monotonic() < last_moment:
-        supervisor.tell(Report.ALIVE)
+        supervisor.tell(ChildMessage.ALIVE)
     try:
         worker.leave()
     except Exception:
         log.exception("A handler failed to close")
-    supervisor.tell(Report.DONE)
+    supervisor.tell(ChildMessage.DONE)
 
 
 def _stop_on_signals(worker: Worker) -> None:

@@ -24,7 +24,7 @@ from hookbus.threads import start_thread
 from hookbus.worker.indexer import indexing
 from hookbus.worker.leases import release
 from hookbus.worker.policy import HookSource
-from hookbus.worker.process import Report
+from hookbus.worker.process import ChildMessage
 from hookbus.worker.settings import GRACE_SECONDS, TICK, WorkerSettings
 
 _LONGEST_BACKOFF = 5.0
@@ -40,7 +40,7 @@ class Child:
     def __init__(self, source: HookSource, settings: WorkerSettings, *, is_quarantine: bool) -> None:
         self.is_quarantine = is_quarantine
         self.consumer = f"{socket.gethostname()}-{os.urandom(6).hex()}"
-        self.state: Report | None = None  # READY, CLOGGED, STOPPING or DONE; None while it starts
+        self.state: ChildMessage | None = None  # READY, CLOGGED, STOPPING or DONE; None while it starts
         self.last_heard = monotonic()
         self._unread = b""
         self._socket, theirs = socket.socketpair()
@@ -60,7 +60,7 @@ class Child:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def reports(self) -> list[list[str]]:
+    def messages(self) -> list[list[str]]:
         with suppress(OSError):
             while chunk := self._socket.recv(1 << 16):
                 self._unread, self.last_heard = self._unread + chunk, monotonic()
@@ -94,7 +94,9 @@ class Supervisor:
         try:
             with indexing(self._settings.url, self._settings.namespace):
                 while not self._stops:
-                    while self._count(None, Report.READY) < self._settings.processes and self._may_start():
+                    while (
+                        self._count(None, ChildMessage.READY) < self._settings.processes and self._may_start()
+                    ):
                         self._start_child(is_quarantine=False)
                     self._look_after_children()
         finally:
@@ -102,7 +104,7 @@ class Supervisor:
         if self._failure:
             raise self._failure
 
-    def _count(self, *states: Report | None) -> int:
+    def _count(self, *states: ChildMessage | None) -> int:
         return sum(child.state in states and not child.is_quarantine for child in self._children)
 
     def _may_start(self) -> bool:
@@ -130,8 +132,8 @@ class Supervisor:
         was_paused = monotonic() - began > _POLL_SECONDS + TICK  # then the children may have been, too
         for child in list(self._children):
             has_ended = child.process.poll() is not None
-            for report, *details in child.reports():
-                self._hear(child, Report(report), details)
+            for message, *details in child.messages():
+                self._hear(child, ChildMessage(message), details)
             if was_paused:
                 child.last_heard = monotonic()
             if has_ended:
@@ -141,35 +143,35 @@ class Supervisor:
                 child.process.kill()
                 child.process.wait()
 
-    def _hear(self, child: Child, report: Report, details: list[str]) -> None:
-        match report:
-            case Report.READY:
-                child.state, self._backoff = report, 0.0
-                if self._count(Report.READY) >= self._settings.processes:
+    def _hear(self, child: Child, message: ChildMessage, details: list[str]) -> None:
+        match message:
+            case ChildMessage.READY:
+                child.state, self._backoff = message, 0.0
+                if self._count(ChildMessage.READY) >= self._settings.processes:
                     self._note_all_ready()
-            case Report.CLOGGED if child.is_quarantine:
+            case ChildMessage.CLOGGED if child.is_quarantine:
                 child.process.terminate()
-            case Report.CLOGGED | Report.STOPPING | Report.DONE:
-                child.state = report
-            case Report.POLICY:
+            case ChildMessage.CLOGGED | ChildMessage.STOPPING | ChildMessage.DONE:
+                child.state = message
+            case ChildMessage.POLICY:
                 self._source.last_good = details[0]
-            case Report.POISON if self._may_start() and not any(
+            case ChildMessage.POISON if self._may_start() and not any(
                 each.is_quarantine for each in self._children
             ):
                 self._start_child(is_quarantine=True)
-            case Report.REFUSED if not self.ready.is_set():
+            case ChildMessage.REFUSED if not self.ready.is_set():
                 self._fail(ConfigError(details[0]))
-            case Report.REPLACED | Report.REFUSED if not self._stops:
+            case ChildMessage.REPLACED | ChildMessage.REFUSED if not self._stops:
                 log.warning("Other hooks have taken over this bus; stopping")
                 self._stops = 1
-            case Report.FAILED if self.ready.is_set():
+            case ChildMessage.FAILED if self.ready.is_set():
                 log.error("A worker process cannot start", error=details[1])
-            case Report.FAILED:
+            case ChildMessage.FAILED:
                 self._fail(getattr(errors, details[0], ConfigError)(details[1]))
 
     def _note_all_ready(self) -> None:
         for child in self._children:
-            if child.state == Report.CLOGGED:
+            if child.state == ChildMessage.CLOGGED:
                 child.process.terminate()
         if not self.ready.is_set():
             self._settings = settings = dataclasses.replace(self._settings, replace=False)
@@ -181,7 +183,7 @@ class Supervisor:
         self._children.remove(child)
         child.close()
         status = child.process.returncode
-        if child.state == Report.DONE:
+        if child.state == ChildMessage.DONE:
             return
         if child.state:
             log.error("A worker process died", pid=child.process.pid, status=status)

@@ -16,7 +16,7 @@ from hookbus.bus.fleet import SILENCE_SECONDS, WorkerInfo
 from hookbus.bus.keys import LANES
 from hookbus.errors import HookbusError, UnavailableError
 from hookbus.threads import start_thread
-from hookbus.worker.attempt import Services
+from hookbus.worker.attempt import WorkerServices
 from hookbus.worker.consumer import Consumer, watch
 from hookbus.worker.executor import Executor
 from hookbus.worker.exporting import flush_spans, start_exporting
@@ -46,7 +46,7 @@ class Worker:
         self._outages, tally = Outages(), Tally()
         self._heartbeat = Heartbeat(self.bus, source, tally, self._describe)
         concurrency = 1 if self.is_quarantine else settings.concurrency
-        self._executor = Executor(Services(settings, self._heartbeat, tally), concurrency, perf_counter)
+        self._executor = Executor(WorkerServices(settings, self._heartbeat, tally), concurrency, perf_counter)
         self._slots = self._executor.slots
         self._consumers: list[Consumer] = []
         self._leases: list[Leases] = []

@@ -31,7 +31,7 @@ _ADD = Script(__file__, "add_sign_in")
 def create_sign_in(bus: Bus, kind: Kind, token: Token, suffix: str = "") -> str:
     secret = f"hb_{secrets.token_urlsafe(24)}{suffix}"  # a shape that records mask, and that is no token's
     stored = json.dumps({"v": SIGN_IN_VERSION, "token": token.digest})
-    keys = _key(bus, kind, secret), bus.keys.console_passes(kind, token.digest)
+    keys = _key(bus, kind, secret), bus.keys.sign_ins(kind, token.digest)
     bus.run(_ADD, bus.keys, *keys, stored, SECONDS[kind], MOST_SIGN_INS)
     return secret
 
@@ -72,4 +72,4 @@ def _find(bus: Bus, name: str) -> Token | None:
 
 
 def _key(bus: Bus, kind: Kind, secret: str) -> str:
-    return bus.keys.console_pass(sha256(f"{kind} {secret}".encode(errors="replace")).hexdigest())
+    return bus.keys.sign_in(sha256(f"{kind} {secret}".encode(errors="replace")).hexdigest())

@@ -90,11 +90,11 @@ class Keys(Scope):
         """The id of a call's latest review."""
         return f"{self.prefix}review-of:{call_digest}"
 
-    def console_pass(self, digest: str) -> str:
+    def sign_in(self, digest: str) -> str:
         """A sign-in link or a session of the console: its token. It is as secret as `tokens`, for an ACL."""
         return f"{self.tokens}:pass:{digest}"
 
-    def console_passes(self, kind: str, token_digest: str) -> str:
+    def sign_ins(self, kind: str, token_digest: str) -> str:
         """List: the keys of one token's links, or of its sessions, oldest first."""
         return f"{self.tokens}:passes:{kind}:{token_digest}"
 

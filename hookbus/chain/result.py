@@ -13,7 +13,7 @@ from hookbus.errors import BlockedError
 
 Status = Literal["allowed", "blocked", "pending", "failed", "invalid", "expired", "unavailable"]
 ReviewState = Literal["pending", "approved", "rejected", "lapsed"]
-Outcome = Literal["passed", "blocked", "review", "shadowed", "excepted", "error", "timeout"]
+StepOutcome = Literal["passed", "blocked", "review", "shadowed", "excepted", "error", "timeout"]
 Verdict = dict[str, Any]  # the fields of a result that judging gave, and not the event
 
 
@@ -21,7 +21,7 @@ class Step(NamedTuple):
     """One handler that ran."""
 
     name: str
-    outcome: Outcome
+    outcome: StepOutcome
     milliseconds: float
 
 

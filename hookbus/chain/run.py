@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from hookbus.chain.event import Event
 from hookbus.chain.handler import Handler, HandlerFunction
 from hookbus.chain.matchers import BaseMatcher, ask
-from hookbus.chain.result import Outcome, Result, Step, Verdict, result_of
+from hookbus.chain.result import Result, Step, StepOutcome, Verdict, result_of
 from hookbus.errors import HandlerTimeoutError, describe
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class Run:
         self.chain, self.event, self.clock = chain, event, clock
         self.deadline = math.inf  # by `clock`
         self.spans: Spans | None = None
-        self.steps: list[tuple[str, Outcome, float]] = []
+        self.steps: list[tuple[str, StepOutcome, float]] = []
         self.notes: dict[str, str] = {}
         self.evidence: dict[str, Sequence[dict[str, str]]] = {}
         self.asking: dict[Handler, str | None] = {}  # the handlers that want a review, and why
@@ -183,7 +183,7 @@ class Run:
         if self.spans:
             self.spans.end_step(handler, outcome, error, seconds)
 
-    def _returned(self, call: Call) -> Outcome:
+    def _returned(self, call: Call) -> StepOutcome:
         handler, event, given = call.handler, self.event, call.given
         assert given is not None
         if given.blocked and given.evidence and not call.exception:
@@ -211,7 +211,7 @@ class Run:
         event.blocked_by = handler.name
         return "blocked"
 
-    def _raised(self, call: Call, error: BaseException) -> Outcome:
+    def _raised(self, call: Call, error: BaseException) -> StepOutcome:
         handler, event = call.handler, self.event
         may_fail = not call.is_step and getattr(handler.func, "watch_may_fail", False)
         # A later error must not hide who stopped or failed the event first.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from hookbus.bus.message import LONGEST_TEXT
-from hookbus.chain.result import Outcome, ReviewState, Status
+from hookbus.chain.result import ReviewState, Status, StepOutcome
 
 Text = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
 Time = Annotated[float, Field(description="Seconds since 1970, on the server's clock.")]
@@ -43,7 +43,7 @@ class BlockingError(Error):
 
 class Step(BaseModel):
     name: str
-    outcome: Outcome
+    outcome: StepOutcome
     milliseconds: float
 
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple, get_args
 from hookbus.bus.bus import Bus
 from hookbus.bus.connection import as_dict
 from hookbus.bus.scripts import Script
-from hookbus.chain.result import Outcome
+from hookbus.chain.result import StepOutcome
 from hookbus.errors import ConfigError
 from hookbus.worker.tally import LATENCY_BOUNDS_MS
 
 STATUSES = ("allowed", "blocked", "pending", "failed", "expired")  # the others never reach a worker
-OUTCOMES: tuple[str, ...] = get_args(Outcome)
+OUTCOMES: tuple[str, ...] = get_args(StepOutcome)
 KEPT_MINUTES = 24 * 60
 
 _MINUTES = Script(__file__, "minutes")

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from msgpack import packb, unpackb
 
 from hookbus.bus.result_index import ID_FIELDS, ID_START, Wish, fact, is_made_id, rough_text, word_clues
-from hookbus.chain.result import Outcome, Result, Status
+from hookbus.chain.result import Result, Status, StepOutcome
 from hookbus.errors import ConfigError
 from hookbus.masking.masker import Masker
 from hookbus.text.globs import compile_glob, is_glob
@@ -20,7 +20,7 @@ _INDEXED = ("source", "session", "trace_id", "batch_id", "blocked_by")
 _EXACT = (*_INDEXED, "review_id", "policy")
 _TIMES = ("since", "until")
 _PLAIN = ("id", "name", "tool", *_EXACT, "decided_by", "shadowed_by", "hook", "text", *_TIMES)
-_CHOICES = {"status": get_args(Status), "outcome": get_args(Outcome)}
+_CHOICES = {"status": get_args(Status), "outcome": get_args(StepOutcome)}
 _SECONDS = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _END_OF_TIME = 1e12
 _BETWEEN_WORDS = re.compile(r"""(?:[\s"'{},]|:(?=\s))+""")  # as in `{"amount": 150}`

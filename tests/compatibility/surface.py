@@ -13,7 +13,7 @@ from hookbus import __version__
 from hookbus.access.roles import ROLES_FOR
 from hookbus.bus.bus import Bus
 from hookbus.bus.limits import Limits
-from hookbus.chain.result import Outcome, ReviewState, Status
+from hookbus.chain.result import ReviewState, Status, StepOutcome
 from hookbus.cli.main import hookbus
 from hookbus.embedded.server import throwaway_server
 from hookbus.gateway.app import ROUTES
@@ -82,7 +82,7 @@ def _choices(values):
 
 
 def _values():
-    for name, literal in (("status", Status), ("review", ReviewState), ("outcome", Outcome)):
+    for name, literal in (("status", Status), ("review", ReviewState), ("outcome", StepOutcome)):
         yield line(name, *_choices(get_args(literal)))
     yield line("kind of secret", *_choices(SECRETS))
     yield line("kind of personal data", *_choices(PERSONAL))

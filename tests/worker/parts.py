@@ -10,7 +10,7 @@ from hookbus.chain.event import new_id
 from hookbus.masking.kinds import SECRETS
 from hookbus.masking.masker import Masker
 from hookbus.testing import Clock
-from hookbus.worker.attempt import Services
+from hookbus.worker.attempt import WorkerServices
 from hookbus.worker.executor import Executor
 from hookbus.worker.lane import Entry, Lane
 from hookbus.worker.leases import Leases
@@ -31,7 +31,7 @@ class Parts:
             self.use(hooks)
         settings = WorkerSettings(**settings)
         self.executor = Executor(
-            Services(settings, self.heartbeat, Tally()), settings.concurrency, self.clock
+            WorkerServices(settings, self.heartbeat, Tally()), settings.concurrency, self.clock
         )
         self.lanes, self.leases = [], []
         for shard in bus.shards:

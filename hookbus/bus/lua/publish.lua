@@ -66,6 +66,7 @@ local function take(dedup_key, name, fingerprint, deadline, header, data)
   if list then more[#more + 1], more[#more + 2] = 'listed', '1' end
 
   local entry = call('XADD', stream, '*', 'v', '1', 'event', header, 'data', data, 'fingerprint', fingerprint, unpack(more))
+  -- Only now: were it set with the first look and the XADD then failed, a resend would pass for a duplicate.
   call('SET', dedup_key, fingerprint, 'PX', digits(remember + timeout))
   if list then call('RPUSH', list, lane .. ' ' .. entry) end
   if is_counted then

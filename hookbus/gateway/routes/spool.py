@@ -15,7 +15,7 @@ from hookbus.bus.message import Header, Message
 from hookbus.bus.once import add_once, result_entry
 from hookbus.bus.scripts import Argument
 from hookbus.bus.verdicts import Edit
-from hookbus.chain.result import Outcome, Status
+from hookbus.chain.result import Status, StepOutcome
 from hookbus.errors import InvalidEventError
 from hookbus.gateway.bodies import checked
 from hookbus.gateway.responses import HttpError
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 class SpooledStep(BaseModel):
     name: Name
-    outcome: Outcome
+    outcome: StepOutcome
     milliseconds: float = Field(allow_inf_nan=False)
 
 
