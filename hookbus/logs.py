@@ -25,7 +25,7 @@ from hookbus.threads import die_of, start_thread
 LEVELS = ("debug", "info", "warning", "error")
 
 # Gives the fields of the event in hand, so that they are on every line, users' own included.
-in_hand: ContextVar[Callable[[], dict[str, Any]] | None] = ContextVar("in_hand", default=None)
+log_context: ContextVar[Callable[[], dict[str, Any]] | None] = ContextVar("log_context", default=None)
 
 _GATHER_SECONDS = 0.02  # after a write; waking the writer for each line would cost more than making the line
 _ATOMIC_BYTES = getattr(select, "PIPE_BUF", 512)  # a longer write could mix with another process's
@@ -158,7 +158,7 @@ def _make_line(render: Callable[[EventDict], str], logger: Any, method: str, lin
 def _name_the_event(line: EventDict) -> EventDict:
     """structlog calls the message `event`. In our lines, that is the event's name."""
     line["message"] = line.pop("event", "")
-    if about := in_hand.get():
+    if about := log_context.get():
         line = about() | dict(line)
     if "event_name" in line:
         line["event"] = line.pop("event_name")

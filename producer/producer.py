@@ -88,7 +88,7 @@ class BaseProducer:
         result = await self._deliver(message, deadline)
         if review_wait and result.status == "pending":
             result = await self._wait_for_review(result, message, deadline, review_wait)
-        return self._settle(event, message, result)
+        return self._apply_verdict(event, message, result)
 
     async def _deliver(self, message: Message, deadline: float) -> Result:
         try:
@@ -117,7 +117,7 @@ class BaseProducer:
 
         return await wait_for_review(result, lambda each: transport.decision(each, until), publish_again)
 
-    def _settle(self, event: Event, message: Message, result: Result) -> Result:
+    def _apply_verdict(self, event: Event, message: Message, result: Result) -> Result:
         """Apply the user's choice for outages, and write the verdict onto the event."""
         if self.fail_open and result.status in ("expired", "unavailable"):
             result.blocked = result.review is not None or event.blocked
@@ -181,7 +181,7 @@ class Producer(BaseProducer):
         result = result or _in_background(self._deliver(message, deadline))
         if review_wait and result.status == "pending":
             result = _in_background(self._wait_for_review(result, message, deadline, review_wait, cancelled))
-        return self._settle(event, message, result)
+        return self._apply_verdict(event, message, result)
 
     def emit(self, event: Event) -> str:
         """Hand the event over without waiting for its verdict, and return its id.

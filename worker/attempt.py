@@ -58,7 +58,7 @@ log = structlog.get_logger()
 class State(Enum):
     RUNNING = auto()  # handlers, or settling. Next: any other state
     DECIDED = auto()  # its outcome waits to be written. Next: OVER, REFUNDING, or RUNNING if it came too late
-    REFUNDING = auto()  # another worker has the event, or its settling failed. Next: OVER
+    REFUNDING = auto()  # another worker has the event, or settling failed: charges go back. Next: OVER
     OVER = auto()  # finished, or left with Redis for a retry
 
 
@@ -190,7 +190,7 @@ class Attempt(Run):
     def time_out(self, call: Call) -> None:
         """The call's time is up. Its thread may still run, and then holds an event that no longer counts."""
         limit, own_limit = self.time_limit(call), call.handler.timeout or HANDLER_SECONDS
-        if call.is_step and not call.handler.may_be_overruled and not call.exception:
+        if call.is_step and not call.handler.may_be_overruled and not call.exemption:
             self.event = self._new_event()
             self.event.data = unpackb(self.entry.data)
         queued = self._started - self.lane.server_clock.to_local(self.entry.time_ms)

@@ -52,7 +52,7 @@ class Consumer:
         self.batch: Batch | None = None  # the one that its thread runs now
         self._handover = threading.Lock()
         # After slow batches, ever more go straight to the executor before this thread tries one again.
-        self._to_hand_over = self._next_to_hand_over = 0
+        self._batches_to_hand_over = self._batches_next_time = 0
         # Consumers of all shards ask at once, so each asks for its share of the room.
         share = max(executor.slots.concurrency // len(lane.bus.shards), 8)
         at_once = _EMITTED_AT_ONCE if lane.is_emitted else _WAITING_AT_ONCE
@@ -72,14 +72,19 @@ class Consumer:
             decided = self.step(decided)
 
     def step(self, decided: list[Attempt]) -> list[Attempt] | None:
-        """Finish these, and read and run the next. Returns those to finish, or None if relieved meanwhile."""
+        """Write the last batch's outcomes, then read and run the next batch, and return it.
+
+        None means that the watchdog has put another thread in this one's place.
+        """
         entries = self._finish_and_read(decided)
         self._has_caught_up = len(entries) < self._most
         if not (attempts := entries and self._executor.accept(self._lane, entries)):
             return []
         deferred = self._lane.deferred  # a source that has filled its share is a slow one
-        if self._to_hand_over or (deferred and any(each.entry.source in deferred for each in attempts)):
-            self._to_hand_over = max(self._to_hand_over - 1, 0)
+        if self._batches_to_hand_over or (
+            deferred and any(each.entry.source in deferred for each in attempts)
+        ):
+            self._batches_to_hand_over = max(self._batches_to_hand_over - 1, 0)
             self._executor.start(attempts)
             return []
         return self._run(attempts)
@@ -153,7 +158,7 @@ class Consumer:
                     else:
                         executor.release(self._lane, [attempt])
                     if not batch.to_run:
-                        self.batch, self._next_to_hand_over = None, self._next_to_hand_over // 2
+                        self.batch, self._batches_next_time = None, self._batches_next_time // 2
                         return batch.decided
                     attempt, batch.attempt_started = batch.to_run.popleft(), perf_counter()
             if is_relieved:
@@ -167,8 +172,8 @@ class Consumer:
         with self._handover:
             if batch is not self.batch:
                 return
-            self.batch, self._to_hand_over = None, self._next_to_hand_over
-            self._next_to_hand_over = min(self._next_to_hand_over * 2 + 1, _MOST_HANDED_OVER)
+            self.batch, self._batches_to_hand_over = None, self._batches_next_time
+            self._batches_next_time = min(self._batches_next_time * 2 + 1, _MOST_HANDED_OVER)
         self.start()
         self._executor.start([*batch.decided, *batch.to_run])
 

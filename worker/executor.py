@@ -19,7 +19,7 @@ import structlog
 
 from hookbus.chain.run import Call
 from hookbus.errors import HookbusError, describe
-from hookbus.logs import in_hand
+from hookbus.logs import log_context
 from hookbus.threads import end_forked_child, start_thread
 from hookbus.worker.attempt import DECIDED, OVER, Attempt, WorkerServices
 from hookbus.worker.lane import Entry, Lane
@@ -41,10 +41,10 @@ class Executor:
         self.in_hand: defaultdict[Lane, dict[bytes, Attempt]] = defaultdict(dict)  # their leases are renewed
         self.has_work = threading.Event()  # wakes the watchdog, which clears it
         self._threads = _Threads(self._run_to_the_end)
-        # Each lane may have one slot more than there is room for. So running needs a token as well.
-        self._tokens: SimpleQueue[None] = SimpleQueue()
+        # A slot admits an attempt, and a permit lets it run. There may be a slot more for each lane.
+        self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(concurrency):
-            self._tokens.put(None)
+            self._permits.put(None)
         self._stuck: dict[Call, float] = {}  # by when each timed out
         self._unwritten: defaultdict[Lane, list[Attempt]] = defaultdict(list)
         self._writing: defaultdict[Lane, threading.Lock] = defaultdict(threading.Lock)
@@ -73,7 +73,7 @@ class Executor:
     @property
     def is_waiting_on_handlers(self) -> bool:
         """Whether slow handlers fill the slots, and not merely attempts that wait for the processor."""
-        return 2 * (self.slots.concurrency - self._tokens.qsize()) >= self.slots.in_hand
+        return 2 * (self.slots.concurrency - self._permits.qsize()) >= self.slots.in_hand
 
     def start(self, attempts: list[Attempt]) -> None:
         """Run them to their end on other threads, none waiting for another."""
@@ -82,8 +82,8 @@ class Executor:
 
     def run(self, attempt: Attempt) -> bool:
         """Make its calls on this thread. False if one timed out, and the attempt went on without us."""
-        self._tokens.get()
-        in_hand.set(attempt.log_fields)
+        self._permits.get()
+        log_context.set(attempt.log_fields)
         try:
             if not self._make_calls(attempt):
                 return False
@@ -93,8 +93,8 @@ class Executor:
             attempt.write_off(f"The event could not be concluded: {describe(error)}")
             self._make_calls(attempt)
         finally:
-            in_hand.set(None)
-        self._tokens.put(None)
+            log_context.set(None)
+        self._permits.put(None)
         return True
 
     def finish(self, attempt: Attempt) -> None:
@@ -216,7 +216,7 @@ class Executor:
             self._stuck.pop(call, None)
             return
         attempt.time_out(call)
-        self._tokens.put(None)  # on behalf of the thread that is left behind
+        self._permits.put(None)  # on behalf of the thread that is left behind
         self.start([attempt])
 
     def _is_hanging_in_shadow(self, call: Call) -> bool:

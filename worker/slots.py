@@ -1,7 +1,8 @@
 """How much a worker process takes on, and how sources share that.
 
 The rule is that of every cap (`has_room` in shared.lua): a source may take a slot while ten times the free
-slots are more than it holds. Alone it gets ten elevenths, and the rest is kept for sources that hold less.
+slots are more than it holds. Alone it gets ten elevenths, which is 59 of 64. The rest is kept for sources
+that hold less.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ class Slots:
         tenths_free, in_lane = 10 * (self.concurrency - self.in_hand), self.in_hand - self._emitted
         if is_emitted:
             tenths_free, in_lane = min(tenths_free, self._emitted_tenths - 10 * self._emitted), self._emitted
+        # Each slot taken is one less free and one more held, which narrows the rule's margin by eleven.
         return max(math.ceil((tenths_free - own) / 11), 1 - in_lane)
 
     def room_for_any(self, is_emitted: bool) -> int:

@@ -102,7 +102,8 @@ class Event:
             raise InvalidEventError(f"created_at must be a datetime, not {type(created_at).__name__}.")
         self.name = name
         self.data = data
-        self.data_before_teams: dict[str, Any] | None = None  # a policy notes it when a team first changes it
+        # Teams' hooks run after the company's. A policy keeps the data here before the first one changes it.
+        self.data_before_teams: dict[str, Any] | None = None
         self.blocked = blocked
         self.blocked_by: str | None = None
         self.reason: str | None = None

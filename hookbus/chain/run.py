@@ -62,7 +62,7 @@ def _only_if(condition: BaseMatcher | None, func: HandlerFunction) -> HandlerFun
 class Call:
     """One call into users' code: a handler's matcher and function (a step), or its `settle` or `watch`."""
 
-    __slots__ = ("condition", "event", "exception", "func", "given", "handler", "is_step", "started")
+    __slots__ = ("condition", "event", "exemption", "func", "given", "handler", "is_step", "started")
 
     def __init__(
         self,
@@ -76,15 +76,15 @@ class Call:
         self.handler, self.condition, self.func = handler, condition, func
         self.event, self.started, self.is_step = event, started, is_step
         self.given: Event | None = None  # the event, or a draft of it, once the matcher has said yes
-        self.exception: str | None = None  # why the event is exempt from this handler
+        self.exemption: str | None = None  # why the event is exempt from this handler
 
     def make(self) -> Any:
         event, handler = self.event, self.handler
         if self.condition is not None and not ask(self.condition, event):
             return None
         if handler.exception and self.is_step:
-            self.exception = handler.exception(event) or None
-        if handler.may_be_overruled or self.exception or not self.is_step:
+            self.exemption = handler.exception(event) or None
+        if handler.may_be_overruled or self.exemption or not self.is_step:
             event = event.copy()  # a draft, as what it does to the event may have to be dropped
         self.given = event
         return self.func(event)
@@ -186,12 +186,12 @@ class Run:
     def _returned(self, call: Call) -> StepOutcome:
         handler, event, given = call.handler, self.event, call.given
         assert given is not None
-        if given.blocked and given.evidence and not call.exception:
+        if given.blocked and given.evidence and not call.exemption:
             self.evidence[handler.name] = given.evidence
-        if call.exception:
+        if call.exemption:
             if not given.blocked and (handler.mode == "shadow" or given.data == event.data):
                 return "passed"
-            self.notes[handler.name] = call.exception
+            self.notes[handler.name] = call.exemption
             return "excepted"
         if handler.mode == "shadow":
             if not given.blocked:
@@ -222,9 +222,9 @@ class Run:
             or handler.on_error == "continue"
             or may_fail
             or is_decided
-            or call.exception
+            or call.exemption
         ):
-            self.notes[handler.name] = call.exception or describe(error)
+            self.notes[handler.name] = call.exemption or describe(error)
             about = {"trace_id": event.trace_id, "event_name": event.name, "handler": handler.name}
             log.warning("Handler %r failed and was passed over", handler.name, exc_info=error, extra=about)
         elif handler.on_error == "block":
@@ -232,7 +232,7 @@ class Run:
             self.block(handler.name, self.error)
         else:
             self.error, self.failure = describe(error), (handler, error)
-        if call.exception:  # no answer of the handler's would have counted
+        if call.exemption:  # no answer of the handler's would have counted
             return "excepted"
         return "timeout" if isinstance(error, HandlerTimeoutError) else "error"
 
