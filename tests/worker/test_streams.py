@@ -54,6 +54,16 @@ def test_a_malformed_entry_is_a_dead_letter_at_once(served, agent, cause):
     assert agent.result(neighbour, wait=30).status == "allowed"
 
 
+def test_no_reply_stays_until_its_id_is_forgotten_and_can_be_used_again(served):
+    bus = served.bus
+    shard = bus.shards[0]
+    replies, a_while_ago = shard.prefix + "reply:agent", int(bus.now() * 1000) - 35_000
+    bus.call(shard, "XADD", replies, a_while_ago, "old", "allowed")
+    add_entry(bus, {"v": 1, "event": HEADER, "reply": "agent"})
+    wait_until(lambda: recorded(bus, "bare"))
+    assert [fields[0] for _, fields in bus.call(shard, "XRANGE", replies, "-", "+")] == [b"bare"]
+
+
 def test_an_entry_cannot_have_a_worker_write_outside_the_reply_keys(served):
     bus, shard = served.bus, served.bus.shards[0]
     bus.call(shard, "SET", shard.prefix + "reply:spoilt", "not a stream")

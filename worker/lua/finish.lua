@@ -73,7 +73,8 @@ if #done == 0 then return answers end
 for name, fields in pairs(replies) do
   -- An agent can spoil its own reply key. That must not stop the script halfway.
   local key = prefix .. 'reply:' .. name
-  local added = redis.pcall('XADD', key, 'MINID', '~', digits(now - REPLIES_MS), '*', unpack(fields))
+  -- Trim exactly. A reply that outlived its deduplication record could answer a new event with the same id.
+  local added = redis.pcall('XADD', key, 'MINID', digits(now - REPLIES_MS), '*', unpack(fields))
   -- After the clock was set back, ids stand still and only their second part counts on.
   if type(added) == 'string' and added:sub(-3) == '000' then call('XTRIM', key, 'MAXLEN', MOST_REPLIES) end
   call('PEXPIRE', key, '30000')
