@@ -68,6 +68,11 @@ class LogWriter(logging.Handler):
 
     debug = info = warning = error = critical = msg
 
+    def handle(self, record: logging.LogRecord) -> bool:
+        """Without the handler's lock, which `logging` holds at exit while the writer may have a last line."""
+        self.emit(record)
+        return True
+
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(Exception):
             self.msg(self.format(record))

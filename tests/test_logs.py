@@ -52,6 +52,20 @@ def test_lines_that_nobody_reads_take_up_a_bounded_room(caplog, monkeypatch):
     assert sum(record.lines for record in caplog.records) == 1000 - arrived // 1000
 
 
+def test_lines_that_were_lost_just_before_the_exit_are_counted_too():
+    _, lines = run("""
+        from hookbus.logs import LogWriter
+
+        LogWriter.MOST_WAITING_BYTES = 10_000
+        writer = structlog.get_config()["logger_factory"]()
+        with writer._changed:  # so that none is written meanwhile
+            for _ in range(1000):
+                writer.msg('{"message": "One of many"}')
+    """)
+    *written, last = lines
+    assert len(written) + last["lines"] == 1000
+
+
 def test_a_burst_goes_out_in_few_writes_that_no_other_process_can_break_into():
     lines = [f"{number:099}" for number in range(500)]
     ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)  # which keeps each write apart
