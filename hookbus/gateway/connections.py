@@ -126,6 +126,12 @@ class BoundedProtocol(asyncio.Protocol):
         elif self._waiting_since and now - self._waiting_since > patience:
             self._refuse(408, f"The request did not arrive whole in {patience:g} s. See --read-timeout.")
 
+    def stop_lingering(self) -> None:
+        """The server is stopping, and waits for no caller that has had its answer."""
+        self._output.delays_close = False
+        if self._output.is_muted or self._output.was_closed:
+            self._transport.close()
+
     # The parser calls these, in this order. An error in one of them stops it.
 
     def on_message_begin(self) -> None:
@@ -198,6 +204,7 @@ class _Output:
         self.responses = 0  # that uvicorn has begun
         self.is_muted = False  # the connection was refused
         self.delays_close = False  # to close with a body unread would reset the caller, and lose its answer
+        self.was_closed = False  # by uvicorn, whether or not that was delayed
         self.is_closing = transport.is_closing
         self._transport, self._loop, self._head = transport, asyncio.get_running_loop(), b""
 
@@ -212,6 +219,7 @@ class _Output:
 
     def close(self) -> None:
         self._flush()
+        self.was_closed = True
         if not self.delays_close:
             self._transport.close()
 

@@ -89,6 +89,8 @@ class GatewayServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.gateway.services.is_stopping = True
+        for connection in list(self._connections):
+            connection.stop_lingering()
         await super().shutdown(sockets)
         await self.gateway.close()
         log.info("The gateway has stopped")

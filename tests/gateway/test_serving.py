@@ -1,5 +1,6 @@
 """Starting, stopping, TLS and outages."""
 
+import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,6 +119,19 @@ def test_a_restart_loses_no_wait_and_opens_no_review(served_bus, token, reviewer
             (tmp_path / "two").touch()
             reviewer.post(f"/api/reviews/{waiting_review_of(reviewer, source)}/approve")
             assert [cut_off.result().status, patient.result().status] == ["allowed", "allowed"]
+
+
+def test_stopping_waits_for_no_caller_that_was_refused_before_its_body_had_come(bus, tmp_path):
+    head = b"POST /api/hook/exchange HTTP/1.1\r\nHost: h\r\nConnection: close\r\nContent-Length: 100\r\n\r\n"
+    with (
+        start_gateway(bus, tmp_path) as gateway,
+        socket.create_connection(("127.0.0.1", gateway.port)) as caller,
+    ):
+        caller.sendall(head)
+        assert caller.recv(4096).startswith(b"HTTP/1.1 401")
+        gateway.process.terminate()
+        assert gateway.process.wait(30) == 0
+        assert "graceful shutdown exceeded" not in gateway.log_path.read_text()
 
 
 @pytest.mark.slow
