@@ -109,7 +109,7 @@ class SearchRun(Generic[Item]):
     def mask_key(self) -> bytes:
         """An archive does not hold it, so only a filter with a masked value needs the bus."""
         if is_gateway(default_url(self.url)):
-            raise ConfigError("The archive masks that value. SearchRun for its tag, or give Redis as --url.")
+            raise ConfigError("The archive masks that value. Search for its tag, or give Redis as --url.")
         with Bus(self.url, self.namespace) as bus:
             return bus.mask_key
 
