@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from tests.agents.real_agents import shell_call, write_call
-from tests.agents.scene import POLICY, Scene
+from tests.agents.scene import POLICY, Scene, play
 
 SAVED = Path(__file__).with_name("transcripts")
 NO_MKDIR = "{name: no-mkdir, event: before_tool_call, use: shell, with: {deny: [mkdir]}}"
@@ -221,13 +221,17 @@ def test_no_transcripts_or_another_agents_get_a_clear_error(run):
 @pytest.mark.long
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("host", PLACES)
-def test_the_pinned_agents_transcript_gives_the_verdicts_that_the_bus_gave(run, tmp_path, host):
+def test_the_pinned_agents_transcript_gives_the_verdicts_that_the_bus_gave(run, tmp_path, monkeypatch, host):
     steps = [shell_call(host, "touch harmless"), shell_call(host, "touch denied")]
-    steps.append(write_call(host, str(tmp_path / "project/notes.txt")))
-    live = Scene(host, steps).play(tmp_path)["events"]
+    steps.append(write_call(host, "PROJECT/notes.txt"))
+    live = play(host, tmp_path, live=Scene(steps))["live"]
+    monkeypatch.setenv("HOME", str(tmp_path / "live/home"))
     done = run(POLICY, "--from", host, "--json")
     judged = [each["status"] for each in done.results if each["name"] == "before_tool_call"]
     assert judged == ["allowed", "blocked", "allowed"]
-    assert {path.name for path in tmp_path.glob("project/[!.]*")} == {"harmless", "notes.txt"}
+    assert live.made == {"harmless", "notes.txt"}
     assert "unreadable" not in done.stderr
-    assert [each["name"] for each in done.results].count("message_received") == live.count("message_received")
+    prompts = [
+        sum(each["name"] == "message_received" for each in side) for side in (done.results, live.records)
+    ]
+    assert prompts[0] == prompts[1] > 0
