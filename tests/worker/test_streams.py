@@ -59,9 +59,9 @@ def test_no_reply_stays_until_its_id_is_forgotten_and_can_be_used_again(served):
     shard = bus.shards[0]
     replies, a_while_ago = shard.prefix + "reply:agent", int(bus.now() * 1000) - 35_000
     bus.call(shard, "XADD", replies, a_while_ago, "old", "allowed")
-    add_entry(bus, {"v": 1, "event": HEADER, "reply": "agent"})
-    wait_until(lambda: recorded(bus, "bare"))
-    assert [fields[0] for _, fields in bus.call(shard, "XRANGE", replies, "-", "+")] == [b"bare"]
+    add_entry(bus, {"v": 1, "event": msgpack.packb({"id": "new", "name": "call"}), "reply": "agent"})
+    wait_until(lambda: recorded(bus, "new"))
+    assert [fields[0] for _, fields in bus.call(shard, "XRANGE", replies, "-", "+")] == [b"new"]
 
 
 def test_an_entry_cannot_have_a_worker_write_outside_the_reply_keys(served):
