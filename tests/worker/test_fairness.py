@@ -114,7 +114,7 @@ def test_a_quiet_agent_is_served_beside_a_flood_of_slow_events(
 
 
 def test_a_worker_with_no_slot_to_spare_gives_the_next_to_the_quiet_agent(
-    bus, producer, start_worker, tmp_path
+    bus, producer, start_worker, tmp_path, one_shard
 ):
     for number in range(20):
         emit(producer, "noisy", gate=str(tmp_path / f"gate-{number}"))
