@@ -344,7 +344,9 @@ class _ShardMultiplexer(Multiplexer):
                     else:
                         call.end(verdict)
         self._is_reading = False
-        return self._read_verdicts() if self._calls else None
+        # A read for later calls can wait for them. Sent now, it would hold up those that have just ended.
+        is_awaited = any(not call.ended.done() for alike in self._calls.values() for call in alike)
+        return self._read_verdicts() if is_awaited else None
 
     def _broken(self, error: HookbusError, refused: list[_Delivery] | None = None) -> None:
         """Start afresh. An error that answers a script call is about its own calls only."""
