@@ -35,7 +35,6 @@ async def openapi(call: HttpCall) -> dict[str, Any]:
     return document(ROUTES)
 
 
-# The router tries them in turn, so those that carry verdicts come first.
 ROUTES = (
     *exchange.routes,
     *publishing.routes,
@@ -62,6 +61,7 @@ class Gateway:
             by_path[route.path][route.method] = route
         paths = [routing.Route(path, _App(partial(self._serve, each))) for path, each in by_path.items()]
         self._router = routing.Router(paths, redirect_slashes=False, default=partial(self._serve, {}))
+        self._by_fixed_path = {path: each for path, each in by_path.items() if "{" not in path}
 
     async def close(self) -> None:
         await self.services.close()
@@ -70,7 +70,10 @@ class Gateway:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["raw_path"].decode("latin-1")  # still quoted, so a name in it may hold a slash
-        await self._router(scope, receive, send)
+        if by_method := self._by_fixed_path.get(scope["path"]):  # spares verdicts the router's cost
+            await self._serve(by_method, scope, receive, send)
+        else:
+            await self._router(scope, receive, send)
 
     async def _serve(self, by_method: dict[str, Route], scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
