@@ -59,9 +59,13 @@ class Gateway:
         by_path: defaultdict[str, dict[str, Route]] = defaultdict(dict)
         for route in ROUTES:
             by_path[route.path][route.method] = route
-        paths = [routing.Route(path, _App(partial(self._serve, each))) for path, each in by_path.items()]
-        self._router = routing.Router(paths, redirect_slashes=False, default=partial(self._serve, {}))
         self._by_fixed_path = {path: each for path, each in by_path.items() if "{" not in path}
+        variable = [
+            routing.Route(path, _App(partial(self._serve, each)))
+            for path, each in by_path.items()
+            if path not in self._by_fixed_path
+        ]
+        self._router = routing.Router(variable, redirect_slashes=False, default=partial(self._serve, {}))
 
     async def close(self) -> None:
         await self.services.close()
